@@ -1,0 +1,151 @@
+"""What a model file says about itself. It is stored as JSON in the ONNX metadata."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT_VERSION = 1
+BACKGROUND = "background"
+VESSEL = "vessel"
+FAULT = "fault"
+MAX_SAMPLE_RATE = 768_000
+MAX_SPECTRUM_VALUES = 1 << 23
+
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0, le=1e12)]
+SampleRate = Annotated[int, Meta(ge=1000, le=MAX_SAMPLE_RATE)]
+Label = Annotated[str, Meta(min_length=1, max_length=64)]
+Part = Literal["train", "validation", "test"]
+
+
+class FrontEndSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a window of audio becomes a log-Mel spectrogram. The defaults are the ShuffleFAC paper's."""
+
+    sample_rate: SampleRate = 16_000
+    window_s: Annotated[float, Meta(ge=0.1, le=60)] = 3.0
+    n_fft: Annotated[int, Meta(ge=16, le=65_536)] = 4096
+    hop: Annotated[int, Meta(ge=1)] = 2048
+    taper: Literal["hamming", "hann"] = "hamming"
+    padding: Literal["reflect", "zeros", "none"] = "reflect"
+    spectrum: Literal["magnitude", "power"] = "magnitude"
+    n_mels: Annotated[int, Meta(ge=1, le=512)] = 128
+    min_hz: Annotated[float, Meta(ge=0)] = 0.0
+    max_hz: Positive = 8000.0
+    mel_scale: Literal["htk", "slaney"] = "htk"
+    area_norm: bool = False
+    min_db: Annotated[float, Meta(ge=-300)] = -50.0
+    max_db: Annotated[float, Meta(le=300)] = 80.0
+    level_band_hz: tuple[float, float] | None = None
+    """If set, DC is removed and this band's mean level is made 0 dB, so that gain cannot matter."""
+
+    def __post_init__(self) -> None:
+        if not self.min_hz < self.max_hz <= self.sample_rate / 2:
+            raise ValueError("the bands need min_hz < max_hz <= sample_rate / 2")
+        if self.n_fft > self.window_samples:
+            raise ValueError("n_fft is longer than the window")
+        if not self.min_db < self.max_db:
+            raise ValueError("min_db must be below max_db")
+        if self.frames * self.n_fft > MAX_SPECTRUM_VALUES:
+            raise ValueError(f"frames times n_fft is over the limit of {MAX_SPECTRUM_VALUES}")
+        if (band := self.level_band_hz) and not self.min_hz <= band[0] < band[1] <= self.max_hz:
+            raise ValueError("level_band_hz must lie between min_hz and max_hz")
+
+    @property
+    def window_samples(self) -> int:
+        return round(self.window_s * self.sample_rate)
+
+    @property
+    def pad_samples(self) -> int:
+        return 0 if self.padding == "none" else self.n_fft // 2
+
+    @property
+    def frames(self) -> int:
+        return 1 + (self.window_samples + 2 * self.pad_samples - self.n_fft) // self.hop
+
+
+PAPER_FRONT_ENDS = {
+    "shufflefac": FrontEndSettings(),
+    "lhknet": FrontEndSettings(
+        window_s=6.0,
+        n_fft=1024,
+        hop=752,
+        taper="hann",
+        spectrum="power",
+        mel_scale="slaney",
+        area_norm=True,
+        min_db=-100.0,
+    ),
+}
+
+
+class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
+    """From logits to honest probabilities. The defaults are a plain softmax that always names a type."""
+
+    type_scale: Positive = 1.0
+    presence_scale: Positive = 1.0
+    presence_bias: float = 0.0
+    name_type_above: Probability = 0.0
+
+
+class Score(Struct, frozen=True):
+    """So many of so many recordings, with the 95 % Wilson interval of that share."""
+
+    count: int
+    recordings: int
+    interval: tuple[float, float]
+
+
+class SplitEntry(Struct, frozen=True, array_like=True):
+    """A recording that the trainer was given, and what it was used for."""
+
+    name: str
+    fingerprint: str
+    vessel: str
+    part: Part
+
+
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    made_by: str
+    architecture: str | None = None
+    options: dict[str, int | bool | list[int]] = {}
+    recipe: str | None = None
+    epochs: int | None = None
+    seed: int | None = None
+    parameters: int | None = None
+    macs: int | None = None
+    teachers: list[str] = []
+    started_from: str | None = None
+    split: list[SplitEntry] = []
+
+
+class KnownAnswer(Struct, frozen=True, forbid_unknown_fields=True):
+    """The network's logits for each of the synthetic signals in `core.known_answer`."""
+
+    logits: list[list[float]]
+    tolerance: Annotated[float, Meta(gt=0, le=1)]
+
+
+class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    format_version: int
+    name: Label
+    labels: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=256)]
+    background: Label | None
+    front_end: FrontEndSettings
+    min_sample_rate: SampleRate
+    calibration: Calibration = Calibration()
+    provenance: Provenance
+    scores: dict[str, Score] = {}
+    known_answer: KnownAnswer | None = None
+
+    def __post_init__(self) -> None:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError("a label is repeated")
+        if FAULT in self.labels:
+            raise ValueError(f'the label "{FAULT}" is kept for broken input')
+        if self.background is not None and self.background not in self.labels:
+            raise ValueError(f'the background label "{self.background}" is not among the labels')
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        """The labels that are ships."""
+        return tuple(label for label in self.labels if label != self.background)

@@ -1,0 +1,104 @@
+"""The one pipeline: the node, `classify` and `evaluate` all run it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import soxr
+
+from edge_uatr.core import LogMel, Samples
+from edge_uatr.core.frontend import front_end
+from edge_uatr.core.manifest import FAULT, Manifest
+from edge_uatr.core.quality import LARGEST_SAMPLE, inspect
+from edge_uatr.core.ring import Ring
+from edge_uatr.core.verdict import Window, decide, probabilities_of
+
+Predict = Callable[[LogMel], Sequence[float]]
+"""A spectrogram to one logit per label."""
+
+MAX_OVERLAP = 0.95
+RESAMPLER_LAG_SAMPLES = 8192
+"""More than soxr holds back or lets go at once, counted at the lower of its two rates."""
+
+
+class Pipeline:
+    """Cuts one unbroken stream into windows and classifies them. Any block sizes give the same windows."""
+
+    def __init__(self, manifest: Manifest, predict: Predict, sample_rate: float, overlap: float = 0.0) -> None:
+        settings = manifest.front_end
+        self.manifest = manifest
+        self.sample_rate = sample_rate
+        self._predict = predict
+        self._front_end = front_end(settings)
+        self._rate, self._length = settings.sample_rate, settings.window_samples
+        self._hop = max(1, round(self._length * (1 - overlap)))
+        self._start = 0
+
+        self._ratio = sample_rate / self._rate
+        self._step = math.ceil(self._length * self._ratio)
+        if sample_rate == self._rate:
+            self._resampler = None
+            self._raw = self._audio = Ring(2 * self._length)
+        else:
+            self._resampler = soxr.ResampleStream(sample_rate, self._rate, 1, "float32", "HQ")
+            capacity = 2 * self._length + math.ceil(RESAMPLER_LAG_SAMPLES / min(1, self._ratio))
+            self._audio = Ring(capacity)
+            # Faults and clipping are judged before the resampler smooths them over.
+            self._raw = Ring(math.ceil(capacity * self._ratio))
+
+    @property
+    def hop_s(self) -> float:
+        return self._hop / self._rate
+
+    @property
+    def heard_s(self) -> float:
+        """The length of the stream so far."""
+        return self._raw.end / self.sample_rate
+
+    def push(self, samples: Samples) -> list[Window]:
+        """Take mono samples `[n]` at the stream's rate; return the windows that they complete."""
+        windows = []
+        for at in range(0, len(samples), self._step):
+            block = samples[at : at + self._step]
+            self._raw.write(block)
+            if self._resampler:
+                self._audio.write(self._resampler.resample_chunk(_tamed(block)))
+            windows += self._whole_windows()
+        return windows
+
+    def finish(self, *, fill_short: bool = False) -> list[Window]:
+        """End the stream. With `fill_short`, a stream of half a window to one is repeated to make one."""
+        if self._resampler:
+            self._audio.write(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
+        if fill_short and self._length / 2 <= self._audio.end < self._length:
+            return [self._classify(self._audio.end)]
+        return self._whole_windows()
+
+    def _whole_windows(self) -> list[Window]:
+        windows = []
+        while self._start + self._length <= self._audio.end:
+            windows.append(self._classify(self._start + self._length))
+            self._start += self._hop
+        return windows
+
+    def _classify(self, stop: int) -> Window:
+        start, repeated = self._start, stop - self._start < self._length
+        offset_s, duration_s = start / self._rate, (stop - start) / self._rate
+        raw = self._raw.read(round(start * self._ratio), min(round(stop * self._ratio), self._raw.end))
+        fault, clipped = inspect(raw)
+        if not fault:
+            audio = self._audio.read(start, stop)
+            logits = self._predict(self._front_end(np.resize(audio, self._length) if repeated else audio))
+            if math.isfinite(sum(logits)):
+                probabilities = probabilities_of(logits, self.manifest)
+                label, confidence = decide(probabilities, self.manifest)
+                return Window(offset_s, duration_s, label, confidence, probabilities, None, clipped, repeated)
+        nothing = dict.fromkeys(self.manifest.labels, 0.0)
+        return Window(offset_s, duration_s, FAULT, 1.0, nothing, fault or "invalid", clipped, repeated)
+
+
+def _tamed(block: Samples) -> Samples:
+    """The block with zeros for its wild samples, which the resampler would smear into sound windows."""
+    if block.min() > -LARGEST_SAMPLE and block.max() < LARGEST_SAMPLE:
+        return block
+    return np.where(np.abs(block) < LARGEST_SAMPLE, block, np.float32(0))

@@ -1,0 +1,45 @@
+"""Whether a window of raw input can be trusted at all."""
+
+from typing import Literal
+
+import numpy as np
+
+from edge_uatr.core import Samples
+
+Fault = Literal["dead", "stuck", "invalid"]
+
+PIECES = 12
+CLIPPING_LEVEL = 0.99
+CLIPPING_SHARE = 0.001
+LARGEST_SAMPLE = 1e12
+"""Far above any scaling of real audio, and far below where float32 spectra overflow."""
+
+
+def inspect(window: Samples) -> tuple[Fault | None, bool]:
+    """Return what is wrong with the window, if anything, and whether it is clipped."""
+    pieces = window[: len(window) - len(window) % PIECES].reshape(PIECES, -1)
+    highs, lows = pieces.max(axis=1), pieces.min(axis=1)
+    peak = max(highs.max(), -lows.min())
+    if not (peak < LARGEST_SAMPLE and (abs(window[-PIECES:]) < LARGEST_SAMPLE).all()):
+        return "invalid", False
+    if (flat := highs == lows).any():
+        return ("stuck" if highs[flat].any() else "dead"), False
+    if _loops(window):
+        return "stuck", False
+    if peak < CLIPPING_LEVEL:
+        return None, False
+    # Float audio may go past full scale unharmed, so look for samples that pile up at the peak.
+    at_rail = np.count_nonzero(np.abs(window) >= CLIPPING_LEVEL * peak)
+    return None, bool(at_rail > CLIPPING_SHARE * len(window))
+
+
+def _loops(window: Samples) -> bool:
+    """Whether the window ends in one buffer played over and over, whose comb of tones would pass for an engine."""
+    backwards = window[::-1]
+    longest = len(window) // 6
+    periods = longest - np.flatnonzero(window[-longest - 1 : -1] == window[-1])[::-1]
+    for lag in range(1, 64):
+        if not len(periods):
+            return False
+        periods = periods[backwards[periods + lag] == backwards[lag]]
+    return any(np.array_equal(backwards[p : p + 2 * longest], backwards[: 2 * longest]) for p in periods[:8])

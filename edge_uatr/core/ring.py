@@ -1,0 +1,32 @@
+"""A ring buffer addressed by position in the stream."""
+
+import numpy as np
+
+from edge_uatr.core import Samples
+
+
+class Ring:
+    """Keeps the newest `capacity` samples. Position 0 is the first sample ever written."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.end = 0
+        self._samples = np.empty(capacity, np.float32)
+
+    def write(self, samples: Samples) -> None:
+        kept = samples[-self.capacity :]
+        at = (self.end + len(samples) - len(kept)) % self.capacity
+        head = min(len(kept), self.capacity - at)
+        self._samples[at : at + head] = kept[:head]
+        self._samples[: len(kept) - head] = kept[head:]
+        self.end += len(samples)
+
+    def read(self, start: int, stop: int) -> Samples:
+        """The samples at positions `start` up to `stop`. They are valid until the next write."""
+        if not max(0, self.end - self.capacity) <= start <= stop <= self.end:
+            raise IndexError(f"{start}:{stop} is not in a ring of {self.capacity} that ends at {self.end}")
+        at = start % self.capacity
+        wrapped = at + stop - start - self.capacity
+        if wrapped <= 0:
+            return self._samples[at : at + stop - start]
+        return np.concatenate((self._samples[at:], self._samples[:wrapped]))

@@ -1,0 +1,56 @@
+"""From a network's logits to what we are prepared to say."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from edge_uatr.core.manifest import BACKGROUND, VESSEL, Manifest
+from edge_uatr.core.quality import Fault
+
+
+class Window(Struct, frozen=True):
+    """The answer for one window of audio."""
+
+    offset_s: float
+    duration_s: float
+    label: str
+    """A ship type, `vessel` (heard, type unsure), `background` or `fault`."""
+    confidence: float
+    probabilities: dict[str, float]
+    """By the model's labels. They sum to 1, and are all 0 for a fault."""
+    fault: Fault | None = None
+    clipped: bool = False
+    repeated: bool = False
+    """The whole recording was shorter than a window, and was repeated to fill one."""
+
+
+def probabilities_of(logits: Sequence[float], manifest: Manifest) -> dict[str, float]:
+    """Calibrated probabilities by label. "Is there a ship?" and "which type?" are calibrated apart."""
+    calibration = manifest.calibration
+    by_label = dict(zip(manifest.labels, logits, strict=True))
+    presence = 1.0
+    background = None if manifest.background is None else by_label.pop(manifest.background)
+    top = max(by_label.values())
+    if background is not None:
+        log_odds = top + math.log(sum(math.exp(logit - top) for logit in by_label.values())) - background
+        presence = 0.5 + 0.5 * math.tanh((calibration.presence_scale * log_odds + calibration.presence_bias) / 2)
+    weights = {label: math.exp(calibration.type_scale * (logit - top)) for label, logit in by_label.items()}
+    share = presence / sum(weights.values())
+    return {label: weights[label] * share if label in weights else 1 - presence for label in manifest.labels}
+
+
+def presence_of(probabilities: Mapping[str, float], manifest: Manifest) -> float:
+    """The probability that there is a ship of any type."""
+    return 1.0 if manifest.background is None else 1 - probabilities[manifest.background]
+
+
+def decide(probabilities: Mapping[str, float], manifest: Manifest) -> tuple[str, float]:
+    """The label, and the probability that it is right."""
+    presence = presence_of(probabilities, manifest)
+    if presence <= 0.5:
+        return BACKGROUND, 1 - presence
+    likeliest = max(manifest.types, key=probabilities.__getitem__)
+    if probabilities[likeliest] < manifest.calibration.name_type_above:
+        return VESSEL, presence
+    return likeliest, probabilities[likeliest]

@@ -1,0 +1,111 @@
+"""Dividing recordings so that no vessel and no file is on two sides."""
+
+import logging
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from edge_uatr.core.manifest import Part
+from edge_uatr.errors import UatrError
+from edge_uatr.lab.dataset import Recording
+
+SplitBy = Literal["recording", "vessel", "site"]
+"""What stays together, beyond the file itself. `site` keeps vessels together too."""
+
+Group = list[Recording]
+MIN_GROUPS = 3
+
+log = logging.getLogger(__name__)
+
+
+def split(recordings: Sequence[Recording], shares: dict[Part, float], by: SplitBy, seed: int) -> list[Recording]:
+    """Give every recording a part, in these shares of each label. Parts that the user gave are kept."""
+    parts = list(shares)
+    done, free = [], []
+    for group in _groups(recordings, by):
+        if part := _given_part(group):
+            done += [replace(recording, part=part) for recording in group]
+        else:
+            free.append(group)
+    if {recording.part for recording in done} == {"train", "test"} and not free:
+        # Checkpoints and calibration must never be chosen on the test set.
+        rest = [replace(r, part=None) for r in done if r.part == "train"]
+        tested = [r for r in done if r.part == "test"]
+        return split(rest, {part: shares[part] for part in parts if part != "test"}, by, seed) + tested
+    for group, index in zip(free, _deal(free, list(shares.values()), MIN_GROUPS, seed), strict=True):
+        done += [replace(recording, part="train" if index is None else parts[index]) for recording in group]
+    return sorted(done, key=lambda recording: (recording.name, recording.start_s))
+
+
+def folds(recordings: Sequence[Recording], count: int, by: SplitBy, seed: int) -> list[list[Recording]]:
+    """`count` splits, which between them leave out each recording once. A given test part stays as it is."""
+    groups = _groups(recordings, by)
+    tested = [replace(r, part="test") for group in groups if _given_part(group) == "test" for r in group]
+    groups = [group for group in groups if _given_part(group) != "test"]
+    dealt = list(zip(groups, _deal(groups, [1.0] * count, 2, seed), strict=True))
+    return [
+        [replace(r, part="validation" if index == fold else "train") for group, index in dealt for r in group] + tested
+        for fold in range(count)
+    ]
+
+
+def _groups(recordings: Sequence[Recording], by: SplitBy) -> list[Group]:
+    sites = defaultdict(set)
+    for recording in recordings:
+        sites[recording.label].add(recording.site)
+    parents: dict[str, str] = {}
+
+    def root(key: str) -> str:
+        while (parent := parents.setdefault(key, key)) != key:
+            parents[key] = key = parents[parent]
+        return key
+
+    for r in recordings:
+        if r.vessel and by != "recording":
+            parents[root(r.fingerprint)] = root(f"vessel {r.vessel}")
+        # A label heard at one site only would have to sit out training altogether.
+        if r.site and by == "site" and len(sites[r.label]) > 1:
+            parents[root(r.fingerprint)] = root(f"site {r.site}")
+    groups = defaultdict(list)
+    for recording in sorted(recordings, key=lambda r: (r.fingerprint, r.start_s, r.name)):
+        groups[root(recording.fingerprint)].append(recording)
+    return list(groups.values())
+
+
+def _given_part(group: Group) -> Part | None:
+    given = [recording for recording in group if recording.part]
+    for first, other in ((a, b) for a in given for b in given if a.part != b.part):
+        if first.fingerprint == other.fingerprint:
+            why = "stretches of one recording" if first.path == other.path else "identical audio"
+            raise UatrError(f"{first.name} ({first.part}) and {other.name} ({other.part}) are {why}. Put both in one split.")
+    if other_side := next((r for r in given if r.part != given[0].part), None):
+        raise UatrError(
+            f"{given[0].name} ({given[0].part}) and {other_side.name} ({other_side.part}) share a vessel or site. "
+            "Put both in one split, or use --split-by recording."
+        )
+    return given[0].part if given else None
+
+
+def _deal(groups: list[Group], shares: list[float], min_groups: int, seed: int) -> list[int | None]:
+    """For each group the index of its share, or None where it has to train. Rare labels choose first."""
+    order = random.Random(seed).sample(range(len(groups)), len(groups))
+    counts = [Counter(recording.label for recording in group) for group in groups]
+    holders = {label: [i for i in order if counts[i][label]] for label in sorted(set().union(*counts))}
+    dealt: dict[int, int | None] = {}
+    for label, members in sorted(holders.items(), key=lambda item: len(item[1])):
+        if len(members) < min_groups:
+            log.warning('"%s" has too few separate recordings to split: all go to training, and it gets no score.', label)
+            dealt |= dict.fromkeys(members)
+            continue
+        total = sum(counts[i][label] for i in members) / sum(shares)
+        have = [sum(counts[i][label] for i in members if dealt.get(i, -1) == part) for part in range(len(shares))]
+        waiting = sorted((i for i in members if i not in dealt), key=lambda i: -counts[i][label])
+        for position, i in enumerate(waiting):
+            empty = [part for part, count in enumerate(have) if not count]
+            choices = empty if len(empty) >= len(waiting) - position else range(len(shares))
+            load = Counter(dealt.values())
+            dealt[i] = part = max(choices, key=lambda part: (shares[part] * total - have[part], -load[part]))
+            have[part] += counts[i][label]
+    return [dealt[i] for i in range(len(groups))]

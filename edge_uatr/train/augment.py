@@ -1,0 +1,217 @@
+"""The default recipe's examples: scenes that never happened, composed from recordings that did."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+
+from edge_uatr.core import Samples
+from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
+from edge_uatr.lab.dataset import Recording
+from edge_uatr.train import synthetic
+from edge_uatr.train.canvas import Canvas, Curve, Random, Sound, at_power, chance, log_uniform, wiggle
+from edge_uatr.train.shelf import AudioShelf
+from edge_uatr.train.teachers import Teachers
+
+LOWEST_SAMPLE_RATE = 8000
+OUTLINES = 16
+"""How many clips of a labelled recording lend their spectrum to made-up ships."""
+
+SHARES = {"sea": 0.30, "labelled": 0.08, "taught": 0.52, "untyped": 0.10, "remembered": 0.15}
+"""Kinds of example. A kind that the data cannot supply gives way to the others."""
+
+NUISANCES = (
+    # What, how often, and its power beside the scene's in dB: lowest, highest over a ship, highest over the sea.
+    (synthetic.hum, 0.14, -20, 6, 12),
+    (synthetic.regulator, 0.10, -25, 3, 10),
+    (synthetic.flow, 0.07, -10, 10, 25),
+    (synthetic.clanks, 0.06, -15, 5, 15),
+)
+
+
+class Example(NamedTuple):
+    samples: Samples
+    target: NDArray[np.float64]
+    """Probabilities by label."""
+    type_weight: float
+    """How far to trust the target's choice among the ship types."""
+
+
+class Composer:
+    """`memory` is the parent of a model being fine-tuned, if it knows types that these recordings lack."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        labels: Sequence[str],
+        shelf: AudioShelf,
+        settings: FrontEndSettings,
+        teachers: Teachers,
+        memory: Teachers,
+    ) -> None:
+        self._canvas, self._shelf, self._labels = Canvas(settings), shelf, labels
+        self._teachers, self._memory = teachers, memory
+        self._types = [label for label in labels if label != BACKGROUND]
+        self._by_label: dict[str, list[Recording]] = defaultdict(list)
+        for recording in recordings:
+            self._by_label[recording.label if recording.label in labels else ""].append(recording)
+        self._heard_types = [label for label in self._types if self._by_label[label]]
+        self._outline = functools.lru_cache(20_000)(self._measure_outline)
+        self._seas, self._untyped = self._by_label[BACKGROUND], self._by_label[""]
+
+        shares = SHARES | ({} if teachers else {"labelled": SHARES["labelled"] + SHARES["taught"], "taught": 0})
+        kinds = [
+            (self._sea_example, shares["sea"] * (BACKGROUND in labels)),
+            (self._labelled_ship, shares["labelled"] * bool(self._heard_types)),
+            (self._taught_ship, shares["taught"] * bool(self._heard_types)),
+            (self._untyped_ship, shares["untyped"] * bool(self._untyped)),
+            (self._remembered_ship, shares["remembered"] * bool(memory)),
+        ]
+        self._kinds = [kind for kind, _ in kinds]
+        self._odds = np.array([share for _, share in kinds]) / sum(share for _, share in kinds)
+
+    def compose(self, rng: Random) -> Example:
+        sound, types, type_weight = self._kinds[rng.choice(len(self._kinds), p=self._odds)](rng)
+        is_ship = bool(types.any())
+        if is_ship and self._seas and chance(rng, 0.3):
+            below_db = rng.uniform(-4, 15)
+            sound = sound + self._canvas.at_loudness(self._sea(rng), self._canvas.loudness_db(sound) - below_db)
+        scene = sound
+        for make, how_often, lowest_db, over_ship_db, over_sea_db in NUISANCES:
+            if chance(rng, how_often):
+                highest_db = over_ship_db if is_ship else over_sea_db + 35 * chance(rng, 0.25)
+                scene = scene + at_power(make(self._canvas, rng), sound, rng.uniform(lowest_db, highest_db))
+        target = np.append(types, [not is_ship] * (BACKGROUND in self._labels))
+        return Example(self._recorded(scene, rng), target, type_weight)
+
+    # Each kind of example gives its sound, its probabilities by type, and their weight.
+
+    def _sea_example(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
+        sound = self._sea(rng)
+        if chance(rng, 0.3):
+            sound = sound + self._canvas.at_loudness(self._sea(rng), self._canvas.loudness_db(sound) - rng.normal(0, 6))
+        return sound, np.zeros(len(self._types)), 0.0
+
+    def _labelled_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
+        recording = self._typed(rng)
+        sound = self._equalised(self._clip(recording, rng, warp=0.04), rng, 1.5)
+        if chance(rng, 0.25):
+            sister = self._clip(_pick(self._by_label[recording.label], rng), rng, warp=0.04)
+            sound = sound + self._canvas.at_loudness(sister, self._canvas.loudness_db(sound) - rng.uniform(0, 12))
+        types = np.array([float(label == recording.label) for label in self._types])
+        return sound, (types + self._opinion(self._teachers, sound)) / 2 if self._teachers else types, 1.0
+
+    def _taught_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
+        """A ship that is in no recording, so that the pupil learns all that its teachers know."""
+        sound = self._made_up_ship(rng)
+        return sound, self._opinion(self._teachers, sound), 1.0
+
+    def _remembered_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
+        """Counts only as far as the parent takes it for a type that would otherwise be forgotten."""
+        sound = self._equalised(self._made_up_ship(rng), rng, 5)
+        types = self._opinion(self._memory, sound)
+        return sound, types, float(types @ [label not in self._heard_types for label in self._types])
+
+    def _untyped_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
+        sound = self._equalised(self._clip(_pick(self._untyped, rng), rng, warp=0.35), rng, 4)
+        sound = self._canvas.filtered(sound, rng.normal(-0.7, 1.5) * self._canvas.octaves)
+        # Spread over all types, so that a boat unlike any labelled ship comes out as "vessel".
+        types = np.full(len(self._types), 1 / len(self._types))
+        return self._embellished(sound, rng), types, 0.0 if self._memory else 0.3
+
+    # The parts of a scene.
+
+    def _made_up_ship(self, rng: Random) -> Sound:
+        canvas = self._canvas
+        # Teachers may depend on gain and on their hydrophone, so they hear a labelled ship's level and outline.
+        outline, second = (self._outline(self._typed(rng), int(rng.integers(OUTLINES))) for _ in range(2))
+        if chance(rng, 0.6):
+            outline = outline + rng.uniform(-0.3, 0.7) * (second - outline)
+        sound = self._any_ship(rng)
+        if chance(rng, 0.35):
+            other = canvas.at_loudness(self._any_ship(rng), canvas.loudness_db(sound))
+            sound = sound + canvas.filtered(other, 6 * wiggle(rng, 4))
+        change = gaussian_filter1d(outline - canvas.levels(sound), log_uniform(rng, 4, 60), mode="nearest")
+        sound = self._equalised(canvas.filtered(sound, change + rng.normal(0, 1.5)), rng, 3.5)
+        return self._embellished(sound, rng)
+
+    def _sea(self, rng: Random) -> Sound:
+        if not self._seas or chance(rng, 0.3):
+            return synthetic.weather(self._canvas, rng)
+        sound = self._equalised(self._clip(_pick(self._seas, rng), rng, warp=0.35), rng, 3, finest_knots=12)
+        return self._canvas.filtered(sound, rng.normal(0, 1.2) * self._canvas.octaves)
+
+    def _typed(self, rng: Random) -> Recording:
+        if not self._heard_types:
+            return _pick(self._untyped, rng)
+        return _pick(self._by_label[self._heard_types[rng.integers(len(self._heard_types))]], rng)
+
+    def _any_ship(self, rng: Random) -> Sound:
+        recording = _pick(self._untyped, rng) if self._untyped and chance(rng, 0.25) else self._typed(rng)
+        return self._clip(recording, rng, warp=0.3)
+
+    def _clip(self, recording: Recording, rng: Random, warp: float) -> Sound:
+        count = self._canvas.source_length(np.exp(rng.triangular(-1, 0, 1) * warp))
+        start = int(rng.integers(max(1, self._shelf.length(recording) - count)))
+        return self._canvas.from_samples(self._shelf.read(recording, start, count))
+
+    def _measure_outline(self, recording: Recording, number: int) -> Curve:
+        return self._canvas.levels(self._clip(recording, np.random.default_rng(number), warp=0))
+
+    def _equalised(self, sound: Sound, rng: Random, most_db: float, finest_knots: int = 80) -> Sound:
+        broad, fine = wiggle(rng, int(rng.integers(3, 10))), wiggle(rng, round(log_uniform(rng, 10, finest_knots)))
+        return self._canvas.filtered(sound, most_db * (rng.random() * broad + 0.7 * rng.random() * fine))
+
+    def _embellished(self, ship: Sound, rng: Random) -> Sound:
+        canvas = self._canvas
+        if chance(rng, 0.15):
+            ship = canvas.modulated(ship, synthetic.propeller(canvas, rng))
+        if chance(rng, 0.3):
+            ship = ship + synthetic.machinery(canvas, rng, gaussian_filter1d(canvas.levels(ship), 8))
+        if chance(rng, 0.15):
+            ship = canvas.filtered(ship, synthetic.surface_echo(canvas, rng))
+        return ship
+
+    def _opinion(self, teachers: Teachers, ship: Sound) -> NDArray[np.float64]:
+        return teachers.opinion(self._canvas.to_window(ship), self._canvas.rate)
+
+    def _recorded(self, scene: Sound, rng: Random) -> Samples:
+        """The scene through a recorder that may cut off either end of the band, hiss, or clip."""
+        canvas = self._canvas
+        response: Curve = np.zeros_like(canvas.hz)
+        if chance(rng, 0.25):
+            response += _cut(rng.uniform(5, 160) / canvas.hz, order=int(rng.integers(1, 3)))
+        elif chance(rng, 0.1):
+            response += _cut(rng.uniform(30, 420) / canvas.hz, order=int(rng.integers(3, 9)))
+        if chance(rng, 0.15):
+            rate = LOWEST_SAMPLE_RATE if chance(rng, 0.5) else rng.uniform(LOWEST_SAMPLE_RATE, canvas.rate)
+            response += _cut(canvas.hz / (rate * rng.uniform(0.43, 0.5)), order=round(log_uniform(rng, 12, 150)))
+        if response.any():
+            hiss = canvas.at_loudness(canvas.noise(rng), canvas.loudness_db(scene) - rng.uniform(20, 80))
+            scene = canvas.filtered(scene, response) + hiss
+        samples = canvas.to_window(scene)
+        if chance(rng, 0.02):
+            rail = samples.std() * rng.uniform(1, 2.5)
+            return samples.clip(-rail, rail)
+        return samples
+
+
+def sensor_db(centres_hz: NDArray[np.float64], rng: Random) -> Curve:
+    """Another hydrophone's tilt and ripple, by mel band. It is cheap, so it is drawn anew at every use."""
+    strength = rng.uniform(0, 1.3) if chance(rng, 0.6) else 0.0
+    tilt = rng.normal(0, 0.7) * np.log2(np.maximum(centres_hz, 20) / 500)
+    return np.asarray(strength * (tilt + 1.5 * wiggle(rng, int(rng.integers(3, 14)), len(centres_hz))))
+
+
+def _pick(recordings: Sequence[Recording], rng: Random) -> Recording:
+    """Any recording alike, however long: a second minute of one ship teaches less than a second ship."""
+    return recordings[rng.integers(len(recordings))]
+
+
+def _cut(beyond: NDArray[np.float64], order: int) -> Curve:
+    """A Butterworth filter's response, where `beyond` is 1 at the corner and grows into the stop band."""
+    return np.asarray(np.maximum(-4.343 * np.logaddexp(0, 2 * order * np.log(beyond)), -140))

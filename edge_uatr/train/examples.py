@@ -1,0 +1,113 @@
+"""The two sources of batches: the recordings' own windows, and composed scenes."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from edge_uatr.core import LogMel
+from edge_uatr.core.frontend import FrontEnd, front_end
+from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
+from edge_uatr.lab.dataset import Recording
+from edge_uatr.train.augment import Composer, sensor_db
+from edge_uatr.train.shelf import AudioShelf, Shelf
+
+
+class Batch(NamedTuple):
+    log_mels: NDArray[np.float32]
+    """`[batch, bands, frames]`"""
+    targets: NDArray[np.float32]
+    """`[batch, labels]`"""
+    type_weights: NDArray[np.float32]
+    """`[batch]`"""
+
+
+class Examples(Protocol):
+    def __len__(self) -> int:
+        """How many make an epoch."""
+
+    def batches(self, size: int, seed: int, epoch: int) -> Iterator[Batch]:
+        """One epoch, which depends on nothing but the arguments, so that a run can resume."""
+
+
+class Windows:
+    """Every window of the recordings, end to end, as both papers use them. Spectrograms wait on disk."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        labels: Sequence[str],
+        shelf: AudioShelf,
+        settings: FrontEndSettings,
+        folder: Path,
+        most_each: int | None = None,
+    ) -> None:
+        self._shelf, self._shape = Shelf(folder), (settings.n_mels, settings.frames)
+        targets, weights = [], []
+        for recording in recordings:
+            typed = recording.label in labels
+            target = np.array([label == recording.label if typed else label != BACKGROUND for label in labels])
+            count = shelf.length(recording) // settings.window_samples
+            stride = max(1, -(-count // most_each)) if most_each else 1
+            for index, window in enumerate(shelf.windows(recording, settings.window_samples)):
+                if index % stride == 0:
+                    self._shelf.append(front_end(settings)(window))
+                    targets.append(target / target.sum())
+                    weights.append(typed)
+        self._targets, self._weights = np.array(targets, np.float32), np.array(weights, np.float32)
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def __getitem__(self, index: int) -> LogMel:
+        size = self._shape[0] * self._shape[1]
+        return self._shelf.read(index * size, size).reshape(self._shape)
+
+    def batches(self, size: int, seed: int = 0, epoch: int = 0) -> Iterator[Batch]:
+        order = np.random.default_rng([seed, epoch]).permutation(len(self))
+        for indices in np.array_split(order, -(-len(order) // size)):
+            yield Batch(np.stack([self[int(i)] for i in indices]), self._targets[indices], self._weights[indices])
+
+
+class Scenes:
+    """Composed examples. Composing costs more than learning, so each is kept for a few epochs."""
+
+    CHUNK = 64
+
+    def __init__(self, composer: Composer, settings: FrontEndSettings, per_epoch: int, uses: int) -> None:
+        self._composer, self._uses = composer, uses
+        self._fresh_chunks = max(1, per_epoch // uses // self.CHUNK)
+        self._front_end = front_end(settings)
+        # The clamp has to come after the sensor.
+        self._unclamped = FrontEnd(msgspec.structs.replace(settings, min_db=-200, max_db=200))
+        self._chunk = functools.lru_cache(self._fresh_chunks * (uses + 1))(self._compose)
+
+    def __len__(self) -> int:
+        return self._fresh_chunks * self._uses * self.CHUNK
+
+    def batches(self, size: int, seed: int, epoch: int) -> Iterator[Batch]:
+        numbers = range(epoch * self._fresh_chunks, (epoch + self._uses) * self._fresh_chunks)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            chunks = list(pool.map(functools.partial(self._chunk, seed), numbers))
+        rng = np.random.default_rng([seed, epoch, 1])
+        for indices in np.array_split(rng.permutation(len(self)), max(1, len(self) // size)):
+            rows = [[part[i % self.CHUNK] for part in chunks[i // self.CHUNK]] for i in indices]
+            log_mels, targets, weights = map(np.stack, zip(*rows, strict=True))
+            for log_mel in log_mels:
+                log_mel += sensor_db(self._front_end.centres_hz, rng).astype(np.float32)[:, None]
+            yield Batch(self._front_end.level(log_mels), targets, weights)
+
+    def _compose(self, seed: int, number: int) -> Batch:
+        rng = np.random.default_rng([seed, number, 2])
+        examples = [self._composer.compose(rng) for _ in range(self.CHUNK)]
+        return Batch(
+            np.stack([self._unclamped(example.samples) for example in examples]),
+            np.array([example.target for example in examples], np.float32),
+            np.array([example.type_weight for example in examples], np.float32),
+        )

@@ -1,0 +1,42 @@
+"""From a trained network to a graph that is known to give its answers."""
+
+import logging
+
+import numpy as np
+import onnx
+import torch
+
+from edge_uatr.errors import UatrError
+from edge_uatr.runtime import Network
+from edge_uatr.train.examples import Examples, Windows
+from edge_uatr.train.net import Net
+
+CHECKED_WINDOWS = 1500
+RANGE_EXAMPLES = 256
+CLEAR_MARGIN = 0.25
+"""An answer is clear when its probability leads the next by this much."""
+MOST_CHANGED = 0.01
+
+log = logging.getLogger(__name__)
+
+
+def export(net: Net, examples: Examples, windows: Windows) -> onnx.ModelProto:
+    """Quantize on training `examples`, and refuse the result if it changes the answers for real `windows`."""
+    graph = net.to_onnx(list(next(examples.batches(RANGE_EXAMPLES, seed=0, epoch=0)).log_mels))
+    network = Network(graph.SerializeToString())
+    checked = clear = changed = 0
+    for batch in windows.batches(32):
+        top = torch.topk(net.logits(batch.log_mels).softmax(dim=1), 2)
+        is_clear = (top.values[:, 0] - top.values[:, 1] >= CLEAR_MARGIN).numpy()
+        answers = np.argmax([network.logits(log_mel) for log_mel in batch.log_mels], axis=1)
+        clear += int(is_clear.sum())
+        changed += int((is_clear & (answers != top.indices[:, 0].numpy())).sum())
+        if (checked := checked + len(answers)) >= CHECKED_WINDOWS:
+            break
+    if changed > MOST_CHANGED * clear:
+        raise UatrError(
+            f"quantizing changed {changed} of the network's {clear} clear answers, which is over "
+            f"{MOST_CHANGED:.0%}, so no model was written. Train for more --epochs, or with another --seed."
+        )
+    log.info("Quantizing changed %d of %d clear answers.", changed, clear)
+    return graph

@@ -1,0 +1,96 @@
+"""The recipes: ours, and each paper's own."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import msgspec
+
+from edge_uatr.core.manifest import PAPER_FRONT_ENDS, FrontEndSettings, Part
+from edge_uatr.lab.split import SplitBy
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    front_end: FrontEndSettings
+    epochs: int
+    batch: int
+    optimiser: Literal["adam", "muon"]
+    learning_rate: float
+    shares: dict[Part, float] = field(default_factory=lambda: {"train": 0.8, "validation": 0.2})
+    split_by: SplitBy = "vessel"
+    cosine: bool = True
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    label_smoothing: float = 0.0
+    mixup_alpha: float = 0.0
+    spec_augment: bool = False
+    keep_best_epoch: bool = False
+    mixed_precision: bool = False
+    scene_uses: int = 0
+    """How many epochs each composed scene serves. With 0, an epoch is the recordings' own windows."""
+    most_scenes: int = 8192
+
+    def scenes_per_epoch(self, windows: float) -> int:
+        """An epoch of scenes grows with the data set, up to a size that keeps memory bounded."""
+        return round(min(self.most_scenes, max(self.most_scenes / 8, 8 * windows)))
+
+
+# The bands stop below where resamplers differ. The floor hides what an empty band holds. The level is
+# taken between the reach of a hydrophone's high-pass and that of sampling at 8 kHz.
+_GAIN_FREE = FrontEndSettings(max_hz=7400, level_band_hz=(500, 3000), min_db=-35, max_db=55)
+_OURS = Recipe(
+    "default",
+    _GAIN_FREE,
+    epochs=60,
+    batch=64,
+    optimiser="muon",
+    learning_rate=0.004,
+    weight_decay=0.03,
+    mixed_precision=True,
+    scene_uses=4,
+)
+_PAPER = Recipe(
+    "paper",
+    PAPER_FRONT_ENDS["shufflefac"],
+    epochs=200,
+    batch=48,
+    optimiser="adam",
+    learning_rate=0.001,
+    shares={"train": 0.7, "validation": 0.1, "test": 0.2},
+    split_by="recording",
+    cosine=False,
+    dropout=0.5,
+    keep_best_epoch=True,
+)
+
+RECIPES = {
+    ("shufflefac", "default"): _OURS,
+    ("shufflefac", "paper"): _PAPER,
+    ("lhknet", "default"): replace(
+        _OURS,
+        front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0, hop=752),
+        epochs=30,
+        batch=32,
+        learning_rate=0.002,
+        scene_uses=2,
+        most_scenes=2048,
+    ),
+    ("lhknet", "paper"): replace(
+        _PAPER,
+        front_end=PAPER_FRONT_ENDS["lhknet"],
+        batch=32,
+        shares={"train": 0.68, "validation": 0.12, "test": 0.2},
+        cosine=True,
+        weight_decay=0.01,
+        dropout=0.2,
+        label_smoothing=0.1,
+        mixup_alpha=0.2,
+        spec_augment=True,
+    ),
+}
+
+
+def for_fine_tuning(recipe: Recipe, front_end: FrontEndSettings) -> Recipe:
+    """Shorter and gentler, through the parent model's front end."""
+    return replace(recipe, front_end=front_end, epochs=recipe.epochs // 4, learning_rate=recipe.learning_rate / 4)

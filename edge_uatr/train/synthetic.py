@@ -1,0 +1,95 @@
+"""Made-up sounds: what fools a classifier at sea, and what an engine adds. Each has an arbitrary level."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_uatr.train.canvas import Canvas, Curve, Random, Sound, chance, log_uniform, wiggle
+
+
+def hum(canvas: Canvas, rng: Random) -> Sound:
+    """Mains pick-up, from a bare fundamental to a rectifier's buzz."""
+    harmonics = np.arange(1, 1 + round(log_uniform(rng, 1, 80)))
+    levels_db = -rng.uniform(0, 1.8) * 20 * np.log10(harmonics) + rng.normal(0, rng.uniform(0, 5), len(harmonics))
+    if chance(rng, 0.4):
+        levels_db[rng.integers(2) if chance(rng, 0.3) else 1 :: 2] -= rng.uniform(10, 50)
+    mains_hz = rng.choice([50, 60]) * rng.normal(1, 0.003)
+    return _tones(canvas, rng, mains_hz * harmonics, levels_db)
+
+
+def regulator(canvas: Canvas, rng: Random) -> Sound:
+    """A switching regulator or a clock: a few high tones, on their own or as harmonics."""
+    count = rng.integers(1, 9)
+    if chance(rng, 0.5):
+        hz = log_uniform(rng, 300, 4000) * np.arange(1, count + 1)
+    else:
+        hz = np.array([log_uniform(rng, 300, 7800) for _ in range(count)])
+    return _tones(canvas, rng, hz, rng.normal(0, 5, count), width_bins=round(log_uniform(rng, 1, 30)))
+
+
+def flow(canvas: Canvas, rng: Random) -> Sound:
+    """Current past the hydrophone: a gusting rumble, sometimes with the note of a strumming cable."""
+    curve = -rng.uniform(8, 25) * np.log10(1 + (canvas.hz / log_uniform(rng, 8, 90)) ** 2)
+    if chance(rng, 0.3):
+        curve += 15 * np.exp(-(((canvas.hz - rng.uniform(4, 25)) / 1.5) ** 2))
+    return canvas.modulated(canvas.noise(rng, curve), _gusts(rng, rng.uniform(1, 7)))
+
+
+def clanks(canvas: Canvas, rng: Random) -> Sound:
+    """A mooring chain or a knock on the hull: a few ringing blows."""
+    seconds = np.arange(canvas.rate // 2, dtype=np.float32) / canvas.rate
+    blow = np.zeros_like(seconds)
+    for _ in range(rng.integers(1, 6)):
+        decay = np.exp(-seconds / log_uniform(rng, 0.003, 0.12))
+        blow += rng.random() * decay * np.sin(2 * np.pi * log_uniform(rng, 60, 5000) * seconds)
+    samples = np.zeros(canvas.length, np.float32)
+    for start in rng.integers(canvas.length - len(blow), size=round(log_uniform(rng, 1, 12))):
+        samples[start : start + len(blow)] += rng.uniform(0.2, 1) * blow
+    return canvas.from_samples(samples)
+
+
+def weather(canvas: Canvas, rng: Random) -> Sound:
+    """Wind, surf, rain or a preamplifier: noise of any smooth spectrum, steady or gusting."""
+    curve = rng.uniform(-9, 1) * canvas.octaves + rng.uniform(0, 7) * wiggle(rng, int(rng.integers(3, 9)))
+    if chance(rng, 0.5):
+        # Wind on a structure: a broad hump, falling away on both sides.
+        above = np.log2(canvas.hz / log_uniform(rng, 80, 900))
+        curve = -np.where(above > 0, rng.uniform(5, 16), rng.uniform(0, 10)) * (np.hypot(above, 0.7) - 0.7)
+        curve = np.logaddexp(curve / 4.34, -rng.uniform(20, 70) / 4.34) * 4.34
+        curve += rng.uniform(0, 2.5) * wiggle(rng, int(rng.integers(6, 24)))
+    sound = canvas.noise(rng, curve)
+    return canvas.modulated(sound, _gusts(rng, rng.uniform(0.5, 5))) if chance(rng, 0.6) else sound
+
+
+def machinery(canvas: Canvas, rng: Random, beside: Curve) -> Sound:
+    """Lines of shafts, cylinders and gears, standing clear of the broadband levels `beside`."""
+    families = [log_uniform(rng, 5, 120) * np.arange(1, rng.integers(4, 40)) for _ in range(rng.integers(1, 4))]
+    hz = np.concatenate([*families, [log_uniform(rng, 20, 3000) for _ in range(rng.integers(0, 10))]])
+    clear_db = rng.uniform(8, 22) + rng.normal(0, 6, len(hz)) + 4 * np.log10(1 + hz / 300)
+    return _tones(canvas, rng, hz, np.interp(hz, canvas.hz, beside) + clear_db, int(rng.integers(1, 5)))
+
+
+def propeller(canvas: Canvas, rng: Random) -> NDArray[np.float64]:
+    """The beat of cavitation at the blade rate, as an envelope."""
+    turns = np.linspace(0, 2 * np.pi * canvas.length / canvas.rate, 512) * log_uniform(rng, 1.5, 15)
+    return 1 + rng.uniform(0.1, 0.5) * np.sin(turns + rng.uniform(0, 7))
+
+
+def surface_echo(canvas: Canvas, rng: Random) -> Curve:
+    """The comb that a second path lays over a nearby ship (Lloyd's mirror)."""
+    strength = rng.uniform(0.1, 0.6) * np.exp(-canvas.hz / log_uniform(rng, 800, 8000))
+    phase = 2 * np.pi * canvas.hz / log_uniform(rng, 80, 1500) + rng.uniform(0, 7)
+    return np.asarray(10 * np.log10(1 + strength**2 - 2 * strength * np.cos(phase)))
+
+
+def _gusts(rng: Random, depth_db: float) -> NDArray[np.float64]:
+    return np.asarray(10 ** (depth_db * wiggle(rng, round(log_uniform(rng, 2, 30)), 2048) / 20))
+
+
+def _tones(
+    canvas: Canvas, rng: Random, hz: NDArray[np.float64], levels_db: NDArray[np.float64], width_bins: int = 1
+) -> Sound:
+    bins = np.round(hz / canvas.bin_hz).astype(int)[:, None] + np.arange(width_bins)
+    values = 10 ** (levels_db[:, None] / 20) * np.exp(2j * np.pi * rng.random(bins.shape)) / width_bins**0.5
+    sound = np.zeros(canvas.bins, np.complex64)
+    sound[bins[bins < canvas.bins]] = values[bins < canvas.bins]
+    return sound

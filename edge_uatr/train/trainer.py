@@ -1,0 +1,216 @@
+"""From a data set to a model file: split, fit, export, calibrate, score."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import onnx
+import torch
+
+from edge_uatr import __version__, modelfile
+from edge_uatr.classifier import Classifier
+from edge_uatr.core.manifest import BACKGROUND, FORMAT_VERSION, VESSEL, Manifest, Provenance, SplitEntry
+from edge_uatr.errors import UatrError
+from edge_uatr.files import write_atomically
+from edge_uatr.lab import dataset, split
+from edge_uatr.lab.calibrate import calibrate
+from edge_uatr.lab.dataset import Recording
+from edge_uatr.lab.listening import Heard, headline_scores, listen
+from edge_uatr.lab.packaging import seal
+from edge_uatr.modelfile import Model
+from edge_uatr.train import weights
+from edge_uatr.train.augment import LOWEST_SAMPLE_RATE, Composer
+from edge_uatr.train.examples import Examples, Scenes, Windows
+from edge_uatr.train.export import export
+from edge_uatr.train.fit import Fit
+from edge_uatr.train.net import Net
+from edge_uatr.train.recipes import RECIPES, for_fine_tuning
+from edge_uatr.train.shelf import AudioShelf
+from edge_uatr.train.teachers import Teachers
+
+Report = Callable[[str, float, dict[str, float]], None]
+"""Takes a stage's name, the share of it that is done, and its last epoch's figures."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the user asked for. `None` leaves a choice to the recipe, or to the parent model."""
+
+    data: Path
+    out: Path
+    architecture: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    recipe: str = "default"
+    teachers: Sequence[str] = ()
+    parent: str | None = None
+    epochs: int | None = None
+    folds: int | None = None
+    fold_epochs: int | None = None
+    split_by: split.SplitBy | None = None
+    seed: int = 0
+
+    @property
+    def run_folder(self) -> Path:
+        return self.out.with_suffix(".run")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    net: Net
+    graph: onnx.ModelProto
+    manifest: Manifest
+    recordings: list[Recording]
+
+    def listen(self, part: str, **changes: Any) -> list[Heard]:
+        """The quantized model's answers for one part of its split, after some `changes` to the manifest."""
+        classifier = Classifier(modelfile.parse(self.content(**changes), self.manifest.name))
+        return [listen(classifier, recording) for recording in self.recordings if recording.part == part]
+
+    def content(self, **changes: Any) -> bytes:
+        return seal(self.graph, msgspec.structs.replace(self.manifest, **changes))
+
+
+class Trainer:
+    def __init__(self, job: Job, report: Report) -> None:
+        self._job, self._report = job, report
+        self.parent = modelfile.load(job.parent) if job.parent else None
+        self._parent_net = None
+        self._architecture, self._options = job.architecture or "shufflefac", job.options
+        if self.parent and job.parent:
+            self._parent_net = weights.load(self.parent, modelfile.locate(job.parent))
+            inherited = self.parent.manifest.provenance
+            if job.options or job.architecture not in (None, inherited.architecture):
+                raise UatrError(f"--from keeps the network of {job.parent}. Leave out --arch and its options.")
+            self._architecture, self._options = str(inherited.architecture), inherited.options
+        self._recipe = RECIPES[self._architecture, job.recipe]
+        if self.parent:
+            self._recipe = for_fine_tuning(self._recipe, self.parent.manifest.front_end)
+        if job.teachers and not self._recipe.scene_uses:
+            raise UatrError("the papers' recipes have no teachers. Leave out --teacher or --recipe.")
+        teachers = [modelfile.load(teacher) for teacher in job.teachers]
+
+        recordings = dataset.read(job.data)
+        job.run_folder.mkdir(parents=True, exist_ok=True)
+        front_end = self._recipe.front_end
+        self._shelf = AudioShelf(job.run_folder, front_end.sample_rate)
+        self._recordings = list(self._shelf.stock(recordings, front_end.window_samples))
+        self._labels = self._choose_labels()
+        self._types = [label for label in self._labels if label != BACKGROUND]
+        self._teachers = Teachers(teachers, self._types)
+        for label, count in sorted(Counter(r.label for r in self._recordings).items()):
+            minutes = sum(r.duration_s for r in self._recordings if r.label == label) / 60
+            log.info("%-12s %4d recordings %7.1f minutes", label, count, minutes)
+
+    def run(self) -> tuple[Model, list[Heard]]:
+        """Write the model; return it with the answers for left-out recordings that gave its scores."""
+        job, by = self._job, self._job.split_by or self._recipe.split_by
+        epochs = job.epochs or self._recipe.epochs
+        if job.folds:
+            splits = split.folds(self._recordings, job.folds, by, job.seed)
+            fold_epochs = job.fold_epochs or max(1, epochs // job.folds)
+            judges = [self._fit(f"fold-{i}", each, fold_epochs) for i, each in enumerate(splits, 1)]
+            everything = [r if r.part == "test" else replace(r, part="train") for r in splits[0]]
+            final = self._fit("final", everything, epochs, judges[-1])
+        else:
+            final = self._fit("final", split.split(self._recordings, self._recipe.shares, by, job.seed), epochs)
+            judges = [final]
+
+        calibration = calibrate([heard for judge in judges for heard in judge.listen("validation")])
+        heard = final.listen("test", calibration=calibration) or [
+            heard for judge in judges for heard in judge.listen("validation", calibration=calibration)
+        ]
+        if not heard:
+            log.warning("No recording could be left out, so the model has no scores and is not calibrated.")
+        for i, judge in enumerate(judges if job.folds else (), 1):
+            write_atomically(job.run_folder / f"fold-{i}.onnx", judge.content(calibration=calibration))
+        content = final.content(calibration=calibration, scores=headline_scores(heard))
+        model = modelfile.parse(content, str(job.out))
+        weights.save(final.net, model, job.out)
+        write_atomically(job.out, content)
+        return model, heard
+
+    def _choose_labels(self) -> tuple[str, ...]:
+        labels = dataset.labels_of(self._recordings)
+        if self.parent and set(labels) - {BACKGROUND}:
+            inherited = self.parent.manifest.labels
+            if set(labels) <= {*inherited, VESSEL, BACKGROUND}:
+                labels = (*self.parent.manifest.types, *{BACKGROUND} & set(labels))
+            if BACKGROUND in inherited and BACKGROUND not in labels:
+                labels = (*labels, BACKGROUND)
+        if len(labels) < 2:
+            found = ", ".join(labels) or "none"
+            raise UatrError(f"training needs two labels or more, one of them a ship; {self._job.data} has: {found}.")
+        return labels
+
+    def _fit(self, stage: str, recordings: list[Recording], epochs: int, after: Fitted | None = None) -> Fitted:
+        job, recipe = self._job, replace(self._recipe, epochs=epochs)
+        training = [r for r in recordings if r.part == "train"]
+        if unlearned := {r.label for r in recordings} - {r.label for r in training} - {VESSEL}:
+            raise UatrError(f'no recording of "{unlearned.pop()}" is in the training split. Move one there.')
+        torch.manual_seed(job.seed)
+        net = weights.build(self._architecture, len(self._labels), self._options, recipe.dropout)
+        if after:
+            net.load_state_dict(after.net.state_dict())
+        elif self.parent and self._parent_net:
+            weights.inherit(net, self._labels, self._parent_net, self.parent.manifest.labels)
+
+        manifest = self._manifest(net, recordings, epochs)
+        examples = self._examples(training)
+        validation = self._windows([r for r in recordings if r.part == "validation"], None if recipe.keep_best_epoch else 4)
+        start = [tensor.sum().item() for tensor in net.parameters()]
+        identity = hashlib.sha256(repr((manifest.provenance, recipe, recordings, start)).encode()).hexdigest()
+        # A stage that continues another must not meet the same examples again.
+        seed = job.seed + bool(after)
+        fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
+        fit.run(net, partial(self._report, stage))
+        return Fitted(net, export(net, examples, self._windows(recordings, 16)), manifest, recordings)
+
+    def _windows(self, recordings: list[Recording], most_each: int | None = None) -> Windows:
+        return Windows(recordings, self._labels, self._shelf, self._recipe.front_end, self._job.run_folder, most_each)
+
+    def _examples(self, training: list[Recording]) -> Examples:
+        front_end = self._recipe.front_end
+        if not self._recipe.scene_uses:
+            return self._windows(training)
+        forgotten = set(self._types) - {recording.label for recording in training}
+        memory = Teachers([self.parent] if self.parent and forgotten else [], self._types)
+        composer = Composer(training, self._labels, self._shelf, front_end, self._teachers, memory)
+        windows = sum(recording.duration_s for recording in self._recordings) / front_end.window_s
+        return Scenes(composer, front_end, self._recipe.scenes_per_epoch(windows), self._recipe.scene_uses)
+
+    def _manifest(self, net: Net, recordings: list[Recording], epochs: int) -> Manifest:
+        job, front_end = self._job, self._recipe.front_end
+        entries = [SplitEntry(r.name, r.fingerprint, r.vessel, r.part or "train") for r in recordings]
+        if self.parent:
+            entries += [entry for entry in self.parent.manifest.provenance.split if entry.part == "train"]
+        taught_rate = LOWEST_SAMPLE_RATE if self._recipe.scene_uses else front_end.sample_rate
+        return Manifest(
+            format_version=FORMAT_VERSION,
+            name=job.out.stem[:64],
+            labels=self._labels,
+            background=BACKGROUND if BACKGROUND in self._labels else None,
+            front_end=front_end,
+            # Narrower audio is heard only if every label was learned from such audio.
+            min_sample_rate=min(taught_rate, max(recording.sample_rate for recording in recordings)),
+            provenance=Provenance(
+                made_by=f"edge-uatr {__version__}",
+                architecture=self._architecture,
+                options=self._options,
+                recipe=job.recipe,
+                epochs=epochs,
+                seed=job.seed,
+                parameters=net.count_parameters(),
+                macs=net.macs(front_end.frames),
+                teachers=[teacher.id for teacher in self._teachers.models],
+                started_from=self.parent.id if self.parent else None,
+                split=list(dict.fromkeys(entries)),
+            ),
+        )
