@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from edge_uatr import modelfile
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import MAX_SAMPLE_RATE
+from edge_uatr.core.passages import Passage, PassageRules, passages_in
 from edge_uatr.core.pipeline import MAX_OVERLAP, Pipeline
 from edge_uatr.core.verdict import Window
 from edge_uatr.errors import UatrError
@@ -39,8 +40,15 @@ class Classifier:
         pipeline = self.pipeline(sample_rate, overlap=overlap)
         return pipeline.push(_mono(samples)) + pipeline.finish(fill_short=True)
 
-    def pipeline(self, sample_rate: float, *, overlap: float = 0.0) -> Pipeline:
-        """A pipeline for audio that arrives in blocks."""
+    def passages(self, samples: ArrayLike, sample_rate: float) -> list[Passage]:
+        """One result for each ship that passes in `samples`."""
+        pipeline = self.pipeline(sample_rate, metered=True)
+        return passages_in(pipeline.push(_mono(samples)) + pipeline.finish(), self.manifest, PassageRules())
+
+    def pipeline(
+        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metered: bool = False
+    ) -> Pipeline:
+        """A pipeline for audio that arrives in blocks. A `metered` one measures sound levels too."""
         if not sample_rate >= self.manifest.min_sample_rate:
             raise UatrError(
                 f"audio at {sample_rate:g} Hz lacks frequencies that the model {self.manifest.name} needs. "
@@ -50,7 +58,7 @@ class Classifier:
             raise UatrError(f"{sample_rate:.0f} Hz is over the limit of {MAX_SAMPLE_RATE} Hz. Resample the audio.")
         if not 0 <= overlap <= MAX_OVERLAP:
             raise UatrError(f"the overlap is a share of the window, from 0 to {MAX_OVERLAP}; got {overlap}.")
-        return Pipeline(self.manifest, self.model.network.logits, sample_rate, overlap)
+        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered)
 
 
 def _mono(samples: ArrayLike) -> Samples:
@@ -63,5 +71,5 @@ def _mono(samples: ArrayLike) -> Samples:
             f"channels; got {array.dtype} of shape {list(array.shape)}."
         )
     if array.dtype.kind == "i":
-        return np.divide(array, np.iinfo(array.dtype).max + 1.0, dtype=np.float32)
+        array = np.divide(array, np.iinfo(array.dtype).max + 1.0, dtype=np.float32)
     return np.ascontiguousarray(array, np.float32)

@@ -1,6 +1,7 @@
 """Finding, reading and checking a model file: an ONNX graph with our manifest in its metadata."""
 
 import hashlib
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edge_uatr.core import known_answer
+from edge_uatr.core import LogMel, known_answer
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import FORMAT_VERSION, FrontEndSettings, Manifest
 from edge_uatr.errors import UatrError
@@ -36,6 +37,14 @@ class Model:
     def id(self) -> str:
         """The name and content hash by which messages refer to it."""
         return f"{self.manifest.name}@{self.sha256[:12]}"
+
+    def predict(self, log_mel: LogMel) -> list[float]:
+        """The logits, or NaN where the network fails: the pipeline makes that a fault, and goes on."""
+        try:
+            logits = self.network.logits(log_mel)
+        except UatrError:
+            return [math.nan]
+        return logits if len(logits) == len(self.manifest.labels) else [math.nan]
 
 
 class _Version(msgspec.Struct):

@@ -85,7 +85,7 @@ class FrontEnd:
             scratch.padded[-pad:] = middle[-2 : -pad - 2 : -1]
 
         np.multiply(scratch.frames, self._taper, out=scratch.tapered)
-        np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum)
+        np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum)  # type: ignore[arg-type]
         spectrum = np.abs(scratch.spectrum, out=scratch.magnitude)
         if settings.spectrum == "power":
             spectrum *= spectrum

@@ -94,6 +94,10 @@ class Score(Struct, frozen=True):
     recordings: int
     interval: tuple[float, float]
 
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.count} of {self.recordings} ({100 * low:.0f}-{100 * high:.0f} %)"
+
 
 class SplitEntry(Struct, frozen=True, array_like=True):
     """A recording that the trainer was given, and what it was used for."""

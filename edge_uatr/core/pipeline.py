@@ -8,13 +8,14 @@ import soxr
 
 from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.frontend import front_end
+from edge_uatr.core.levels import Second, level_meter
 from edge_uatr.core.manifest import FAULT, Manifest
 from edge_uatr.core.quality import LARGEST_SAMPLE, inspect
 from edge_uatr.core.ring import Ring
 from edge_uatr.core.verdict import Window, decide, probabilities_of
 
 Predict = Callable[[LogMel], Sequence[float]]
-"""A spectrogram to one logit per label."""
+"""A spectrogram to one logit per label. Any that is not finite makes the window a fault."""
 
 MAX_OVERLAP = 0.95
 RESAMPLER_LAG_SAMPLES = 8192
@@ -24,36 +25,52 @@ RESAMPLER_LAG_SAMPLES = 8192
 class Pipeline:
     """Cuts one unbroken stream into windows and classifies them. Any block sizes give the same windows."""
 
-    def __init__(self, manifest: Manifest, predict: Predict, sample_rate: float, overlap: float = 0.0) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        predict: Predict,
+        sample_rate: int,
+        overlap: float = 0.0,
+        start_s: float = 0.0,
+        metered: bool = False,
+    ) -> None:
+        """`start_s` is the offset of the first sample. A `metered` pipeline measures sound levels too."""
         settings = manifest.front_end
         self.manifest = manifest
         self.sample_rate = sample_rate
         self._predict = predict
         self._front_end = front_end(settings)
         self._rate, self._length = settings.sample_rate, settings.window_samples
-        self._hop = max(1, round(self._length * (1 - overlap)))
-        self._start = 0
+        self.hop = max(1, round(self._length * (1 - overlap)))
+        self._start, self._start_s = 0, start_s
+        self._meter, self._metered_s = level_meter(sample_rate) if metered else None, 0
 
         self._ratio = sample_rate / self._rate
         self._step = math.ceil(self._length * self._ratio)
+        capacity = 2 * self._length + self._rate * metered
         if sample_rate == self._rate:
             self._resampler = None
-            self._raw = self._audio = Ring(2 * self._length)
+            self._raw = self._audio = Ring(capacity)
         else:
             self._resampler = soxr.ResampleStream(sample_rate, self._rate, 1, "float32", "HQ")
-            capacity = 2 * self._length + math.ceil(RESAMPLER_LAG_SAMPLES / min(1, self._ratio))
+            capacity += math.ceil(RESAMPLER_LAG_SAMPLES / min(1, self._ratio))
             self._audio = Ring(capacity)
             # Faults and clipping are judged before the resampler smooths them over.
             self._raw = Ring(math.ceil(capacity * self._ratio))
 
     @property
-    def hop_s(self) -> float:
-        return self._hop / self._rate
+    def next_offset_s(self) -> float:
+        return self._start_s + self._start / self._rate
 
     @property
-    def heard_s(self) -> float:
-        """The length of the stream so far."""
-        return self._raw.end / self.sample_rate
+    def missing(self) -> int:
+        """How many more samples the next window needs, at the least."""
+        return math.floor((self._start + self._length) * self._ratio) - self._raw.end
+
+    def pending(self) -> tuple[float, Samples]:
+        """The offset of the next window, and its samples so far, for a pipeline that takes over from this one."""
+        start = min(round(self._start * self._ratio), self._raw.end)
+        return self._start_s + start / self.sample_rate, self._raw.read(start, self._raw.end).copy()
 
     def push(self, samples: Samples) -> list[Window]:
         """Take mono samples `[n]` at the stream's rate; return the windows that they complete."""
@@ -78,23 +95,32 @@ class Pipeline:
         windows = []
         while self._start + self._length <= self._audio.end:
             windows.append(self._classify(self._start + self._length))
-            self._start += self._hop
+            self._start += self.hop
         return windows
 
     def _classify(self, stop: int) -> Window:
         start, repeated = self._start, stop - self._start < self._length
-        offset_s, duration_s = start / self._rate, (stop - start) / self._rate
-        raw = self._raw.read(round(start * self._ratio), min(round(stop * self._ratio), self._raw.end))
-        fault, clipped = inspect(raw)
+        offset_s, duration_s = self.next_offset_s, (stop - start) / self._rate
+        raw_stop = min(round(stop * self._ratio), self._raw.end)
+        fault, clipped = inspect(self._raw.read(round(start * self._ratio), raw_stop))
         if not fault:
             audio = self._audio.read(start, stop)
             logits = self._predict(self._front_end(np.resize(audio, self._length) if repeated else audio))
             if math.isfinite(sum(logits)):
                 probabilities = probabilities_of(logits, self.manifest)
                 label, confidence = decide(probabilities, self.manifest)
-                return Window(offset_s, duration_s, label, confidence, probabilities, None, clipped, repeated)
+                seconds = self._seconds_until(raw_stop)
+                return Window(offset_s, duration_s, label, confidence, probabilities, None, clipped, repeated, seconds)
+        self._metered_s = -(-raw_stop // self.sample_rate)
         nothing = dict.fromkeys(self.manifest.labels, 0.0)
-        return Window(offset_s, duration_s, FAULT, 1.0, nothing, fault or "invalid", clipped, repeated)
+        return Window(offset_s, duration_s, FAULT, 1.0, nothing, fault or "model", clipped, repeated)
+
+    def _seconds_until(self, raw_stop: int) -> Sequence[Second]:
+        first, last = self._metered_s, raw_stop // self.sample_rate
+        if not self._meter or last <= first:
+            return ()
+        self._metered_s = last
+        return self._meter.measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
 
 
 def _tamed(block: Samples) -> Samples:

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_uatr.core import Samples
 
-Fault = Literal["dead", "stuck", "invalid"]
+Fault = Literal["dead", "stuck", "invalid", "model"]
 
 PIECES = 12
 CLIPPING_LEVEL = 0.99

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from edge_uatr.core.levels import Second
 from edge_uatr.core.manifest import BACKGROUND, VESSEL, Manifest
 from edge_uatr.core.quality import Fault
 
@@ -23,6 +24,12 @@ class Window(Struct, frozen=True):
     clipped: bool = False
     repeated: bool = False
     """The whole recording was shorter than a window, and was repeated to fill one."""
+    seconds: Sequence[Second] = ()
+    """If the pipeline meters levels: those of the whole seconds that this window completes."""
+
+    @property
+    def end_s(self) -> float:
+        return self.offset_s + self.duration_s
 
 
 def probabilities_of(logits: Sequence[float], manifest: Manifest) -> dict[str, float]:
@@ -45,12 +52,16 @@ def presence_of(probabilities: Mapping[str, float], manifest: Manifest) -> float
     return 1.0 if manifest.background is None else 1 - probabilities[manifest.background]
 
 
+def likeliest_type(probabilities: Mapping[str, float], manifest: Manifest) -> str:
+    return max(manifest.types, key=probabilities.__getitem__)
+
+
 def decide(probabilities: Mapping[str, float], manifest: Manifest) -> tuple[str, float]:
     """The label, and the probability that it is right."""
     presence = presence_of(probabilities, manifest)
     if presence <= 0.5:
         return BACKGROUND, 1 - presence
-    likeliest = max(manifest.types, key=probabilities.__getitem__)
+    likeliest = likeliest_type(probabilities, manifest)
     if probabilities[likeliest] < manifest.calibration.name_type_above:
         return VESSEL, presence
     return likeliest, probabilities[likeliest]

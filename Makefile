@@ -1,0 +1,57 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+BIN := .venv/bin
+UATR := $(BIN)/edge-uatr
+
+.PHONY: demo test lint setup debian-packages docs models
+
+demo: .venv/demo-installed
+	$(UATR) demo
+
+test: lint debian-packages
+	$(BIN)/pytest --numprocesses 4
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/installed debian-packages
+
+# The tests start a broker, a sound server and a browser.
+debian-packages:
+	@deploy/apt-install.sh mosquitto pulseaudio pulseaudio-utils libasound2-plugins libportaudio2 chromium openssl
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || deploy/apt-install.sh python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[fleet]'
+	@touch $@
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/demo-installed
+
+# The reference pages and JSON Schemas, from the structs.
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
+
+# The shipped models. Each takes over an hour on one core; `make -j2 models` runs both at once.
+TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
+EPOCHS_shufflefac := --fold-epochs 65 --epochs 270
+EPOCHS_lhknet := --fold-epochs 28 --epochs 84
+
+models: model-shufflefac model-lhknet
+
+model-%: $(TEACHERS)
+	$(UATR) train $(DATA)/sea/recordings.csv --arch $* --out build/$*.onnx $(addprefix --teacher ,$^) \
+		--split-by site --folds 3 $(EPOCHS_$*) --threads 1
+	cp build/$*.onnx build/$*.safetensors models/
+
+.PRECIOUS: build/teacher-%.onnx
+build/teacher-%.onnx: | .venv/installed
+	$(UATR) model wrap $(DATA)/reference-models/shufflefac-$*.onnx --out $@ \
+		--labels cargo,passenger,tanker,tug --padding none

@@ -1,0 +1,101 @@
+"""The fleet process, and simulated nodes' messages."""
+
+import csv
+import io
+import json
+import subprocess
+import time
+import urllib.request
+from datetime import UTC, datetime
+
+from edge_uatr.core.levels import BANDS_HZ
+from support.processes import command, eventually, free_port, is_listening
+
+MODEL = "shufflefac@0123456789ab"
+
+
+class Fleet:
+    def __init__(self, folder, broker_url):
+        self.db, self.port, self.process, self._broker_url = folder / "fleet.db", free_port(), None, broker_url
+        self.url = f"http://127.0.0.1:{self.port}/"
+
+    def start(self, **options):
+        self.process = subprocess.Popen(
+            command("fleet", "--broker", self._broker_url, "--port", self.port, "--db", self.db), **options
+        )
+        eventually(lambda: is_listening(self.port) and not self.overview()["problem"], "the fleet")
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def get(self, path, **headers):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(urllib.request.Request(self.url + path, headers=headers), timeout=300) as response:
+            return response.read().decode()
+
+    def overview(self, query=""):
+        return json.loads(self.get(f"api/overview?{query}"))
+
+    def table(self, name):
+        return list(csv.DictReader(io.StringIO(self.get(name))))
+
+    def metric(self, name):
+        return next(
+            (float(line.split()[-1]) for line in self.get("metrics").splitlines() if line.startswith(name)), None
+        )
+
+
+def message(kind, node, seq, at=None, **fields):
+    stamp = datetime.fromtimestamp(at or time.time(), UTC).isoformat()
+    return {"type": kind, "node": node, "boot": "b1", "seq": seq, "time": stamp, "clock_synced": True, **fields}
+
+
+def window(node, seq, at=None, label="background", **fields):
+    probabilities = dict.fromkeys(("cargo", "passenger", "tanker", "tug", "background"), 0.0125) | {label: 0.95}
+    costs = {"latency_ms": 2.0, "energy_uwh": 5.0, "model": MODEL}
+    return (
+        message(
+            "window",
+            node,
+            seq,
+            at,
+            offset_s=3 * seq,
+            label=label,
+            confidence=0.95,
+            probabilities=probabilities,
+            **costs,
+        )
+        | fields
+    )
+
+
+def passage(node, seq, at=None, label="tanker", **fields):
+    levels = {"unit": "dBFS", "broadband": -40.0, "bands": dict.fromkeys(map(str, BANDS_HZ), -55.5)}
+    own = {"id": f"b1-{seq}", "state": "end", "offset_s": 0, "duration_s": 300, "confidence": 0.9, "model": MODEL}
+    return message("passage", node, seq, at, label=label, levels=levels, **own) | fields
+
+
+def health(node, seq, at=None, uptime_s=60, heard_s=None, level_db=-50, waiting=0, **fields):
+    heard_s = uptime_s if heard_s is None else heard_s
+    bands = {
+        str(hz): [round(level_db - 8 - 0.7 * abs(i - 5) + step, 1) for step in (-3, 0, 6)]
+        for i, hz in enumerate(BANDS_HZ)
+    }
+    own = {
+        "alarms": {},
+        "model": MODEL,
+        "uptime_s": uptime_s,
+        "every_s": 60,
+        "audio": {"heard_s": heard_s, "fault_s": 0, "lost_s": uptime_s - heard_s, "clipped_s": 0, "gaps": 0},
+        "outbox": {"waiting": waiting, "delivered": seq, "shed": {}, "refused": {}, "link_bytes": 9},
+        "levels": {"unit": "dBFS", "broadband": [level_db - 3, level_db, level_db + 6], "bands": bands},
+    }
+    vitals = {"latency_ms": 2.0, "latency_max_ms": 3, "energy_uwh": 5.0, "cpu_percent": 0.3, "memory_mb": 90}
+    return message("health", node, seq, at, disk_free_mb=9000, temperature_c=45, **own, **vitals) | fields
+
+
+def publish(shore, *messages):
+    for each in messages:
+        shore.publish(f"uatr/{each['node']}/{each['type']}", each)

@@ -1,0 +1,103 @@
+"""The command line and the daemon, as users run them."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+PATIENCE_S = 90
+
+
+def eventually(condition, what="the condition"):
+    """The first true value of `condition()`. The limit is there to end a hang, not to time anything."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def command(*arguments, prelude=""):
+    """`prelude` is Python to run first, to shorten a long wait or to stand in for the kernel's clock."""
+    script = f"{prelude}\nfrom edge_uatr.cli import main\nmain()"
+    return [sys.executable, *(["-c", script] if prelude else ["-m", "edge_uatr"]), *map(str, arguments)]
+
+
+def uatr(*arguments, fails=False, prelude="", **options):
+    done = subprocess.run(command(*arguments, prelude=prelude), capture_output=True, timeout=500, **options)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    return done
+
+
+def json_lines(text, kind=None):
+    messages = [json.loads(line) for line in text.splitlines()]
+    return [message for message in messages if kind in (None, message.get("type"))]
+
+
+def classify(*arguments, kind="window", **options):
+    return json_lines(uatr("classify", *arguments, "--format", "jsonl", **options).stdout, kind)
+
+
+class Node:
+    """The daemon in a folder of its own. `settings` may be changed between starts."""
+
+    def __init__(self, folder, **settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.config, self.state = folder, folder / "node.yaml", folder / "state"
+        self.settings = {"node": "buoy", "state_dir": "state", "health_every_s": 1, **settings}
+        self.process = None
+
+    def write_config(self):
+        self.config.write_text(json.dumps(self.settings, default=str))
+        return self.config
+
+    def start(self, prelude="", env=None, **options):
+        with (self.folder / "out").open("w") as out, (self.folder / "log").open("w") as log:
+            arguments = command("run", "--config", self.write_config(), prelude=prelude)
+            self.process = subprocess.Popen(arguments, stdout=out, stderr=log, env=os.environ | (env or {}), **options)
+        return self
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def of(self, kind):
+        """The messages that it has printed."""
+        return json_lines((self.folder / "out").read_text().rpartition("\n")[0], kind)
+
+    def wait(self):
+        assert self.process.wait(2 * PATIENCE_S) == 0, self.log
+        assert "Traceback" not in self.log
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.wait()
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+def first(source, kind, test=lambda _: True, **fields):
+    """Wait for a message from a `Node` or a `Listener`."""
+
+    def found():
+        return next((m for m in source.of(kind) if fields.items() <= m.items() and test(m)), None)
+
+    return eventually(found, f"a {kind} with {fields}")

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import soundfile
+from support.signals import audio
+
+from edge_uatr.core.levels import BANDS_HZ, Scale, level_meter, mains_hum
+
+
+def mean_levels(samples, rate, scale=None):
+    seconds = level_meter(rate).measure(samples.astype(np.float32))
+    broadband, *bands = (scale or Scale())(np.mean([second.powers for second in seconds], axis=0))
+    return broadband, dict(zip(BANDS_HZ, bands, strict=False))
+
+
+@pytest.mark.parametrize("rate", [8000, 11_025, 48_000, 192_000])
+@pytest.mark.parametrize("hz", [63, 125, 2000])
+def test_a_tone_has_its_level_in_its_band_whatever_the_dc(rate, hz):
+    broadband, bands = mean_levels(0.3 + 0.1 * np.sin(2 * np.pi * hz * np.arange(2 * rate) / rate), rate)
+    assert (broadband, bands.pop(hz)) == pytest.approx((-23.0, -23.0), abs=0.15)
+    assert max(bands.values()) < -40
+
+
+def test_white_noise_rises_by_a_decibel_a_band():
+    _, bands = mean_levels(audio(("background", 300)), 16_000)
+    widths_hz = 10 ** (np.arange(14, 14 + len(bands)) / 10) * (10**0.05 - 10**-0.05)
+    assert list(bands)[-1] == 6300
+    np.testing.assert_allclose(list(bands.values()), -40 + 10 * np.log10(widths_hz / 8000), atol=0.35)
+
+
+def test_levels_agree_with_pypam_within_half_a_decibel(data):
+    samples, rate = soundfile.read(data / "recorders/67416073.210610033655.flac")
+    hz, *rows = np.loadtxt(data / "recorders/expected_millidecade_210610033655.csv", delimiter=",", skiprows=1).T
+    edges_hz = np.r_[0, (hz[1:] + hz[:-1]) / 2, rate / 2]
+    for minute, row in enumerate(rows[:3]):
+        below = np.r_[0, np.cumsum(10 ** (row / 10) * np.diff(edges_hz))]
+        _, bands = mean_levels(samples[(5 + 60 * minute) * rate :][: 60 * rate], rate, Scale(172.8))
+        expected = 10 * np.log10(np.diff(np.interp(10 ** ((np.arange(len(bands) + 1) + 13.5) / 10), edges_hz, below)))
+        first = BANDS_HZ.index(63)
+        np.testing.assert_allclose(list(bands.values())[first:], expected[first:], atol=0.5)
+
+
+@pytest.mark.parametrize("mains_hz", [50, 60])
+def test_hum_is_found_at_its_frequency_and_not_in_the_sea(mains_hz):
+    sea = audio(("background", 10))
+    hum = sum(0.01 * np.sin(2 * np.pi * mains_hz * k * np.arange(len(sea)) / 16_000) for k in (1, 3))
+
+    def judge(samples):
+        return mains_hum(np.mean([s.low_spectrum for s in level_meter(16_000).measure(samples)], axis=0))
+
+    assert judge(sea + hum)[0] == mains_hz
+    assert judge(sea + hum)[1] > 20 > 5 > judge(sea)[1]
