@@ -1,24 +1,49 @@
 """Finding audio files, and reading them block by block."""
 
-import logging
+import io
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import soundfile
 
+from edge_uatr import wavheader
 from edge_uatr.classifier import MAX_CHANNELS
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import MAX_SAMPLE_RATE
 from edge_uatr.errors import UatrError
 
-SUFFIXES = {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".aifc", ".mp3", ".ogg", ".opus"}
-BLOCK_VALUES = 1 << 18
-SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+STDIN = Path("-")
+SUFFIXES = {
+    ".wav",
+    ".wave",
+    ".bwf",
+    ".rf64",
+    ".w64",
+    ".flac",
+    ".aif",
+    ".aiff",
+    ".aifc",
+    ".mp3",
+    ".ogg",
+    ".oga",
+    ".opus",
+}
+BLOCK_VALUES = 1 << 19
+SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+RAW_SUBTYPES = {"s16le": "PCM_16", "s24le": "PCM_24", "s32le": "PCM_32", "f32le": "FLOAT"}
 
-log = logging.getLogger(__name__)
+
+class Raw(NamedTuple):
+    """How to read samples that have no header."""
+
+    samplerate: int
+    channels: int
+    subtype: str
+    endian: str = "LITTLE"
 
 
 def find(folder: Path) -> list[Path]:
@@ -32,52 +57,122 @@ def find(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def expand(paths: tuple[Path, ...]) -> list[Path]:
+    """The files as given, and the audio files in each folder."""
+    files = []
+    for path in paths:
+        if not (found := find(path) if path.is_dir() else [path]):
+            raise UatrError(f"there are no audio files in {path}. Looked for: {' '.join(sorted(SUFFIXES))}")
+        files += found
+    return files
+
+
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after every read, which makes an MP3 click and a FLAC slow.
+        return False
+
+
+class _Tail(io.FileIO):
+    """A file from `offset` on."""
+
+    def __init__(self, path: Path, offset: int) -> None:
+        super().__init__(path)
+        self._offset = offset
+        self.seek(0)
+
+    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
+        return super().seek(position + self._offset * (whence == os.SEEK_SET), whence) - self._offset
+
+    def tell(self) -> int:
+        return super().tell() - self._offset
+
+
 class AudioFile:
     """One channel of an audio file, counted from 1. Every failure is a `UatrError` that names the file."""
 
-    def __init__(self, path: Path, channel: int = 1) -> None:
-        self.path = path
-        self._channel = channel - 1
-        try:
-            self._handle = path.open("rb", buffering=0)
-        except OSError as error:
-            raise UatrError(f"cannot read {path}: {error.strerror}.") from error
-        try:
-            self._file = self._open()
-        except BaseException:
-            self._handle.close()
-            raise
-        self.sample_rate: int = self._file.samplerate
+    def __init__(self, path: Path, channel: int = 1, raw: Raw | None = None) -> None:
+        self.path, self._channel = path, channel - 1
+        self.warning: str | None = None
+        self.bext_time = ""
+        with ExitStack() as self._stack:
+            try:
+                fd = 0 if path == STDIN else self._stack.enter_context(path.open("rb", buffering=0)).fileno()
+                self._file = self._open(fd, raw)
+                self.comment: str = self._file.comment
+                self.date: str = self._file.date
+                is_pipe = not soundfile.SoundFile.seekable(self._file)
+                if not raw and self._file.subtype in SAMPLE_BYTES:
+                    self._file = self._unbounded(fd) if is_pipe else self._recovered(fd)
+            except OSError as error:
+                raise UatrError(f"cannot read {path}: {error.strerror}.") from error
+            except soundfile.LibsndfileError as error:
+                remedy = " Describe samples without a header with --raw." if path == STDIN else ""
+                raise UatrError(f"cannot read {path} as audio: {error.error_string}{remedy}") from error
+            self.sample_rate: int = self._file.samplerate
+            self.duration_s: float | None = (
+                None if is_pipe or self._file.frames > 1 << 60 else self._file.frames / self.sample_rate
+            )
+            self.seeks_exactly = self.duration_s is not None and self._file.subtype in SAMPLE_BYTES and path != STDIN
+            if self.sample_rate > MAX_SAMPLE_RATE or self._file.channels > MAX_CHANNELS:
+                raise UatrError(f"{path} is over the limit of {MAX_SAMPLE_RATE} Hz or {MAX_CHANNELS} channels.")
+            if not 1 <= channel <= self._file.channels:
+                raise UatrError(f"{path} has no channel {channel}: choose from 1 to {self._file.channels}.")
+            self._stack = self._stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
-        self._handle.close()
+        self._stack.close()
 
     def blocks(self, block_s: float = 3.0, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Samples]:
-        """The samples from `start_s` to `end_s`, in blocks of at most `block_s`."""
+        """The samples from `start_s` to `end_s`, in blocks of at most `block_s`. It can be called once."""
         size = max(1, min(round(block_s * self.sample_rate), BLOCK_VALUES // self._file.channels))
         position = round(start_s * self.sample_rate)
         stop = float("inf") if end_s is None else round(end_s * self.sample_rate)
+        # libsndfile converts 16-bit samples to float several times slower than NumPy does.
+        dtype, scale = ("int16", 2.0**-15) if self._file.subtype == "PCM_16" else ("float32", 1)
         try:
             if position:
                 self._file.seek(position)
-            while len(block := self._file.read(min(size, stop - position), "float32", always_2d=True)):
+            while len(block := self._file.read(min(size, stop - position), dtype, always_2d=True)):
                 position += len(block)
-                yield np.ascontiguousarray(block[:, self._channel])
+                yield np.multiply(block[:, self._channel], scale, dtype=np.float32)
         except soundfile.LibsndfileError as error:
             at_s = position / self.sample_rate
             raise UatrError(f"{self.path} is damaged after {at_s:.0f} s: {error.error_string}") from error
 
-    def _open(self) -> soundfile.SoundFile:
-        try:
-            file = soundfile.SoundFile(self._handle.fileno(), closefd=False)
-        except soundfile.LibsndfileError as error:
-            raise UatrError(f"cannot read {self.path} as audio: {error.error_string}") from error
-        if file.samplerate > MAX_SAMPLE_RATE or file.channels > MAX_CHANNELS:
-            raise UatrError(f"{self.path} is over the limit of {MAX_SAMPLE_RATE} Hz or {MAX_CHANNELS} channels.")
-        if not 0 <= self._channel < file.channels:
-            raise UatrError(f"{self.path} has no channel {self._channel + 1}: choose from 1 to {file.channels}.")
+    def _open(self, source: int | io.FileIO, raw: Raw | None) -> Any:
+        layout = raw._asdict() | {"format": "RAW"} if raw else {}
+        # libsndfile closes a descriptor that it fails to open, whatever it is told: give it its own.
+        return self._stack.enter_context(_Stream(os.dup(source) if isinstance(source, int) else source, **layout))
+
+    def _as_raw(self, big_endian: bool = False) -> Raw:
+        return Raw(self._file.samplerate, self._file.channels, self._file.subtype, "BIG" if big_endian else "LITTLE")
+
+    def _unbounded(self, fd: int) -> Any:
+        """Whoever writes a WAV into a pipe cannot know its length, and puts zero or a guess in the header."""
+        size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
+        unknown = self._file.format in ("WAV", "WAVEX") and not 0 < size < 0x7FFF_0000
+        return self._open(fd, self._as_raw()) if unknown else self._file
+
+    def _recovered(self, fd: int) -> Any:
+        """A recorder that loses power leaves a length of zero, or a stale one, in front of good samples."""
+        if not (layout := wavheader.layout(fd)):
+            return self._file
+        self.bext_time = layout.bext_time
+        size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
+        if not size or wavheader.holds_samples(fd, layout.data_offset + size, layout.big_endian):
+            file = self._open(
+                self._stack.enter_context(_Tail(Path(f"/dev/fd/{fd}"), layout.data_offset)),
+                self._as_raw(layout.big_endian),
+            )
+        elif self._file.format != "RF64" and abs(layout.data_size - size) > 1024:
+            file = self._file
+        else:
+            return self._file
+        if file.frames:
+            held_s = file.frames / file.samplerate
+            self.warning = f"{self.path} has a wrong length in its header. Read the {held_s:.1f} s that it holds."
         return file
