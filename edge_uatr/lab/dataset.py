@@ -147,6 +147,8 @@ def _measured(listed: list[Recording]) -> list[Recording]:
     for path in dict.fromkeys(recording.path for recording in listed):
         try:
             with AudioFile(path) as audio:
+                if audio.warning:
+                    log.warning("%s", audio.warning)
                 digest, count = hashlib.sha256(), 0
                 for block in audio.blocks():
                     digest.update(block.data)

@@ -8,7 +8,7 @@ from functools import cached_property
 from edge_uatr.classifier import Classifier
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Manifest, Score
-from edge_uatr.core.verdict import Window, decide
+from edge_uatr.core.verdict import Window, decide, likeliest_type
 from edge_uatr.errors import UatrError
 from edge_uatr.lab.dataset import Recording
 
@@ -33,12 +33,25 @@ class Heard:
 
     @property
     def likeliest_type(self) -> str:
-        return max(self.manifest.types, key=self.probabilities.__getitem__) if self.windows else FAULT
+        return likeliest_type(self.probabilities, self.manifest) if self.windows else FAULT
+
+    @property
+    def best_guess(self) -> str:
+        return best_guess(self.label, self.likeliest_type)
+
+    @property
+    def was_trained_on(self) -> bool:
+        return any(
+            e.part == "train" and e.fingerprint == self.recording.fingerprint for e in self.manifest.provenance.split
+        )
+
+    @property
+    def vessel_was_trained_on(self) -> bool:
+        vessel = self.recording.vessel
+        return bool(vessel) and any(e.part == "train" and e.vessel == vessel for e in self.manifest.provenance.split)
 
 
-def listen(
-    classifier: Classifier, recording: Recording, altered: tuple[Iterable[Samples], int] | None = None
-) -> Heard:
+def listen(classifier: Classifier, recording: Recording, altered: tuple[Iterable[Samples], int] | None = None) -> Heard:
     """Classify a recording or, in its place, some `altered` blocks and their sample rate."""
     blocks, sample_rate = altered or (recording.blocks(), recording.sample_rate)
     try:
@@ -51,6 +64,11 @@ def listen(
 
 def is_ship(label: str) -> bool:
     return label not in (BACKGROUND, FAULT)
+
+
+def best_guess(label: str, likeliest: str) -> str:
+    """The label, with the likeliest type in place of `vessel`."""
+    return likeliest if is_ship(label) else label
 
 
 def score(outcomes: Sequence[bool]) -> Score:

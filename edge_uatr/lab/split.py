@@ -79,7 +79,9 @@ def _given_part(group: Group) -> Part | None:
     for first, other in ((a, b) for a in given for b in given if a.part != b.part):
         if first.fingerprint == other.fingerprint:
             why = "stretches of one recording" if first.path == other.path else "identical audio"
-            raise UatrError(f"{first.name} ({first.part}) and {other.name} ({other.part}) are {why}. Put both in one split.")
+            raise UatrError(
+                f"{first.name} ({first.part}) and {other.name} ({other.part}) are {why}. Put both in one split."
+            )
     if other_side := next((r for r in given if r.part != given[0].part), None):
         raise UatrError(
             f"{given[0].name} ({given[0].part}) and {other_side.name} ({other_side.part}) share a vessel or site. "
@@ -96,7 +98,9 @@ def _deal(groups: list[Group], shares: list[float], min_groups: int, seed: int) 
     dealt: dict[int, int | None] = {}
     for label, members in sorted(holders.items(), key=lambda item: len(item[1])):
         if len(members) < min_groups:
-            log.warning('"%s" has too few separate recordings to split: all go to training, and it gets no score.', label)
+            log.warning(
+                '"%s" has too few separate recordings to split: all go to training, and it gets no score.', label
+            )
             dealt |= dict.fromkeys(members)
             continue
         total = sum(counts[i][label] for i in members) / sum(shares)

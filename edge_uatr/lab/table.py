@@ -3,9 +3,8 @@
 import csv
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
 
 from edge_uatr.errors import UatrError
 
@@ -17,9 +16,9 @@ def column_name(cell: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", cell.casefold()).strip("_")
 
 
-def find_header(file: TextIO, is_header: Callable[[list[str]], bool]) -> tuple[int, list[str], str] | None:
+def find_header(lines: Iterable[str], is_header: Callable[[list[str]], bool]) -> tuple[int, list[str], str] | None:
     """Read past any title lines; return the header's line number, its column names and the delimiter."""
-    for number, line in enumerate(itertools.islice(file, MAX_TITLE_LINES), 1):
+    for number, line in enumerate(itertools.islice(lines, MAX_TITLE_LINES), 1):
         for delimiter in ",;\t|":
             names = [column_name(cell) for cell in line.split(delimiter)]
             if is_header(names):
@@ -41,7 +40,9 @@ def rows(path: Path, required: set[str]) -> Iterator[tuple[int, dict[str, str]]]
             for cells in reader:
                 line, cells = header_line + reader.line_num, [cell.strip() for cell in cells]
                 if any(cells[len(names) :]):
-                    raise UatrError(f'{path}, line {line}: more cells than columns. Quote cells that hold "{delimiter}".')
+                    raise UatrError(
+                        f'{path}, line {line}: more cells than columns. Quote cells that hold "{delimiter}".'
+                    )
                 if any(cells) and list(map(column_name, cells)) != names:
                     yield line, dict(zip(names, cells, strict=False))
     except UnicodeDecodeError as error:

@@ -21,7 +21,7 @@ LOWEST_SAMPLE_RATE = 8000
 OUTLINES = 16
 """How many clips of a labelled recording lend their spectrum to made-up ships."""
 
-SHARES = {"sea": 0.30, "labelled": 0.08, "taught": 0.52, "untyped": 0.10, "remembered": 0.15}
+SHARES = {"sea": 0.29, "labelled": 0.04, "taught": 0.58, "untyped": 0.09, "remembered": 0.15}
 """Kinds of example. A kind that the data cannot supply gives way to the others."""
 
 NUISANCES = (
@@ -63,6 +63,10 @@ class Composer:
         self._outline = functools.lru_cache(20_000)(self._measure_outline)
         self._seas, self._untyped = self._by_label[BACKGROUND], self._by_label[""]
 
+        rng = np.random.default_rng(0)
+        clips = (self._clip(self._typed(rng), rng, warp=0) for _ in range(200))
+        self._usual_rms = np.median([self._canvas.to_window(clip).std() for clip in clips])
+
         shares = SHARES | ({} if teachers else {"labelled": SHARES["labelled"] + SHARES["taught"], "taught": 0})
         kinds = [
             (self._sea_example, shares["sea"] * (BACKGROUND in labels)),
@@ -78,12 +82,12 @@ class Composer:
         sound, types, type_weight = self._kinds[rng.choice(len(self._kinds), p=self._odds)](rng)
         is_ship = bool(types.any())
         if is_ship and self._seas and chance(rng, 0.3):
-            below_db = rng.uniform(-4, 15)
+            below_db = rng.uniform(-2, 15)
             sound = sound + self._canvas.at_loudness(self._sea(rng), self._canvas.loudness_db(sound) - below_db)
         scene = sound
         for make, how_often, lowest_db, over_ship_db, over_sea_db in NUISANCES:
             if chance(rng, how_often):
-                highest_db = over_ship_db if is_ship else over_sea_db + 35 * chance(rng, 0.25)
+                highest_db = over_ship_db if is_ship else over_sea_db + 55 * chance(rng, 0.3)
                 scene = scene + at_power(make(self._canvas, rng), sound, rng.uniform(lowest_db, highest_db))
         target = np.append(types, [not is_ship] * (BACKGROUND in self._labels))
         return Example(self._recorded(scene, rng), target, type_weight)
@@ -121,26 +125,29 @@ class Composer:
         sound = self._canvas.filtered(sound, rng.normal(-0.7, 1.5) * self._canvas.octaves)
         # Spread over all types, so that a boat unlike any labelled ship comes out as "vessel".
         types = np.full(len(self._types), 1 / len(self._types))
-        return self._embellished(sound, rng), types, 0.0 if self._memory else 0.3
+        return self._embellished(sound, rng), types, 0.0 if self._memory else 0.15
 
     # The parts of a scene.
 
     def _made_up_ship(self, rng: Random) -> Sound:
         canvas = self._canvas
-        # Teachers may depend on gain and on their hydrophone, so they hear a labelled ship's level and outline.
+        # Teachers know their own hydrophone best, so the ship takes on the outline of labelled ones.
         outline, second = (self._outline(self._typed(rng), int(rng.integers(OUTLINES))) for _ in range(2))
         if chance(rng, 0.6):
             outline = outline + rng.uniform(-0.3, 0.7) * (second - outline)
         sound = self._any_ship(rng)
-        if chance(rng, 0.35):
-            other = canvas.at_loudness(self._any_ship(rng), canvas.loudness_db(sound))
-            sound = sound + canvas.filtered(other, 6 * wiggle(rng, 4))
-        change = gaussian_filter1d(outline - canvas.levels(sound), log_uniform(rng, 4, 60), mode="nearest")
-        sound = self._equalised(canvas.filtered(sound, change + rng.normal(0, 1.5)), rng, 3.5)
+        if chance(rng, 0.5):
+            # Spliced band by band: a plain sum would blur the features of both.
+            other = self._any_ship(rng)
+            other = canvas.filtered(other, gaussian_filter1d(canvas.levels(sound) - canvas.levels(other), 30))
+            side = 15 * wiggle(rng, int(rng.integers(3, 12)))
+            sound = canvas.filtered(sound, np.minimum(0, side)) + canvas.filtered(other, np.minimum(0, -side))
+        change = gaussian_filter1d(outline - canvas.levels(sound), log_uniform(rng, 6, 80), mode="nearest")
+        sound = canvas.filtered(sound, change + synthetic.signature(canvas, rng))
         return self._embellished(sound, rng)
 
     def _sea(self, rng: Random) -> Sound:
-        if not self._seas or chance(rng, 0.3):
+        if not self._seas or chance(rng, 0.45):
             return synthetic.weather(self._canvas, rng)
         sound = self._equalised(self._clip(_pick(self._seas, rng), rng, warp=0.35), rng, 3, finest_knots=12)
         return self._canvas.filtered(sound, rng.normal(0, 1.2) * self._canvas.octaves)
@@ -163,7 +170,7 @@ class Composer:
         return self._canvas.levels(self._clip(recording, np.random.default_rng(number), warp=0))
 
     def _equalised(self, sound: Sound, rng: Random, most_db: float, finest_knots: int = 80) -> Sound:
-        broad, fine = wiggle(rng, int(rng.integers(3, 10))), wiggle(rng, round(log_uniform(rng, 10, finest_knots)))
+        broad, fine = (wiggle(rng, int(rng.integers(3, 10))), wiggle(rng, round(log_uniform(rng, 10, finest_knots))))
         return self._canvas.filtered(sound, most_db * (rng.random() * broad + 0.7 * rng.random() * fine))
 
     def _embellished(self, ship: Sound, rng: Random) -> Sound:
@@ -177,7 +184,9 @@ class Composer:
         return ship
 
     def _opinion(self, teachers: Teachers, ship: Sound) -> NDArray[np.float64]:
-        return teachers.opinion(self._canvas.to_window(ship), self._canvas.rate)
+        """Teachers may depend on gain, so they hear every ship at the usual power of a labelled one."""
+        samples = self._canvas.to_window(ship)
+        return teachers.opinion(samples * (self._usual_rms / (samples.std() + 1e-20)), self._canvas.rate)
 
     def _recorded(self, scene: Sound, rng: Random) -> Samples:
         """The scene through a recorder that may cut off either end of the band, hiss, or clip."""
@@ -209,7 +218,7 @@ def sensor_db(centres_hz: NDArray[np.float64], rng: Random) -> Curve:
 
 def _pick(recordings: Sequence[Recording], rng: Random) -> Recording:
     """Any recording alike, however long: a second minute of one ship teaches less than a second ship."""
-    return recordings[rng.integers(len(recordings))]
+    return recordings[int(rng.integers(len(recordings)))]
 
 
 def _cut(beyond: NDArray[np.float64], order: int) -> Curve:

@@ -18,7 +18,8 @@ class Depthwise(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and input.is_cpu):
             return super().forward(input)
-        output: Tensor = _Convolution.apply(input, self.weight.to(input.dtype), self.stride)
+        weight = self.weight.to(input.dtype)
+        output: Tensor = _Convolution.apply(input, weight, self.stride)  # type: ignore[no-untyped-call]
         return output
 
 

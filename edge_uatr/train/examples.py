@@ -92,12 +92,12 @@ class Scenes:
         return self._fresh_chunks * self._uses * self.CHUNK
 
     def batches(self, size: int, seed: int, epoch: int) -> Iterator[Batch]:
-        numbers = range(epoch * self._fresh_chunks, (epoch + self._uses) * self._fresh_chunks)
+        numbers = range(max(0, epoch + 1 - self._uses) * self._fresh_chunks, (epoch + 1) * self._fresh_chunks)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             chunks = list(pool.map(functools.partial(self._chunk, seed), numbers))
         rng = np.random.default_rng([seed, epoch, 1])
         for indices in np.array_split(rng.permutation(len(self)), max(1, len(self) // size)):
-            rows = [[part[i % self.CHUNK] for part in chunks[i // self.CHUNK]] for i in indices]
+            rows = [[part[i % self.CHUNK] for part in chunks[i // self.CHUNK % len(chunks)]] for i in indices]
             log_mels, targets, weights = map(np.stack, zip(*rows, strict=True))
             for log_mel in log_mels:
                 log_mel += sensor_db(self._front_end.centres_hz, rng).astype(np.float32)[:, None]

@@ -8,11 +8,10 @@ import torch
 
 from edge_uatr.errors import UatrError
 from edge_uatr.runtime import Network
-from edge_uatr.train.examples import Examples, Windows
+from edge_uatr.train.examples import Batch, Windows
 from edge_uatr.train.net import Net
 
 CHECKED_WINDOWS = 1500
-RANGE_EXAMPLES = 256
 CLEAR_MARGIN = 0.25
 """An answer is clear when its probability leads the next by this much."""
 MOST_CHANGED = 0.01
@@ -20,9 +19,9 @@ MOST_CHANGED = 0.01
 log = logging.getLogger(__name__)
 
 
-def export(net: Net, examples: Examples, windows: Windows) -> onnx.ModelProto:
+def export(net: Net, examples: Batch, windows: Windows) -> onnx.ModelProto:
     """Quantize on training `examples`, and refuse the result if it changes the answers for real `windows`."""
-    graph = net.to_onnx(list(next(examples.batches(RANGE_EXAMPLES, seed=0, epoch=0)).log_mels))
+    graph = net.to_onnx(list(examples.log_mels))
     network = Network(graph.SerializeToString())
     checked = clear = changed = 0
     for batch in windows.batches(32):

@@ -91,7 +91,7 @@ class Fit:
             log_mels = torch.from_numpy(batch.log_mels).to(device)[..., None].permute(0, 3, 1, 2)
             with torch.autocast(device.type, torch.bfloat16, enabled=half):
                 losses = net.losses(log_mels, functools.partial(self._loss, batch), progress)
-            torch.stack(list(losses.values())).sum().backward()
+            torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
             optimiser.step(self._rate(progress))
             totals.update({f"{name}_loss": loss.item() * len(batch.targets) for name, loss in losses.items()})
             report(progress, last)
@@ -128,5 +128,5 @@ class Fit:
 def _has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 is done in hardware. Emulated, it is far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -30,9 +30,7 @@ AUXILIARY_WEIGHT, DIVERSITY_WEIGHT = 1.0, 0.1
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, stride: tuple[int, int] = (1, 1)) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs))
 
 
 def _bottleneck(outputs: int) -> nn.Module:
@@ -74,7 +72,9 @@ class TimeFrequencyAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Attended:
         bands, frames = map(int, x.shape[2:])
-        x = x * torch.sigmoid(self.channels(F.adaptive_avg_pool2d(x, 1)) + self.channels(F.max_pool2d(x, (bands, frames))))
+        x = x * torch.sigmoid(
+            self.channels(F.adaptive_avg_pool2d(x, 1)) + self.channels(F.max_pool2d(x, (bands, frames)))
+        )
         over_time = torch.sigmoid(self.time(F.avg_pool2d(x, (bands, 1))))
         over_frequency = torch.sigmoid(self.frequency(F.avg_pool2d(x, (1, frames))))
         return Attended(F.relu(self.fuse(torch.cat((x * over_time, x * over_frequency), 1))), over_time, over_frequency)
@@ -159,7 +159,7 @@ class LHKNet(Net):
     def macs(self, frames: int) -> int:
         with FlopCounterMode(display=False) as counter, torch.no_grad():
             self.eval()(torch.zeros(1, 1, 128, frames))
-        return counter.get_total_flops() // 2
+        return int(counter.get_total_flops()) // 2
 
     def to_onnx(self, examples: Sequence[LogMel]) -> onnx.ModelProto:
         return quantize_statically(self.to_float_onnx(examples[0]), examples)

@@ -15,9 +15,12 @@ class Optimiser:
         matrices = [
             p
             for p in weights
-            if recipe.optimiser == "muon" and p is not net.head.weight and min(p.shape[:2]) >= 8 and p[0, 0].numel() == 1
+            if recipe.optimiser == "muon"
+            and p is not net.head.weight
+            and min(p.shape[:2]) >= 8
+            and p[0, 0].numel() == 1
         ]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in weights if not any(p is matrix for matrix in matrices)]},
             {"params": [p for p in net.parameters() if p.ndim <= 1], "weight_decay": 0.0},
         ]
@@ -28,7 +31,9 @@ class Optimiser:
         self._views = [(p, p.detach().view(p.shape[:2])) for p in matrices]
         if matrices:
             views = [view for _, view in self._views]
-            self._parts.append(torch.optim.Muon(views, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw"))
+            self._parts.append(
+                torch.optim.Muon(views, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw")
+            )
 
     def step(self, learning_rate: float) -> None:
         """Apply the gradients, and clear them."""

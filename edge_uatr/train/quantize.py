@@ -13,8 +13,6 @@ from edge_uatr.core import LogMel
 from edge_uatr.runtime import quantization_tools
 from edge_uatr.train.graph import Graph
 
-CALIBRATION_WINDOWS = 256
-
 
 class _Reader:
     def __init__(self, examples: Sequence[LogMel]) -> None:
@@ -36,7 +34,7 @@ def quantize_statically(model: onnx.ModelProto, examples: Sequence[LogMel]) -> o
             tools.quantize_static(
                 _pooling_by_convolution(onnx.load(prepared)),
                 path,
-                _Reader(examples[:: -(-len(examples) // CALIBRATION_WINDOWS)]),
+                _Reader(examples),
                 quant_format=tools.QuantFormat.QOperator,
                 activation_type=tools.QuantType.QUInt8,
                 weight_type=tools.QuantType.QInt8,
@@ -65,5 +63,9 @@ def _pooling_by_convolution(model: onnx.ModelProto) -> onnx.ModelProto:
             weight = np.full([channels, 1, *sizes["kernel_shape"]], 1 / np.prod(sizes["kernel_shape"]), np.float32)
             graph.initializer.append(numpy_helper.from_array(weight, name := f"mean{len(graph.initializer)}"))
             inputs = [node.input[0], name]
-            node.CopyFrom(helper.make_node("Conv", inputs, node.output, f"pyramid/{name}", strides=sizes["strides"], group=channels))
+            node.CopyFrom(
+                helper.make_node(
+                    "Conv", inputs, node.output, f"pyramid/{name}", strides=sizes["strides"], group=channels
+                )
+            )
     return model

@@ -33,7 +33,7 @@ class Recipe:
 
     def scenes_per_epoch(self, windows: float) -> int:
         """An epoch of scenes grows with the data set, up to a size that keeps memory bounded."""
-        return round(min(self.most_scenes, max(self.most_scenes / 8, 8 * windows)))
+        return round(min(self.most_scenes, max(self.most_scenes / 4, 8 * windows)))
 
 
 # The bands stop below where resamplers differ. The floor hides what an empty band holds. The level is
@@ -71,7 +71,7 @@ RECIPES = {
         _OURS,
         front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0, hop=752),
         epochs=30,
-        batch=32,
+        batch=16,
         learning_rate=0.002,
         scene_uses=2,
         most_scenes=2048,

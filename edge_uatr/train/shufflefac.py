@@ -57,7 +57,7 @@ class Separable(nn.Module):
 
 def _dense(grouped: nn.Conv2d) -> Tensor:
     """A grouped 1x1 convolution as one matrix `[outputs, inputs]`, which is the faster at these sizes."""
-    matrix: Tensor = torch.block_diag(*grouped.weight.flatten(1).chunk(2))
+    matrix: Tensor = torch.block_diag(*grouped.weight.flatten(1).chunk(2))  # type: ignore[no-untyped-call]
     return matrix
 
 
@@ -120,13 +120,13 @@ class ShuffleFAC(Net):
                 x = graph.node("Gemm", graph.int8(squeeze), x, (squeeze_bias + squeeze @ shift)[:, None])
                 x = graph.reshape(x, 1, -1, bands, frames)
                 x = graph.node("Conv", x, graph.int8(depthwise), depthwise_bias, group=len(depthwise), pads=[1] * 4)
-                last, attributes = conv.expand, {"group": 2}
+                last, groups, pad = conv.expand, 2, 0
             else:
                 x = graph.reshape(x, 1, 1, bands, frames)
-                last, attributes = conv, {"pads": [1] * 4}
+                last, groups, pad = conv, 1, 1
             assert last.bias is not None
             weight = graph.int8(last.weight * scale.abs()[:, None, None, None])
-            x = graph.node("Relu", graph.node("Conv", x, weight, last.bias * scale.abs(), **attributes))
+            x = graph.node("Relu", graph.node("Conv", x, weight, last.bias * scale.abs(), group=groups, pads=[pad] * 4))
             x = graph.node("AveragePool", x, kernel_shape=stage.pool, strides=stage.pool)
             if (scale < 0).any():
                 x = graph.node("Mul", x, scale.sign()[:, None, None])

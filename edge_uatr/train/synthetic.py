@@ -55,9 +55,22 @@ def weather(canvas: Canvas, rng: Random) -> Sound:
         above = np.log2(canvas.hz / log_uniform(rng, 80, 900))
         curve = -np.where(above > 0, rng.uniform(5, 16), rng.uniform(0, 10)) * (np.hypot(above, 0.7) - 0.7)
         curve = np.logaddexp(curve / 4.34, -rng.uniform(20, 70) / 4.34) * 4.34
-        curve += rng.uniform(0, 2.5) * wiggle(rng, int(rng.integers(6, 24)))
+    curve += rng.uniform(0, 3) * wiggle(rng, int(rng.integers(6, 70)))
     sound = canvas.noise(rng, curve)
-    return canvas.modulated(sound, _gusts(rng, rng.uniform(0.5, 5))) if chance(rng, 0.6) else sound
+    if chance(rng, 0.35):
+        return sound
+    sound = canvas.modulated(sound, _gusts(rng, rng.uniform(1, 5)))
+    if chance(rng, 0.5):
+        hiss = canvas.noise(rng, rng.uniform(-4, 1) * canvas.octaves)
+        return sound + canvas.at_loudness(hiss, canvas.loudness_db(sound) + rng.uniform(-12, 4))
+    return sound
+
+
+def signature(canvas: Canvas, rng: Random) -> Curve:
+    """How one ship's spectrum differs from another's: at every scale, and most at the lowest frequencies."""
+    scales = ((3, 8, 3.0), (8, 24, 2.2), (24, 70, 1.8), (70, 200, 1.5))
+    curve = sum(rng.uniform(0, most_db) * wiggle(rng, int(rng.integers(low, high))) for low, high, most_db in scales)
+    return np.asarray(curve * (0.8 + 1.2 / (1 + canvas.hz / 150)))
 
 
 def machinery(canvas: Canvas, rng: Random, beside: Curve) -> Sound:
@@ -86,7 +99,7 @@ def _gusts(rng: Random, depth_db: float) -> NDArray[np.float64]:
 
 
 def _tones(
-    canvas: Canvas, rng: Random, hz: NDArray[np.float64], levels_db: NDArray[np.float64], width_bins: int = 1
+    canvas: Canvas, rng: Random, hz: NDArray[np.floating], levels_db: NDArray[np.float64], width_bins: int = 1
 ) -> Sound:
     bins = np.round(hz / canvas.bin_hz).astype(int)[:, None] + np.arange(width_bins)
     values = 10 ** (levels_db[:, None] / 20) * np.exp(2j * np.pi * rng.random(bins.shape)) / width_bins**0.5

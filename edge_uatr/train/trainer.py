@@ -37,6 +37,8 @@ from edge_uatr.train.teachers import Teachers
 Report = Callable[[str, float, dict[str, float]], None]
 """Takes a stage's name, the share of it that is done, and its last epoch's figures."""
 
+RANGE_EXAMPLES = 256
+
 log = logging.getLogger(__name__)
 
 
@@ -164,14 +166,17 @@ class Trainer:
 
         manifest = self._manifest(net, recordings, epochs)
         examples = self._examples(training)
-        validation = self._windows([r for r in recordings if r.part == "validation"], None if recipe.keep_best_epoch else 4)
+        validation = self._windows(
+            [r for r in recordings if r.part == "validation"], None if recipe.keep_best_epoch else 4
+        )
         start = [tensor.sum().item() for tensor in net.parameters()]
         identity = hashlib.sha256(repr((manifest.provenance, recipe, recordings, start)).encode()).hexdigest()
         # A stage that continues another must not meet the same examples again.
         seed = job.seed + bool(after)
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
         fit.run(net, partial(self._report, stage))
-        return Fitted(net, export(net, examples, self._windows(recordings, 16)), manifest, recordings)
+        sample = next(examples.batches(RANGE_EXAMPLES, seed, epochs - 1))
+        return Fitted(net, export(net, sample, self._windows(recordings, 16)), manifest, recordings)
 
     def _windows(self, recordings: list[Recording], most_each: int | None = None) -> Windows:
         return Windows(recordings, self._labels, self._shelf, self._recipe.front_end, self._job.run_folder, most_each)

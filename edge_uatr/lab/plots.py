@@ -1,0 +1,125 @@
+"""Pictures of recordings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import scipy.signal
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from edge_uatr.audiofile import AudioFile
+from edge_uatr.core import messages
+from edge_uatr.core.levels import decibels
+from edge_uatr.errors import UatrError
+
+COLUMNS, ROWS = 1200, 300
+LOWEST_HZ, HIGHEST_HZ = 10, 8000
+COLOURS = {
+    "cargo": "#0072b2",
+    "passenger": "#009e73",
+    "tanker": "#d55e00",
+    "tug": "#cc79a7",
+    "vessel": "#8a8f98",
+    "background": "#b7d3e3",
+    "fault": "#000000",
+}
+
+# A dollar sign in a label or a file's name is text.
+matplotlib.rcParams["text.parse_math"] = False
+
+
+def colours(labels: Sequence[str]) -> dict[str, str]:
+    return {label: f"C{index % 10}" for index, label in enumerate(labels)} | COLOURS
+
+
+def picture_path(path: Path) -> Path:
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise UatrError(f"cannot tell what kind of picture {path} is. End its name in .png, .svg or .pdf.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def draw_spectrogram(axes: Axes, audio: AudioFile, start_s: float, end_s: float) -> None:
+    """On a logarithmic frequency axis. Long audio is averaged into `COLUMNS` as it is read."""
+    rate = audio.sample_rate
+    frame, step_s = rate // 4, max(0.125, (end_s - start_s) / COLUMNS)
+    edges_hz = np.geomspace(LOWEST_HZ, min(HIGHEST_HZ, rate / 2), ROWS + 1)
+    bins = np.round(edges_hz * frame / rate).astype(int)
+    power = np.zeros((ROWS, int((end_s - start_s) / step_s) + 1))
+    counts, position, left = np.zeros(power.shape[1]), 0, np.empty(0, np.float32)
+    for block in audio.blocks(30, start_s, end_s):
+        left = np.concatenate((left, np.nan_to_num(block, nan=0, posinf=0, neginf=0)))
+        if len(left) < frame:
+            continue
+        _, times_s, density = scipy.signal.spectrogram(left, rate, "hann", frame, frame - frame // 2)
+        rows = np.add.reduceat(density[: bins[-1] + 1], bins[:-1]) / np.maximum(1, np.diff(bins))[:, None]
+        columns = ((position / rate + times_s) / step_s).astype(int).clip(max=len(counts) - 1)
+        np.add.at(power.T, columns, rows.T)
+        np.add.at(counts, columns, 1)
+        position, left = position + len(times_s) * (frame // 2), left[len(times_s) * (frame // 2) :]
+    filled = np.flatnonzero(counts)
+    levels = decibels((power[:, filled] / counts[filled]).astype(np.float32))
+    low, high = np.percentile(levels, [2, 99.8])
+    times_s = start_s + step_s * np.append(filled, filled[-1] + 1)
+    mesh = axes.pcolormesh(
+        times_s, edges_hz, levels, vmin=max(low, high - 80), vmax=high, cmap="magma", rasterized=True
+    )
+    axes.set(yscale="log", ylabel="Hz", xlim=(start_s, end_s))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.figure.colorbar(mesh, cax=axes.inset_axes((1.01, 0, 0.015, 1)), label="dBFS/Hz")
+
+
+def save_spectrogram(source: Path, start_s: float, end_s: float, title: str, out: Path) -> None:
+    figure = Figure((10, 4.5), layout="constrained")
+    axes = figure.subplots()
+    with AudioFile(source) as audio:
+        draw_spectrogram(axes, audio, start_s, end_s)
+    axes.set(xlabel="seconds into the file")
+    axes.set_title(title, fontsize=10)
+    figure.savefig(picture_path(out))
+
+
+class Timeline:
+    """A file's spectrogram, with the labels and passages along it."""
+
+    def __init__(self, out: Path, labels: Sequence[str]) -> None:
+        self._out, self._colours = picture_path(out), colours(labels)
+        self._runs: list[tuple[str, float, float]] = []
+        self._passages: list[messages.Passage] = []
+
+    def add(self, result: messages.Window | messages.Passage) -> None:
+        if isinstance(result, messages.Passage):
+            self._passages += [result] * (result.state == "end")
+            return
+        start_s = self._runs.pop()[1] if self._runs and self._runs[-1][0] == result.label else result.offset_s
+        self._runs.append((result.label, start_s, result.offset_s + result.duration_s))
+
+    def save(self, audio: AudioFile) -> None:
+        figure = Figure((12, 6), layout="constrained")
+        top, windows, passages = figure.subplots(3, sharex=True, height_ratios=[9, 1, 1])
+        draw_spectrogram(top, audio, 0, self._runs[-1][2])
+        top.set_title(audio.path.name)
+        spans = [(p.label, p.offset_s, p.offset_s + p.duration_s) for p in self._passages]
+        for axes, name, bars in ((windows, "windows", self._runs), (passages, "passages", spans)):
+            tints = [self._colours[label] for label, _, _ in bars]
+            axes.broken_barh(
+                [(start_s, end_s - start_s) for _, start_s, end_s in bars], (0, 1), facecolors=tints, linewidth=0
+            )
+            axes.set(ylim=(0, 1))
+            axes.set_yticks([0.5], [name])
+        for p in self._passages:
+            if p.duration_s > self._runs[-1][2] / 12:
+                words = f"{p.label} {p.confidence:.2f}{', several?' * p.several}"
+                passages.text(p.offset_s + p.duration_s / 2, 0.5, words, ha="center", va="center", color="white")
+        passages.set(xlabel="seconds")
+        shown = sorted({label for label, _, _ in self._runs + spans})
+        figure.legend(
+            handles=[Patch(color=self._colours[label], label=label) for label in shown],
+            loc="outside lower center",
+            ncols=8,
+        )
+        figure.savefig(self._out)
