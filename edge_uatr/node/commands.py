@@ -1,0 +1,52 @@
+"""Deciding whether a command from the shore may run. Each runs at most once, even across a restart."""
+
+from pathlib import Path
+
+import msgspec
+
+from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Command, Name
+from edge_uatr.errors import UatrError
+from edge_uatr.node import clock, statefile
+
+REMEMBERED = 1000
+MAX_COMMAND_BYTES = MAX_PUSHED_MODEL_BYTES * 4 // 3 + 1000
+
+
+class Seen(statefile.State):
+    ids: list[str]
+
+
+class _Addressed(msgspec.Struct):
+    id: Name
+
+
+def id_of(payload: bytes) -> str | None:
+    """The id to answer to, if the payload has one."""
+    try:
+        return msgspec.json.decode(payload, type=_Addressed).id
+    except (ValueError, RecursionError):
+        return None
+
+
+def parse(payload: bytes) -> Command:
+    if len(payload) > MAX_COMMAND_BYTES:
+        raise UatrError(f"it is over the limit of {MAX_PUSHED_MODEL_BYTES // 10**6} MB for a pushed model.")
+    try:
+        return msgspec.json.decode(payload, type=Command)
+    except (ValueError, RecursionError) as error:
+        raise UatrError(f"it is no command: {str(error)[:200]}.") from error
+
+
+def admit(command: Command, path: Path) -> None:
+    """Note the command as run, or raise `UatrError` to say why it must not be."""
+    seen = statefile.read(path, Seen) or Seen([])
+    if command.id in seen.ids:
+        raise UatrError("a command with this id has already run.")
+    if (now := clock.stamp().time) and now > command.expires:
+        raise UatrError(f"it has expired: the node's clock says {now:%Y-%m-%d %H:%M:%S} UTC.")
+    if command.action == "install" and not command.model:
+        raise UatrError("it carries no model.")
+    try:
+        statefile.write(path, Seen([*seen.ids[1 - REMEMBERED :], command.id]))
+    except OSError as error:
+        raise UatrError(f"the node cannot write down that it ran: {error.strerror}.") from error

@@ -1,0 +1,129 @@
+"""From the outbox to the broker: what goes next, and what to do with the answer."""
+
+import logging
+import time
+from collections import Counter
+
+from edge_uatr.core.messages import topic
+from edge_uatr.mqtt import MOST_IN_FLIGHT, Acknowledged, Session
+from edge_uatr.node import clock
+from edge_uatr.node.budget import MESSAGE_BYTES, Budget
+from edge_uatr.node.outbox import BY_PRIORITY, Entry, Outbox
+
+RETRY_DENIED_S = 300.0
+PAUSE_AFTER_DENIALS = 3
+STRIKES = 3
+STRIKE_WITHIN_S = 10.0
+FORGET_SIZE_LIMIT_S = 3600.0
+PUBLISH_HEADER_BYTES = 10
+
+log = logging.getLogger(__name__)
+
+
+class Delivery:
+    def __init__(self, node: str, outbox: Outbox, budget: Budget) -> None:
+        self.delivered = 0
+        self.refused: Counter[str] = Counter()
+        self.refusal: tuple[float, str] | None = None
+        """When the broker last refused something, and why."""
+        self.in_flight: dict[int, Entry] = {}
+        self._node, self._outbox, self._budget = node, outbox, budget
+        self._kernel_boot = clock.kernel_boot()
+        self._last_sent: Counter[str] = Counter()
+        self._denials: Counter[str] = Counter()
+        self._retry_denied_s = self._sent_s = float("inf")
+        self._largest_accepted = 0
+        self._strikes: Counter[int] = Counter()
+        self._too_large, self._too_large_until_s = 0, 0.0
+
+    def put(self, kind: str, payload: bytes, skew_s: float | None) -> None:
+        """Queue a message. `skew_s` is that of the clock that stamped it, if it was not synchronised."""
+        self._outbox.put(kind, payload, None if skew_s is None else self._kernel_boot, skew_s)
+        # Kept for each boot of the kernel, so that a reboot before delivery does not lose the correction.
+        if skew_s is None and self._true_skew_s(self._kernel_boot) is None:
+            self._note_true_skew()
+
+    def send(self, session: Session) -> None:
+        """Fill the window of unacknowledged messages, most important type first."""
+        if time.monotonic() > self._retry_denied_s and not self.in_flight:
+            self.rewind()
+        most = min(MOST_IN_FLIGHT, session.limit("ReceiveMaximum", MOST_IN_FLIGHT)) - 1 or 1
+        for kind in BY_PRIORITY:
+            while (room := most - len(self.in_flight)) > 0 and self._denials[kind] < PAUSE_AFTER_DENIALS:
+                entries = self._outbox.after(kind, self._last_sent[kind], room)
+                if not all(self._offer(session, entry) for entry in entries):
+                    return
+                if len(entries) < room:
+                    break
+
+    def acknowledged(self, answer: Acknowledged) -> bool:
+        """Return whether a message was delivered."""
+        if not (entry := self.in_flight.pop(answer.mid, None)):
+            return False
+        if answer.refusal:
+            # It stays in the outbox: an operator can mend an ACL, and then nothing has been lost.
+            self._refuse(entry, f"the broker denies {topic(self._node, entry.type)}: {answer.refusal}. Check its ACL.")
+            self._denials[entry.type] += 1
+            self._retry_denied_s = min(self._retry_denied_s, time.monotonic() + RETRY_DENIED_S)
+            return False
+        self._denials[entry.type] = 0
+        self._largest_accepted = max(self._largest_accepted, len(entry.payload))
+        self._strikes.pop(entry.id, None)
+        self._outbox.remove(entry)
+        self.delivered += 1
+        return True
+
+    def cut_off(self) -> None:
+        """The broker hung up. Where it does so again and again on one large message, that is its only way to say no."""
+        if len(self.in_flight) == 1 and time.monotonic() - self._sent_s < STRIKE_WITHIN_S:
+            (entry,) = self.in_flight.values()
+            self._strikes[entry.id] += len(entry.payload) > self._largest_accepted
+            if self._strikes[entry.id] >= STRIKES:
+                self._too_large, self._too_large_until_s = (len(entry.payload), time.monotonic() + FORGET_SIZE_LIMIT_S)
+                self._strikes.clear()
+
+    def rewind(self) -> None:
+        """Start again from the oldest of each type."""
+        for state in (self.in_flight, self._last_sent, self._denials):
+            state.clear()
+        self._retry_denied_s = float("inf")
+
+    def _offer(self, session: Session, entry: Entry) -> bool:
+        """Send or drop the entry; return False if it, and so everything behind it, has to wait."""
+        name, size = topic(self._node, entry.type), len(entry.payload)
+        suspected = time.monotonic() < self._too_large_until_s and size >= self._too_large
+        if suspected or size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.limit("MaximumPacketSize", 1 << 28):
+            self._refuse(entry, f"a {entry.type} message of {size} bytes is too large for the broker. Raise its limit.")
+            self._outbox.remove(entry)
+            self._last_sent[entry.type] = entry.id
+            return True
+        flying = [len(other.payload) for other in self.in_flight.values()]
+        # A message larger than any so far goes alone, so that we know whom to blame for a hang-up.
+        if flying and max(size, *flying) > self._largest_accepted:
+            return False
+        if not self._budget.allows(entry.type, size + MESSAGE_BYTES + sum(flying) + MESSAGE_BYTES * len(flying)):
+            return False
+        self.in_flight[session.publish(name, self._dated(entry), retain=entry.type == "health")] = entry
+        self._last_sent[entry.type], self._sent_s = entry.id, time.monotonic()
+        return True
+
+    def _refuse(self, entry: Entry, why: str) -> None:
+        if not self.refused[entry.type] % 100:
+            log.error("%s", why)
+        self.refused[entry.type] += 1
+        self.refusal = time.monotonic(), why
+
+    def _dated(self, entry: Entry) -> bytes:
+        if entry.kernel_boot is None or entry.skew_s is None:
+            return entry.payload
+        if entry.kernel_boot == self._kernel_boot and clock.is_synced():
+            self._note_true_skew()
+        true_skew_s = self._true_skew_s(entry.kernel_boot)
+        return entry.payload if true_skew_s is None else clock.redated(entry.payload, true_skew_s - entry.skew_s)
+
+    def _true_skew_s(self, kernel_boot: str) -> float | None:
+        saved = self._outbox.notes.get(f"skew {kernel_boot}")
+        return float(saved) if saved else None
+
+    def _note_true_skew(self) -> None:
+        self._outbox.note(f"skew {self._kernel_boot}", b"%.2f" % clock.skew_s())

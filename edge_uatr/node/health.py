@@ -1,0 +1,133 @@
+"""What goes into `health` and `summary` messages."""
+
+import shutil
+import time
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+import psutil
+
+from edge_uatr.config import Config
+from edge_uatr.core import messages
+from edge_uatr.core.levels import BANDS_HZ, Powers, Scale, stacked
+from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth, Summary
+from edge_uatr.node import power
+from edge_uatr.stream import Envelope, Timed, energy_uwh
+
+HOT_C = 80.0
+LOW_DISK_MB = 50.0
+MOST_SECONDS = 4096
+
+
+class Vitals:
+    """Measurements since the last `health`."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._scale = config, Scale(config.hydrophone.full_scale_db)
+        self._process = psutil.Process()
+        self._started_s = self._since_s = time.monotonic()
+        self._cpu_s = self._usage()[0]
+        self._reset()
+
+    def _reset(self) -> None:
+        self._windows, self._seconds, self._stride = 0, 0, 1
+        self._latency_ms = self._latency_max_ms = 0.0
+        self._powers: list[Powers] = []
+
+    def push(self, timed: Timed) -> None:
+        self._windows += 1
+        self._latency_ms += timed.latency_ms
+        self._latency_max_ms = max(self._latency_max_ms, timed.latency_ms)
+        for second in timed.window.seconds:
+            self._seconds += 1
+            if self._seconds % self._stride == 0:
+                self._powers.append(second.powers)
+        if len(self._powers) >= MOST_SECONDS:
+            self._powers, self._stride = self._powers[::2], 2 * self._stride
+
+    def report(
+        self,
+        envelope: Envelope,
+        alarms: dict[Alarm, str],
+        model: str,
+        every_s: float,
+        audio: AudioHealth,
+        outbox: OutboxHealth | None,
+    ) -> Health:
+        now_s, (cpu_s, memory_mb) = time.monotonic(), self._usage()
+        mean_ms = self._latency_ms / self._windows if self._windows else None
+        health = Health(
+            **envelope,
+            alarms=dict(alarms),
+            model=model,
+            uptime_s=round(now_s - self._started_s, 1),
+            every_s=every_s,
+            audio=audio,
+            outbox=outbox,
+            latency_ms=mean_ms and round(mean_ms, 3),
+            latency_max_ms=mean_ms and round(self._latency_max_ms, 3),
+            energy_uwh=mean_ms and round(energy_uwh(mean_ms, self._config.cpu_power_w), 3),
+            cpu_percent=round(100 * max(0, cpu_s - self._cpu_s) / (now_s - self._since_s), 2),
+            memory_mb=round(memory_mb, 1),
+            disk_free_mb=None,
+            temperature_c=power.temperature_c(),
+            throttled=power.throttled(),
+            measured_power_w=power.power_w(),
+            levels=self._levels(),
+        )
+        with suppress(OSError):
+            health.disk_free_mb = round(shutil.disk_usage(self._config.state).free / 1e6)
+            if health.disk_free_mb < LOW_DISK_MB:
+                health.alarms.setdefault("disk", "the disk is nearly full.")
+        if (health.temperature_c or 0) >= HOT_C:
+            health.alarms["hot"] = "the board is too hot."
+        if (health.throttled or 0) & 0xF:
+            health.alarms["throttled"] = "the firmware is throttling the board, for heat or low voltage."
+        self._since_s, self._cpu_s = now_s, cpu_s
+        self._reset()
+        return health
+
+    def _levels(self) -> LevelPercentiles | None:
+        if not self._powers:
+            return None
+        ranked = np.sort(stacked(self._powers), axis=0)
+        low, middle, high = (self._scale(ranked[round(share * (len(ranked) - 1))]) for share in (0.1, 0.5, 0.9))
+        broadband, *bands = zip(low, middle, high, strict=True)
+        return LevelPercentiles(self._scale.unit, broadband, dict(zip(map(str, BANDS_HZ), bands, strict=False)))
+
+    def _usage(self) -> tuple[float, float]:
+        """CPU seconds and resident megabytes, with the children's."""
+        cpu_s = memory_mb = 0.0
+        for process in (self._process, *self._process.children()):
+            with suppress(psutil.Error):
+                cpu_s += sum(process.cpu_times()[:4])
+                memory_mb += process.memory_info().rss / 1e6
+        return cpu_s, memory_mb
+
+
+class Summariser:
+    """The windows since the last `summary`."""
+
+    def __init__(self) -> None:
+        self._labels: Counter[str] = Counter()
+        self._latency_ms = self._energy_uwh = self.offset_s = self.duration_s = 0.0
+
+    def push(self, window: messages.Window) -> None:
+        if not self._labels:
+            self.offset_s = window.offset_s
+        self._labels[window.label] += 1
+        self._latency_ms += window.latency_ms
+        self._energy_uwh += window.energy_uwh
+        self.duration_s = window.offset_s + window.duration_s - self.offset_s
+
+    def report(self, envelope: Envelope, model: str) -> Summary:
+        count = self._labels.total()
+        return Summary(
+            **envelope,
+            duration_s=round(self.duration_s, 1),
+            windows=dict(self._labels),
+            latency_ms=round(self._latency_ms / count, 3),
+            energy_uwh=round(self._energy_uwh / count, 3),
+            model=model,
+        )

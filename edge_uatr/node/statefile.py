@@ -1,0 +1,44 @@
+"""The small JSON files in a node's `state_dir`. Each carries its format version."""
+
+import logging
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from edge_uatr.files import write_atomically
+
+FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+class State(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+
+
+S = TypeVar("S", bound=State)
+
+
+def read(path: Path, kind: type[S]) -> S | None:
+    """The file's content, or None if it is absent or unusable: no state is worth failing to start for."""
+    try:
+        state = msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        log.warning("Ignoring %s: %s.", path, error)
+        return None
+    return state if state.format_version == FORMAT_VERSION else None
+
+
+def write(path: Path, state: State) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, msgspec.json.encode(state))
+
+
+def write_if_possible(path: Path, state: State) -> None:
+    try:
+        write(path, state)
+    except OSError as error:
+        log.warning("Cannot write %s: %s.", path, error.strerror)

@@ -1,0 +1,191 @@
+"""Changing the model under a running node, and never for a worse one than it has."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Literal, NamedTuple
+
+from edge_uatr import modelfile
+from edge_uatr.config import Config
+from edge_uatr.errors import UatrError
+from edge_uatr.modelfile import Model
+from edge_uatr.node.modelstore import Event, History, ModelStore, Wish
+from edge_uatr.node.vet import vet
+
+LOOK_EVERY_S = 1.5
+TRIAL_S = 600.0
+TRIAL_STARTS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    event: Literal["swapped", "refused", "rolled_back"]
+    reason: str
+
+
+class _Candidate(NamedTuple):
+    model: Model
+    content: bytes
+
+
+class _Job(NamedTuple):
+    read: Callable[[], bytes]
+    origin: str
+    event: Event
+    reason: str
+    answer: Callable[[Outcome], None] | None = None
+    """Set for a command. Its model is not yet the store's choice, as a watched one's is."""
+
+
+class Swapper:
+    """`model` is the one in service. Candidates are tried in the background, one at a time."""
+
+    def __init__(self, config: Config) -> None:
+        self.alarm: str | None = None
+        self.sample_rate: int | None = None
+        self._overlap, self._store = config.overlap, ModelStore(config)
+        self._outcomes: list[Outcome] = []
+        self._jobs: deque[_Job] = deque()
+        self._trial: Future[_Candidate] | None = None
+        self._previous: _Candidate | None = None
+        self._looked_s = self._since_s = time.monotonic()
+        self._on_trial = True
+
+        history = self._store.history()
+        if history.trial_starts >= TRIAL_STARTS:
+            with suppress(UatrError):
+                reason = f"the node went down {TRIAL_STARTS} times soon after taking the new model"
+                self._store.choose(modelfile.read_bytes(self._store.previous()), "rolled_back", reason)
+        elif history.trial_starts:
+            self._store.record(History(history.good, history.trial_starts + 1))
+        self._seen = self._settling = self._store.wish()
+        self._current = self._first(self._seen, history.good)
+
+    @property
+    def model(self) -> Model:
+        return self._current.model
+
+    def poll(self) -> list[Outcome]:
+        """Look for changes and finished trials; return what has happened since the last call."""
+        if (now_s := time.monotonic()) - self._looked_s >= LOOK_EVERY_S:
+            self._looked_s = now_s
+            self._look()
+            if now_s - self._since_s > TRIAL_S:
+                self.end_trial()
+        if self._trial and self._trial.done():
+            self._conclude(self._jobs.popleft(), self._trial)
+            self._trial = None
+        if self._jobs and not self._trial:
+            self._trial = Future()
+            threading.Thread(target=self._try, args=(self._jobs[0], self._trial), name="vet", daemon=True).start()
+        outcomes, self._outcomes = self._outcomes, []
+        return outcomes
+
+    def reload(self) -> None:
+        """Take the configured model again, whatever was installed or refused."""
+        self._store.forget_choice()
+        self._offer(self._store.wish()._replace(reason="reloaded on SIGHUP"))
+        self._seen = self._store.wish()
+
+    def install(self, content: bytes, answer: Callable[[Outcome], None]) -> None:
+        self._jobs.append(_Job(lambda: content, "from the shore", "swapped", "installed from the shore", answer))
+
+    def roll_back(self, answer: Callable[[Outcome], None]) -> None:
+        self._jobs.append(_Job(self._read_previous, "kept before", "rolled_back", "rolled back from the shore", answer))
+
+    def failed(self) -> None:
+        """The model in service gives no answers: go back to the one before, if there is one."""
+        reason = f"{self.model.id} failed in service"
+        try:
+            content = self._previous.content if self._previous else self._read_previous()
+            self._adopt(_Candidate(modelfile.parse(content, "kept before"), content), "rolled_back", reason)
+            self.alarm = f"{reason}, and was rolled back."
+            self._store.choose(content, "rolled_back", reason)
+        except UatrError as error:
+            self.alarm = f"{reason}, and {error}"
+        self._seen = self._store.wish()
+
+    def end_trial(self) -> None:
+        """The model in service has lasted, or the node is stopping cleanly."""
+        if self._on_trial and (history := self._store.history()).trial_starts:
+            self._store.record(History(history.good))
+        self._on_trial = False
+
+    def _first(self, wish: Wish, good: list[str]) -> _Candidate:
+        refusal = None
+        for path in (wish.path, *map(self._store.path_of, good)):
+            try:
+                content = modelfile.read_bytes(path)
+                known = path.parent == modelfile.SHIPPED or hashlib.sha256(content).hexdigest() in good
+                model = modelfile.parse(content, str(path)) if known else vet(content, str(path), self._overlap)
+            except UatrError as error:
+                refusal = refusal or error
+                continue
+            if refusal:
+                self._refuse(f"{refusal} The last good model is used.")
+            elif good and good[0] != model.sha256:
+                self._outcomes.append(Outcome(wish.event, wish.reason))
+            self._store.promote(content, "rolled_back" if refusal else wish.event)
+            return _Candidate(model, content)
+        raise UatrError(str(refusal))
+
+    def _look(self) -> None:
+        wish = self._store.wish()
+        # A file that is still being copied looks different at every look.
+        if wish == self._settling != self._seen:
+            self._seen = wish
+            self._offer(wish)
+        self._settling = wish
+
+    def _offer(self, wish: Wish) -> None:
+        self._jobs.append(_Job(partial(modelfile.read_bytes, wish.path), str(wish.path), wish.event, wish.reason))
+
+    def _read_previous(self) -> bytes:
+        return modelfile.read_bytes(self._store.previous())
+
+    def _try(self, job: _Job, trial: Future[_Candidate]) -> None:
+        try:
+            content = job.read()
+            model = vet(content, job.origin, self._overlap)
+            if self.sample_rate and self.sample_rate < model.manifest.min_sample_rate:
+                raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
+            with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
+                self._store.keep(content)
+            trial.set_result(_Candidate(model, content))
+        except Exception as error:
+            trial.set_exception(error)
+
+    def _conclude(self, job: _Job, trial: Future[_Candidate]) -> None:
+        try:
+            candidate = trial.result()
+            if job.answer:
+                self._store.choose(candidate.content, job.event, job.reason)
+                self._seen = self._store.wish()
+            if candidate.model.sha256 != self.model.sha256:
+                self._adopt(candidate, job.event, job.reason)
+            self.alarm, outcome = None, Outcome(job.event, f"{self.model.id} is in service.")
+        except UatrError as error:
+            outcome = self._refuse(str(error), lasting=not job.answer)
+        if job.answer:
+            job.answer(outcome)
+
+    def _adopt(self, candidate: _Candidate, event: Event, reason: str) -> None:
+        log.info("Now running %s: %s.", candidate.model.id, reason)
+        self._previous, self._current = self._current if event == "swapped" else None, candidate
+        self._since_s, self._on_trial = time.monotonic(), True
+        self._store.promote(candidate.content, event)
+        self._outcomes.append(Outcome(event, reason))
+
+    def _refuse(self, reason: str, lasting: bool = True) -> Outcome:
+        log.error("%s", reason)
+        if lasting:
+            self.alarm = reason
+        self._outcomes.append(Outcome("refused", reason))
+        return self._outcomes[-1]

@@ -1,0 +1,321 @@
+"""The thread that owns the outbox and the connection, so that neither disk nor network can hold up the audio."""
+
+import hashlib
+import logging
+import queue
+import random
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Literal
+
+import msgspec
+import psutil
+
+from edge_uatr.config import Config
+from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, Status, topic
+from edge_uatr.errors import UatrError
+from edge_uatr.mqtt import Acknowledged, LinkError, Received, Session
+from edge_uatr.node import clock
+from edge_uatr.node.budget import FAILED_CONNECT_BYTES, Budget, paced_s
+from edge_uatr.node.delivery import Delivery
+from edge_uatr.node.outbox import Outbox
+
+FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 60.0
+ACK_TIMEOUT_S = 45.0
+IDLE_S = 15.0
+STUCK_S = 60.0
+ALARM_HOLD_S = 3600.0
+OPEN_PASSAGE = "open passage"
+
+MakeStatus = Callable[[Literal["online", "stopped", "offline"]], Status]
+
+log = logging.getLogger(__name__)
+
+
+class Uplink:
+    """The public methods are for the daemon's main thread."""
+
+    def __init__(self, config: Config, make_status: MakeStatus) -> None:
+        assert config.mqtt
+        # A missing password file or certificate is a mistake in the config, not an outage.
+        config.mqtt.login(), config.mqtt.tls()
+        self.commands: queue.Queue[bytes] = queue.Queue(16)
+        self.connections = 0
+        self._config, self._broker, self._make_status = config, config.mqtt, make_status
+        self._outbox = Outbox(config.state / "outbox.db", round(config.link.outbox_mb * 1e6))
+        self._budget = Budget(config, self._outbox.notes.get("budget"))
+        self._delivery = Delivery(config.node, self._outbox, self._budget)
+        self._tasks: queue.Queue[Callable[[], None]] = queue.Queue(1000)
+        self._bell, self._ringer = socket.socketpair()
+        self._bell.setblocking(False)
+        self._dropped: Counter[str] = Counter()
+        self.waiting: Counter[str] = Counter()
+
+        self._session: Session | None = None
+        self._connecting: Future[Session] | None = None
+        self._retry_s, self._backoff_s = 0.0, FIRST_RETRY_S
+        self._status_mid: int | None = None
+        self._boot = ""
+        self._counted_bytes = 0
+        self._answered_s = self._turned_s = time.monotonic()
+        self._give_up_s: Callable[[], float] | None = None
+        self._problem: str | None = None
+        self._twins: dict[str, float] = {}
+
+        if crashed := self._outbox.notes.get(OPEN_PASSAGE):
+            self._outbox.put("passage", *msgspec.msgpack.decode(crashed))
+            self._outbox.note(OPEN_PASSAGE, b"")
+        self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._session is not None
+
+    @property
+    def is_working(self) -> bool:
+        return self._thread.is_alive() and time.monotonic() - self._turned_s < STUCK_S
+
+    def send(self, message: Message, if_crashed: Passage | None = None) -> None:
+        """Queue a message. A passage that is still open comes with the `end` to send after a crash."""
+        if message.type not in self._config.link.types:
+            return
+        put = partial(self._delivery.put, message.type, msgspec.json.encode(message), _skew_s(message))
+
+        def task() -> None:
+            put()
+            if isinstance(message, Passage):
+                self._outbox.note(OPEN_PASSAGE, _testament(if_crashed))
+
+        if not self._submit(task):
+            self._dropped[message.type] += 1
+
+    def update_open_passage(self, if_crashed: Passage) -> None:
+        if "passage" in self._config.link.types:
+            self._submit(partial(self._outbox.note, OPEN_PASSAGE, _testament(if_crashed)))
+
+    def health(self) -> OutboxHealth:
+        shed, refused = dict(self._outbox.shed + self._dropped), dict(self._delivery.refused)
+        return OutboxHealth(self.waiting.total(), self._delivery.delivered, shed, refused, self._budget.spent())
+
+    def alarms(self) -> dict[Alarm, str]:
+        alarms: dict[Alarm, str] = {}
+        since_s = time.monotonic() - ALARM_HOLD_S
+        if self._outbox.set_aside:
+            alarms["outbox"] = f"the outbox was corrupt, and is kept as {self._outbox.set_aside.name}."
+        if self._outbox.shed and self.waiting.total() > 1:
+            alarms["outbox"] = "the outbox filled up, and shed messages."
+        if problem := self._outbox.problem:
+            alarms["disk"] = problem
+        if (refusal := self._delivery.refusal) and refusal[0] > since_s:
+            alarms["refused"] = refusal[1]
+        if self._twins and max(list(self._twins.values())) > time.monotonic() - 24 * ALARM_HOLD_S:
+            alarms["name_clash"] = f'another node is called "{self._config.node}" too. Rename one.'
+        return alarms
+
+    def close(self, patience_s: float, hurried: Callable[[], bool]) -> None:
+        """Deliver what waits, until the broker has been silent for `patience_s` or we are `hurried`."""
+        closing_s, hurried_s = time.monotonic(), float("inf")
+
+        def begin() -> None:
+            self._give_up_s = lambda: min(max(closing_s, self._answered_s) + patience_s, hurried_s)
+
+        self._submit(begin)
+        while self.is_working:
+            if hurried():
+                hurried_s = min(hurried_s, time.monotonic() + 2)
+            self._thread.join(0.1)
+
+    def _submit(self, task: Callable[[], None]) -> bool:
+        try:
+            self._tasks.put(task, self.is_working, STUCK_S)
+        except queue.Full:
+            return False
+        with suppress(BlockingIOError):
+            self._ringer.send(b"!", socket.MSG_DONTWAIT)
+        return True
+
+    # From here on, the uplink's own thread.
+
+    def _run(self) -> None:
+        while True:
+            self._turned_s = time.monotonic()
+            with suppress(BlockingIOError):
+                self._bell.recv(65_536)
+            for _ in range(self._tasks.qsize()):
+                self._tasks.get()()
+            wait_s = min(self._outbox.save_if_due(), 0.1 if self._give_up_s else IDLE_S)
+            try:
+                if not self._session:
+                    self._connect(wait_s)
+                elif self._converse(self._session, wait_s):
+                    break
+            except LinkError as error:
+                if self._status_mid is None and time.monotonic() - self._answered_s < ACK_TIMEOUT_S:
+                    self._delivery.cut_off()
+                self._lose(f"lost {self._broker}: {error}.")
+            if self._give_up_s and time.monotonic() > self._give_up_s():
+                break
+        self._leave()
+
+    def _connect(self, wait_s: float) -> None:
+        self.waiting = self._outbox.waiting()
+        if self._connecting and self._connecting.done():
+            attempt, self._connecting = self._connecting, None
+            try:
+                self._greet(attempt.result())
+            except UatrError as error:
+                self._budget.spend(getattr(error, "wire_bytes", 0) + FAILED_CONNECT_BYTES)
+                self._lose(str(error))
+            return
+        if self._give_up_s:
+            self._retry_s = min(self._retry_s, time.monotonic() + FIRST_RETRY_S)
+        if not self._connecting and (early_s := self._retry_s - time.monotonic()) > 0:
+            wait_s = min(wait_s, early_s)
+        elif not self._connecting and self._budget.allows("connect", self._budget.connect_bytes):
+            self._connecting = Future()
+            # DNS and the handshakes can block for a minute, and passages must reach the disk meanwhile.
+            threading.Thread(target=self._dial, args=[self._connecting], name="dial", daemon=True).start()
+        self._bell.settimeout(wait_s)
+        with suppress(TimeoutError, BlockingIOError):
+            self._bell.recv(1)
+        self._bell.setblocking(False)
+
+    def _dial(self, attempt: Future[Session]) -> None:
+        will = topic(self._config.node, "status"), msgspec.json.encode(self._make_status("offline"))
+        client_id, keepalive_s, persistent = _client_id(self._config), self._budget.keepalive_s, self._config.commands
+        try:
+            attempt.set_result(
+                Session.open(self._broker, client_id, keepalive_s=keepalive_s, will=will, persistent=persistent)
+            )
+        except Exception as error:
+            attempt.set_exception(error)
+        self._submit(lambda: None)
+
+    def _greet(self, session: Session) -> None:
+        log.info("Connected to %s with MQTT %s.", self._broker, "5" if session.is_v5 else "3.1.1")
+        self._session, self._problem, self._counted_bytes = session, None, 0
+        self.connections += 1
+        self._delivery.rewind()
+        self._announce(session, "online")
+        session.subscribe(topic(self._config.node, "status"), retained=False)
+        if self._config.commands:
+            session.subscribe(topic(self._config.node, "command"), retained=False)
+
+    def _announce(self, session: Session, state: Literal["online", "stopped"]) -> None:
+        status = self._make_status(state)
+        self._boot, self._answered_s = status.boot, time.monotonic()
+        self._status_mid = session.publish(topic(status.node, "status"), msgspec.json.encode(status), retain=True)
+
+    def _converse(self, session: Session, wait_s: float) -> bool:
+        """One turn on a live connection; return True once it is closing and has nothing more to do."""
+        if self._status_mid is None:
+            if not self._delivery.in_flight:
+                self._answered_s = time.monotonic()
+            self._delivery.send(session)
+        busy = self._status_mid is not None or bool(self._delivery.in_flight)
+        if self._give_up_s and not busy:
+            return True
+        # A half-open link takes writes for ever, and a keepalive may be twenty minutes away.
+        if busy and time.monotonic() - self._answered_s > ACK_TIMEOUT_S:
+            raise LinkError("it stopped answering")
+        self.waiting = self._outbox.waiting()
+        for event in session.poll(wait_s, self._bell):
+            if isinstance(event, Acknowledged):
+                self._on_acknowledged(event)
+            else:
+                self._on_received(session, event)
+        self._count_bytes(session)
+        return False
+
+    def _on_acknowledged(self, answer: Acknowledged) -> None:
+        self._answered_s = time.monotonic()
+        if answer.refusal and answer.mid not in self._delivery.in_flight:
+            log.error("The broker denies this node its status or command topic: %s. Check its ACL.", answer.refusal)
+        if answer.mid == self._status_mid:
+            self._status_mid = None
+        elif self._delivery.acknowledged(answer):
+            self._backoff_s = FIRST_RETRY_S
+
+    def _on_received(self, session: Session, message: Received) -> None:
+        session.acknowledge(message)
+        if message.retained:
+            return
+        if message.topic == topic(self._config.node, "command") and self._config.commands:
+            with suppress(queue.Full):
+                self.commands.put_nowait(message.payload)
+            return
+        try:
+            status = msgspec.json.decode(message.payload, type=Status)
+        except (ValueError, RecursionError):
+            return
+        if status.boot == self._boot or (status.state == "online" and status.boot in self._twins):
+            return
+        if status.state == "online":
+            log.error('Another node is called "%s" too. Rename one.', self._config.node)
+            self._twins = dict(list(self._twins.items())[-8:]) | {status.boot: time.monotonic()}
+        else:
+            self._twins.pop(status.boot, None)
+        # This tells a twin about us, and puts right a will that an earlier boot has left behind.
+        if self._budget.allows("status", self._budget.connect_bytes):
+            self._announce(session, "online")
+
+    def _count_bytes(self, session: Session) -> None:
+        total = session.wire_bytes()
+        self._budget.spend(total - self._counted_bytes)
+        self._counted_bytes = total
+        if self._budget.per_day:
+            self._outbox.note("budget", self._budget.saved())
+
+    def _lose(self, problem: str) -> None:
+        if self._session:
+            self._session.abandon()
+            self._count_bytes(self._session)
+            self._session = None
+        if problem != self._problem:
+            log.warning("%s Messages wait in the outbox.", problem[0].upper() + problem[1:])
+        self._problem = problem
+        # With jitter, so that a fleet does not come back to its broker all at once.
+        self._retry_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
+        self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, "retry", LONGEST_RETRY_S))
+
+    def _leave(self) -> None:
+        if session := self._session:
+            self._announce(session, "stopped")
+            deadline_s = time.monotonic() + 2
+            with suppress(LinkError):
+                while self._status_mid is not None and time.monotonic() < deadline_s:
+                    for event in session.poll(0.1):
+                        if isinstance(event, Acknowledged):
+                            self._on_acknowledged(event)
+            session.close()
+            self._count_bytes(session)
+        self._outbox.close()
+        if left := self._outbox.waiting().total():
+            fate = "are lost" if self._outbox.problem else "wait in the outbox for the next start"
+            log.warning("%d messages were not delivered, and %s.", left, fate)
+
+
+def _skew_s(message: Message) -> float | None:
+    return None if message.clock_synced else clock.skew_s()
+
+
+def _testament(end: Passage | None) -> bytes:
+    """The arguments with which the next start puts this `end` in the outbox."""
+    if not end:
+        return b""
+    kernel_boot = None if end.clock_synced else clock.kernel_boot()
+    return msgspec.msgpack.encode((msgspec.json.encode(end), kernel_boot, _skew_s(end)))
+
+
+def _client_id(config: Config) -> str:
+    """The same at each start, but not for a twin or a cloned SD card: equal ids throw each other off for ever."""
+    addresses = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == psutil.AF_LINK]
+    identity = repr((config.node, config.state.absolute(), sorted(addresses)))
+    return "uatr" + hashlib.sha256(identity.encode()).hexdigest()[:19]
