@@ -1,0 +1,1 @@
+"""The shore: history, the operator's page, and commands to nodes."""
