@@ -1,0 +1,3 @@
+from edge_uatr.cli import main
+
+main()

@@ -1,0 +1,56 @@
+"""The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
+
+import logging
+import os
+import sys
+
+import click
+
+from edge_uatr import __version__
+from edge_uatr.cli import bench, check, classify, demo, evaluate, explain, fleet, label, model, run, train
+from edge_uatr.errors import UatrError
+
+EXTRAS = {
+    "train": {"matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
+    "fleet": {"amqtt", "prometheus_client", "starlette", "uvicorn"},
+}
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
+@click.version_option(__version__, prog_name="edge-uatr")
+def cli() -> None:
+    """Classify ships from a hydrophone, and report them over MQTT."""
+
+
+for _module in (bench, check, classify, demo, evaluate, explain, fleet, label, model, run, train):
+    cli.add_command(_module.command)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        # Looked up each time, because a progress bar stands in for standard error while it runs.
+        print(prefix + self.format(record), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    # Our matrices are small: BLAS threads would only spin, and drain a buoy's battery.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("edge_uatr")
+    log.addHandler(_Handler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        cli(prog_name="edge-uatr")
+    except UatrError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+    except ModuleNotFoundError as error:
+        for extra, modules in EXTRAS.items():
+            if str(error.name).partition(".")[0] in modules:
+                sys.exit(
+                    f'error: this needs the "{extra}" extra, edge-uatr[{extra}]. '
+                    f'In the project\'s folder, run: pip install ".[{extra}]"'
+                )
+        raise

@@ -1,0 +1,146 @@
+import logging
+import sys
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_uatr.cli import options
+from edge_uatr.errors import UatrError
+
+if TYPE_CHECKING:
+    from edge_uatr.audiofile import AudioFile
+    from edge_uatr.cli.formats import Result
+    from edge_uatr.modelfile import Model
+    from edge_uatr.stream import Sender, Timed
+    from edge_uatr.timestamps import Dating
+
+log = logging.getLogger(__name__)
+
+
+@click.command("classify")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
+@options.model
+@click.option("--format", "format_name", type=click.Choice(["table", "jsonl", "csv", "raven"]), default="table")
+@click.option("--passages", is_flag=True, help="Give the passages alone, one row for each ship.")
+@click.option("--plot", type=options.OUT, help="Draw one file's spectrogram, labels and passages (.png, .svg, .pdf).")
+@click.option("--overlap", type=float, default=0.0, help="The share of a window that the next one repeats.")
+@options.channel
+@click.option("--full-scale-db", type=click.FloatRange(60, 280), help="Of the recorder, for levels in dB re 1 uPa.")
+@options.dating
+@click.option("--raw", type=click.Choice(["s16le", "s24le", "s32le", "f32le"]), help="The samples have no header.")
+@click.option("--rate", type=click.IntRange(1000, 10**7), help="For --raw: the sample rate in Hz.")
+@click.option("--channels", type=click.IntRange(1, 1024), default=1, help="For --raw: how many are interleaved.")
+@click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use.  [default: one for each core]")
+def command(
+    paths: tuple[Path, ...],
+    model: str,
+    format_name: str,
+    passages: bool,
+    plot: Path | None,
+    overlap: float,
+    channel: int,
+    full_scale_db: float | None,
+    dating: "Dating",
+    raw: str | None,
+    rate: int | None,
+    channels: int,
+    jobs: int | None,
+) -> None:
+    """Label audio files, folders of them, or - for standard input.
+
+    A file that cannot be read is named, the rest are done, and the exit status is 1.
+    """
+    from edge_uatr import audiofile
+    from edge_uatr.batch import Batch
+    from edge_uatr.classifier import Classifier
+    from edge_uatr.cli.formats import FORMATS
+    from edge_uatr.stream import Sender
+
+    if bool(raw) != bool(rate):
+        raise click.UsageError("--raw and --rate go together.")
+    files = audiofile.expand(paths)
+    if plot and (len(files) > 1 or not files[0].is_file()):
+        raise click.UsageError("--plot draws one file.")
+    classifier = Classifier.load(model)
+    settings = classifier.manifest.front_end
+    classifier.pipeline(settings.sample_rate, overlap=overlap)
+    batch = Batch(
+        classifier,
+        overlap,
+        channel,
+        audiofile.Raw(rate, channels, audiofile.RAW_SUBTYPES[raw]) if raw and rate else None,
+    )
+    timeline = None
+    if plot:
+        from edge_uatr.lab.plots import Timeline
+
+        timeline = Timeline(plot, classifier.labels)
+
+    output, sender, failed = (
+        FORMATS[format_name](classifier.labels, settings.max_hz, passages),
+        Sender("classify"),
+        False,
+    )
+    for opened in batch.run(files, jobs):
+        try:
+            if isinstance(opened, UatrError):
+                raise opened
+            for result in _results(*opened, classifier.model, sender, dating, full_scale_db):
+                if result.type == "passage" or not passages:
+                    output.write(result)
+                if opened[0].duration_s is None:
+                    sys.stdout.flush()
+                if timeline:
+                    timeline.add(result)
+        except UatrError as error:
+            log.error("%s", error)
+            failed = True
+        output.end_file()
+    if failed:
+        sys.exit(1)
+    if timeline:
+        with batch.open(files[0]) as audio:
+            timeline.save(audio)
+
+
+def _results(
+    audio: "AudioFile",
+    windows: Iterator["Timed"],
+    model: "Model",
+    sender: "Sender",
+    dating: "Dating",
+    full_scale_db: float | None,
+) -> Iterator["Result"]:
+    from edge_uatr.core.levels import Scale
+    from edge_uatr.core.passages import PassageRules
+    from edge_uatr.stream import Narrator, Stamp
+    from edge_uatr.timestamps import clip_tag
+
+    if audio.warning:
+        log.warning("%s", audio.warning)
+    start, tag = dating.start_of(audio), clip_tag(audio)
+    if dating.pattern and not start:
+        log.warning("%s does not fit the time pattern.", audio.path)
+
+    def stamp_at(offset_s: float) -> Stamp:
+        return Stamp(start and start + timedelta(seconds=offset_s), tag.clock_synced if tag else None)
+
+    scale = Scale(full_scale_db or (tag.full_scale_db if tag else None))
+    narrator = Narrator(sender, model, stamp_at, PassageRules(), scale, file=click.format_filename(audio.path))
+    window = None
+    try:
+        for timed in windows:
+            window, passages = narrator.tell(timed)
+            yield window
+            yield from passages
+    except UatrError:
+        yield from narrator.passages(narrator.tracker.close("fault"))
+        raise
+    yield from narrator.passages(narrator.tracker.close("stop"))
+    if not window:
+        raise UatrError(
+            f"{audio.path} is too short: this model needs {model.manifest.front_end.window_s / 2:g} s or more."
+        )

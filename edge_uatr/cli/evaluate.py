@@ -1,0 +1,56 @@
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_uatr.cli import options
+
+if TYPE_CHECKING:
+    from edge_uatr.lab.evaluate import Subset
+
+log = logging.getLogger(__name__)
+
+
+@click.command("evaluate")
+@click.argument("models", metavar="M...", nargs=-1, required=True)
+@click.argument("data", type=options.PATH)
+@click.option(
+    "--split",
+    type=click.Choice(["all", "left-out", "validation", "test"]),
+    default="all",
+    help="Which recordings, by the split saved in the model.",
+)
+@click.option("--quick", is_flag=True, help="Skip the changed conditions and the passages.")
+@click.option("--json", "as_json", is_flag=True, help="One JSON object on a line for each model.")
+@click.option("--report", "page", type=options.OUT, metavar="FILE.html", help="Also write a page with plots.")
+def command(
+    models: tuple[str, ...], data: Path, split: "Subset", quick: bool, as_json: bool, page: Path | None
+) -> None:
+    """Score one model or several on DATA: a CSV, or a folder of class folders."""
+    import msgspec
+
+    from edge_uatr.classifier import Classifier
+    from edge_uatr.lab import dataset, tables
+    from edge_uatr.lab.evaluate import evaluate, select
+
+    if page:
+        from edge_uatr.lab import report
+
+        options.writable(page)
+    classifiers, recordings, entries = list(map(Classifier.load, models)), dataset.read(data), []
+    for classifier in classifiers:
+        chosen = select(classifier, recordings, split)
+        evaluation = evaluate([(classifier, chosen)], quick)
+        entries.append((classifier, chosen, evaluation))
+        if evaluation.caveat:
+            log.warning("%s --split left-out scores only the others.", evaluation.caveat)
+        if as_json:
+            click.echo(msgspec.json.encode(evaluation))
+        else:
+            click.echo("\n\n".join([f"# {evaluation.model}", *map(tables.markdown, tables.tables(evaluation))]) + "\n")
+    if page:
+        page.write_text(
+            report.report([report.Entry(*entry) for entry in entries], click.format_filename(data)), "utf-8"
+        )
+        log.info("Wrote %s.", page)

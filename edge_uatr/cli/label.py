@@ -1,0 +1,89 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_uatr.cli import options
+
+if TYPE_CHECKING:
+    from edge_uatr.timestamps import Dating
+
+KM = click.FloatRange(0.01, 100)
+
+
+def _position(_: click.Context, __: click.Parameter, text: str) -> tuple[float, float]:
+    try:
+        latitude, longitude = map(float, text.split(","))
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return latitude, longitude
+    except ValueError:
+        pass
+    raise click.BadParameter("give the latitude and then the longitude in degrees, like 49.04,-123.43")
+
+
+@click.command("label")
+@click.argument("paths", metavar="AUDIO...", nargs=-1, required=True, type=options.PATH)
+@click.option(
+    "--ais",
+    "logs",
+    type=options.PATH,
+    metavar="LOG",
+    multiple=True,
+    required=True,
+    help="NMEA or CSV. Repeat it for more.",
+)
+@click.option("--position", metavar="LAT,LON", required=True, callback=_position, help="Of the hydrophone.")
+@click.option("--out", type=options.OUT, required=True, help="The CSV to write, for `train`.")
+@click.option("--near-km", type=KM, default=2.0, help="A moving ship this near gives its type...")
+@click.option("--alone-km", type=KM, default=4.0, help="...if no other is this near.")
+@click.option("--empty-km", type=KM, default=8.0, help="With no ship this near, it is background.")
+@options.dating
+@click.option("--trust-clock", is_flag=True, help="Use a node's clips even if its clock was not synchronised.")
+@options.model
+def command(
+    paths: tuple[Path, ...],
+    logs: tuple[Path, ...],
+    position: tuple[float, float],
+    out: Path,
+    near_km: float,
+    alone_km: float,
+    empty_km: float,
+    dating: "Dating",
+    trust_clock: bool,
+    model: str,
+) -> None:
+    """Label recordings by the ships that AIS shows around the hydrophone.
+
+    Where the model hears a ship and AIS shows none, the label is left blank, for you to fill in.
+    """
+    if not near_km <= alone_km <= empty_km:
+        raise click.UsageError("The radii must not shrink from --near-km to --alone-km to --empty-km.")
+
+    from edge_uatr import audiofile
+    from edge_uatr.classifier import Classifier
+    from edge_uatr.lab.label import UNEXPLAINED, label
+    from edge_uatr.lab.traffic import Radii
+
+    radii = Radii(near_km, alone_km, empty_km)
+    tally = label(
+        audiofile.expand(paths),
+        logs,
+        position,
+        radii,
+        dating,
+        Classifier.load(model),
+        options.writable(out),
+        trust_clock,
+    )
+    click.echo(f"Wrote {out}." if tally.seconds else f"Wrote {out}, but nothing could be labelled.")
+    for name, seconds in sorted(tally.seconds.items()):
+        vessels = f", {len(tally.vessels[name])} vessels" if tally.vessels[name] else ""
+        click.echo(f"  {seconds / 60:7.1f} minutes  {name}{vessels}")
+    for why, seconds in tally.thrown_s.most_common():
+        if seconds:
+            click.echo(f"  {seconds / 60:7.1f} minutes  thrown away: {why}")
+    if tally.unexplained:
+        click.echo(
+            f"{tally.unexplained} passages are unexplained: heard, with no AIS ship in range. See the spectrograms in "
+            f"{out.with_name(f'{out.stem}-{UNEXPLAINED}')}, and fill in their labels. `train` passes over blank ones."
+        )

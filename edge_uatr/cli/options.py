@@ -1,0 +1,72 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edge_uatr.errors import UatrError
+
+if TYPE_CHECKING:
+    from edge_uatr.mqtt import Broker
+
+PATH = click.Path(path_type=Path, readable=False)
+OUT = click.Path(path_type=Path, dir_okay=False)
+
+model = click.option("--model", default="shufflefac", metavar="M", help="A shipped model's name, or a model file.")
+config = click.option("--config", "config_path", type=PATH, required=True, help="The node's node.yaml.")
+channel = click.option("--channel", type=click.IntRange(1), default=1, help="Counted from 1.")
+
+Command = Callable[..., None]
+
+
+def dating(command: Command) -> Command:
+    """Gives the command `dating`."""
+
+    @click.option("--timezone", default="UTC", help="Of time stamps that name none: +02:00, Europe/Oslo.")
+    @click.option("--time-pattern", metavar="PATTERN", help="The stamp in the file names, like %d.%m.%Y_%H%M%S.")
+    @functools.wraps(command)
+    def with_dating(timezone: str, time_pattern: str | None, **others: Any) -> None:
+        from edge_uatr.timestamps import Dating, time_zone
+
+        command(dating=Dating(time_zone(timezone), time_pattern), **others)
+
+    return with_dating
+
+
+def broker(command: Command) -> Command:
+    """Gives the command `broker`, which is None without --broker."""
+
+    @click.option("--broker", "url", metavar="URL", help="mqtts://HOST:PORT, or mqtt://HOST:PORT without TLS.")
+    @click.option("--username")
+    @click.option("--password-file", metavar="FILE", help="A file that holds the password.")
+    @click.option("--ca-file", metavar="FILE", help="Who may sign the broker's certificate.")
+    @click.option("--cert-file", metavar="FILE", help="A client certificate.")
+    @click.option("--key-file", metavar="FILE", help="Its key.")
+    @click.option("--password-in-clear", is_flag=True, help="Allow a password without TLS beyond loopback.")
+    @functools.wraps(command)
+    def with_broker(**values: Any) -> None:
+        from edge_uatr.mqtt import Broker
+
+        settings = {name: values.pop(name) for name in Broker.__struct_fields__ if name in values}
+        try:
+            chosen = Broker(**settings) if settings["url"] else None
+        except ValueError as error:
+            raise UatrError(f"{error}.") from None
+        command(broker=chosen, **values)
+
+    return with_broker
+
+
+def required(chosen: "Broker | None") -> "Broker":
+    if not chosen:
+        raise click.UsageError("Missing option '--broker'.")
+    return chosen
+
+
+def writable(path: Path) -> Path:
+    """Make the folder for an output, so that a mistake in its name shows before the work and not after."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

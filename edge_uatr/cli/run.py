@@ -1,0 +1,33 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from edge_uatr.cli import options
+
+
+@click.command("run")
+@options.config
+def command(config_path: Path) -> None:
+    """The daemon: from a sound card or a file to MQTT.
+
+    SIGTERM stops it cleanly. SIGHUP makes it load the configured model again.
+    """
+    early: list[int] = []
+    flags = {signal.SIGTERM: "stopping", signal.SIGINT: "stopping", signal.SIGHUP: "reloading"}
+    for number in flags:
+        signal.signal(number, lambda number, _: early.append(number))
+
+    from edge_uatr import config
+    from edge_uatr.node.daemon import Daemon
+
+    daemon = Daemon(config.load(config_path))
+    for number in flags:
+        signal.signal(number, lambda number, _: setattr(daemon, flags[signal.Signals(number)], True))
+    for missed in early:
+        signal.raise_signal(missed)
+    daemon.run()
+    if daemon.restarting and not daemon.stopping:
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -1,0 +1,78 @@
+from typing import Any
+
+import click
+
+from edge_uatr.cli import options
+
+COUNT = click.IntRange(1)
+
+
+@click.command("train")
+@click.argument("data", type=options.PATH)
+@click.option("--out", type=options.OUT, required=True, help="The model file to write, NAME.onnx.")
+@click.option("--arch", "architecture", type=click.Choice(["shufflefac", "lhknet"]), help="[default: shufflefac]")
+@click.option("--recipe", type=click.Choice(["default", "paper"]), default="default")
+@click.option("--teacher", "teachers", metavar="M", multiple=True, help="A model to learn from. Repeat it for more.")
+@click.option("--from", "parent", metavar="M", help="Fine-tune this model, and compare the result with it.")
+@click.option("--epochs", type=COUNT, help="[default: the recipe's]")
+@click.option("--folds", type=click.IntRange(2, 20), help="Score by cross-validation, then train on everything.")
+@click.option("--fold-epochs", type=COUNT, help="Epochs for each fold.  [default: epochs / folds]")
+@click.option("--split-by", type=click.Choice(["recording", "vessel", "site"]), help="[default: the recipe's]")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0)
+@click.option("--threads", type=COUNT, help="[default: one for each core]")
+@click.option("--gamma", type=click.Choice([8, 16, 32, 64]), help="ShuffleFAC's width.  [default: 16]")
+@click.option("--branch", type=click.Choice([3, 5, 7]), help="LHK-Net with only the branch of this kernel size.")
+@click.option("--no-tfa", is_flag=True, help="LHK-Net without time-frequency attention.")
+@click.option("--no-askf", is_flag=True, help="LHK-Net with its branches concatenated, not selected.")
+@click.option("--main-loss-only", is_flag=True, help="LHK-Net without its auxiliary and diversity losses.")
+def command(
+    threads: int | None,
+    gamma: int | None,
+    branch: int | None,
+    no_tfa: bool,
+    no_askf: bool,
+    main_loss_only: bool,
+    **job: Any,
+) -> None:
+    """Train a model on DATA: a CSV, or a folder of class folders.
+
+    It writes NAME.onnx, its weights as NAME.safetensors, and logs and checkpoints in NAME.run/.
+    Run the same command again to resume.
+    """
+    ablations = {"kernels": [branch]} if branch else {}
+    switches = {"tfa": (no_tfa, False), "askf": (no_askf, False), "main_loss_only": (main_loss_only, True)}
+    chosen = ablations | {name: value for name, (given, value) in switches.items() if given}
+    if gamma if job["architecture"] == "lhknet" else chosen:
+        raise click.UsageError(
+            "--gamma is for ShuffleFAC; --branch, --no-tfa, --no-askf and --main-loss-only are for LHK-Net."
+        )
+    if job["out"].suffix != ".onnx":
+        raise click.UsageError("--out must end in .onnx.")
+
+    import torch
+    from rich.console import Console
+    from rich.progress import Progress, TaskID, TimeElapsedColumn
+
+    from edge_uatr.cli.model import describe_scores
+    from edge_uatr.lab.compare import compare
+    from edge_uatr.train.trainer import Job, Trainer
+
+    if threads:
+        torch.set_num_threads(threads)
+    with Progress(
+        *Progress.get_default_columns(), TimeElapsedColumn(), "{task.fields[note]}", console=Console(stderr=True)
+    ) as bars:
+        tasks: dict[str, TaskID] = {}
+
+        def report(stage: str, done: float, figures: dict[str, float]) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=1, note="")
+            bars.update(tasks[stage], completed=done, note=f"loss {figures['main_loss']:.3f}" if figures else "")
+
+        trainer = Trainer(Job(options={"gamma": gamma} if gamma else chosen, **job), report)
+        model, heard = trainer.run()
+    click.echo(f"Wrote {job['out']}: {model.id}, {model.size_bytes / 1000:.0f} kB.")
+    for line in describe_scores(model.manifest.scores):
+        click.echo(line)
+    if trainer.parent:
+        click.echo(compare(trainer.parent, heard))
