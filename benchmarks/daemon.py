@@ -60,7 +60,7 @@ def main(seconds):
             per_hour[name] = (cpu_s - before[0]) * 3600 / seconds
             per_day_mb = (written - before[2]) * 86_400 / seconds / 1e6
             print(
-                f"{name}: {per_hour[name]:.1f} CPU s per hour, {memory_mb:.0f} MB resident, {per_day_mb:.1f} MB written a day"
+                f"{name}: {per_hour[name]:.1f} CPU s/h, {memory_mb:.0f} MB resident, writes {per_day_mb:.1f} MB a day"
             )
             process.terminate()
             process.wait()

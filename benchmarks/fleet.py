@@ -95,9 +95,7 @@ def load(fleet, shore):
     stored = eventually(
         lambda: (count := fleet.metric('uatr_fleet_messages_total{outcome="stored"}')) == sent and count
     )
-    print(
-        f"{stored:.0f} of {sent} messages stored, on {share:.0%} of one core, in {process.memory_info().rss / 1e6:.0f} MB"
-    )
+    print(f"{stored:.0f} of {sent} stored, on {share:.0%} of one core, in {process.memory_info().rss / 1e6:.0f} MB")
 
     with chromium() as page:
 

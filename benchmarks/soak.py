@@ -85,9 +85,8 @@ def main(stack, folder, days):
     found, health = Counter(round((p["offset_s"] - 600) / 1800) for p in ends), shore.of("health")[-1]
     tenth = len(memory_mb) // 10
     print(f"{days:g} days in {(time.monotonic() - started) / 60:.1f} minutes, with {dict(faults)}")
-    print(
-        f"ships with exactly one passage: {sum(found[i] == 1 for i in range(round(48 * days)))} of {48 * days:g}, in {len(ends)} passages"
-    )
+    once = sum(found[ship] == 1 for ship in range(round(48 * days)))
+    print(f"ships with exactly one passage: {once} of {48 * days:g}, in {len(ends)} passages")
     print(
         f"windows: {sum(windows)} of {len(windows)} arrived; shed {health['outbox']['shed']}; audio {health['audio']}"
     )

@@ -2,6 +2,8 @@
 
 import common  # isort: skip
 
+import time
+
 import librosa
 import numpy as np
 import torch
@@ -14,7 +16,7 @@ from edge_uatr.train import weights
 
 
 def compare(title, runners, ours):
-    times = common.race(runners, rounds=30, calls=20)
+    times = common.race(runners, rounds=30, calls=20, clock=time.process_time)
     others = (f"{name} {1e6 * s:.0f} us ({s / times[ours]:.2f}x)" for name, s in times.items() if name != ours)
     print(f"{title}: {ours} {1e6 * times[ours]:.0f} us; {'; '.join(others)}")
 

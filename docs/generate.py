@@ -78,7 +78,8 @@ def messages():
     parts = [f"\n## Every message from a node\n\n{section(Message)}"]
     for name, struct in TYPES.items():
         parts.append(
-            f"\n## `{name}`\n\n{struct.__doc__} [Schema](schemas/{name}.json).\n\n{section(struct, Message.__struct_fields__)}"
+            f"\n## `{name}`\n\n{struct.__doc__} [Schema](schemas/{name}.json).\n\n"
+            + section(struct, Message.__struct_fields__)
         )
     return "".join(parts)
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from edge_uatr.audiofile import AudioFile, Raw
 from edge_uatr.classifier import Classifier
+from edge_uatr.core.pipeline import Metering
 from edge_uatr.errors import UatrError
 from edge_uatr.stream import Timed, TimedPipeline
 
@@ -39,6 +40,7 @@ class Batch:
     overlap: float = 0.0
     channel: int = 1
     raw: Raw | None = None
+    metering: Metering = "ships"
 
     def open(self, path: Path) -> AudioFile:
         return AudioFile(path, self.channel, self.raw)
@@ -65,7 +67,9 @@ class Batch:
         first_s = max(0, span.start_s - span.margin_s)
         last_s = None if span.end_s == math.inf else span.end_s + self.classifier.window_s + 1
         try:
-            pipeline = self.classifier.pipeline(audio.sample_rate, overlap=self.overlap, start_s=first_s, metered=True)
+            pipeline = self.classifier.pipeline(
+                audio.sample_rate, overlap=self.overlap, start_s=first_s, metering=self.metering
+            )
         except UatrError as error:
             raise UatrError(f"{audio.path}: {error}") from error
         timed = TimedPipeline(pipeline)

@@ -10,7 +10,7 @@ from edge_uatr import modelfile
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import MAX_SAMPLE_RATE
 from edge_uatr.core.passages import Passage, PassageRules, passages_in
-from edge_uatr.core.pipeline import MAX_OVERLAP, Pipeline
+from edge_uatr.core.pipeline import MAX_OVERLAP, Metering, Pipeline
 from edge_uatr.core.verdict import Window
 from edge_uatr.errors import UatrError
 
@@ -37,18 +37,17 @@ class Classifier:
         Audio of half a window to one is repeated to fill it; anything shorter gives no result.
         `overlap` is the share of each window that the next one repeats.
         """
-        pipeline = self.pipeline(sample_rate, overlap=overlap)
-        return pipeline.push(_mono(samples)) + pipeline.finish(fill_short=True)
+        return self.pipeline(sample_rate, overlap=overlap).whole(_mono(samples))
 
     def passages(self, samples: ArrayLike, sample_rate: float) -> list[Passage]:
         """One result for each ship that passes in `samples`."""
-        pipeline = self.pipeline(sample_rate, metered=True)
-        return passages_in(pipeline.push(_mono(samples)) + pipeline.finish(), self.manifest, PassageRules())
+        windows = self.pipeline(sample_rate, metering="ships").whole(_mono(samples))
+        return passages_in(windows, self.manifest, PassageRules())
 
     def pipeline(
-        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metered: bool = False
+        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metering: Metering = "never"
     ) -> Pipeline:
-        """A pipeline for audio that arrives in blocks. A `metered` one measures sound levels too."""
+        """A pipeline for audio that arrives in blocks."""
         if not sample_rate >= self.manifest.min_sample_rate:
             raise UatrError(
                 f"audio at {sample_rate:g} Hz lacks frequencies that the model {self.manifest.name} needs. "
@@ -58,7 +57,7 @@ class Classifier:
             raise UatrError(f"{sample_rate:.0f} Hz is over the limit of {MAX_SAMPLE_RATE} Hz. Resample the audio.")
         if not 0 <= overlap <= MAX_OVERLAP:
             raise UatrError(f"the overlap is a share of the window, from 0 to {MAX_OVERLAP}; got {overlap}.")
-        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered)
+        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metering)
 
 
 def _mono(samples: ArrayLike) -> Samples:

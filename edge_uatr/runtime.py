@@ -43,7 +43,7 @@ class Network:
             (values,) = self._session.run([output], {self._input: log_mel[None, None]})
         except Exception as error:
             raise UatrError(f"it fails on input of shape {[1, 1, *log_mel.shape]} ({_gist(error)})") from error
-        return np.ravel(values)
+        return np.asarray(values).ravel()
 
     def logits(self, log_mel: LogMel) -> list[float]:
         values: list[float] = self.run(log_mel, self.outputs[0]).tolist()

@@ -33,7 +33,8 @@ def test_files_from_windows_are_read(load, encoding):
 def test_values_are_read_as_people_write_them(load, tmp_path):
     loaded = load(
         MQTT
-        + "  password: 0123\n  protocol: 5\ncommands: Yes\nlink: {send: passage health, bytes_per_day: 100_000}\nmodel: m.onnx\noverlap:\n"
+        + "  password: 0123\n  protocol: 5\ncommands: Yes\n"
+        + "link: {send: passage health, bytes_per_day: 100_000}\nmodel: m.onnx\noverlap:\n"
     )
     assert (loaded.mqtt.login(), loaded.mqtt.protocol, loaded.commands) == (("a", "0123"), "5", True)
     assert (loaded.link.types, loaded.link.bytes_per_day) == ({"passage", "health", "reply"}, 100_000)

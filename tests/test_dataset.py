@@ -69,7 +69,8 @@ def test_the_real_metafiles_agree_with_the_published_list(data):
     [
         "path,label,start_s,end_s,vessel\na.wav,tug,1.5,3,Queen\nsub/b.wav,cargo,,,\n",
         "\ufeffPath;Label;Start S;End S;Vessel\r\na.wav;TUG;1,5;3;queen\r\n;;;;\r\nsub\\b.wav;Cargo\r\n",
-        'My site\n\nlabel\tvessel\tend_s\tstart_s\tpath\n"tug"\t Queen \t3.0\t1.5\ta.wav\ncargo\t\t\t\tsub/b.wav\n\t\t\t\tblank.wav',
+        'My site\n\nlabel\tvessel\tend_s\tstart_s\tpath\n"tug"\t Queen \t3.0\t1.5\ta.wav\n'
+        + "cargo\t\t\t\tsub/b.wav\n\t\t\t\tblank.wav",
     ],
 )
 def test_a_csv_means_the_same_however_it_was_saved(tmp_path, text):

@@ -48,7 +48,7 @@ def test_a_dead_preamplifier_is_noticed_after_a_restart_and_never_becomes_normal
     def hear(samples, times=1, setup="as built"):
         hearing, windows = (
             Hearing(tmp_path / "hearing.json", setup),
-            classifier.pipeline(RATE, metered=True).push(np.float32(samples)),
+            classifier.pipeline(RATE, metering="always").push(np.float32(samples)),
         )
         for window in windows * times:
             hearing.push(window)
@@ -73,7 +73,8 @@ def test_health_gives_percentiles_of_calibrated_levels(make_node, tmp_path):
 
 def test_power_and_throttling_are_read_from_a_pi_or_a_sensor(tmp_path, monkeypatch):
     """The firmware's answers are written from its documented form: we have no Pi."""
-    rails = " 3V3_SYS_A current(1)=0.1V\n VDD_CORE_A current(7)=2.0A\n 3V3_SYS_V volt(9)=3.3V\n VDD_CORE_V volt(15)=0.75V\n EXT5V_V volt(24)=5.1V"
+    rails = " 3V3_SYS_A current(1)=0.1A\n VDD_CORE_A current(7)=2.0A\n"
+    rails += " 3V3_SYS_V volt(9)=3.3V\n VDD_CORE_V volt(15)=0.75V\n EXT5V_V volt(24)=5.1V"
     (tool := tmp_path / "vcgencmd").write_text(
         f'#!/bin/sh\n[ $1 = get_throttled ] && echo throttled=0x50005 || echo "{rails}"'
     )

@@ -159,7 +159,10 @@ def test_telemetry_is_off_before_onnx_runtime_loads_and_nothing_heavy_comes_alon
 import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "0"
 seen = []
-sys.addaudithook(lambda event, what: event == "import" and what[0] == "onnxruntime" and seen.append(os.environ["ORT_DISABLE_TELEMETRY"]))
+def watch(event, what):
+    if event == "import" and what[0] == "onnxruntime":
+        seen.append(os.environ["ORT_DISABLE_TELEMETRY"])
+sys.addaudithook(watch)
 import edge_uatr.cli, edge_uatr.node.daemon
 edge_uatr.Classifier.load("{tones}")
 print(seen[0], *sorted({{"torch", "scipy", "rich", "onnx"}} & set(sys.modules)))

@@ -38,7 +38,7 @@ def test_any_block_sizes_give_the_same_windows(classifier, rate, overlap, cuts):
     samples[round(9.9 * rate)] = np.nan
 
     def run(blocks):
-        pipeline = classifier.pipeline(rate, overlap=overlap, metered=True)
+        pipeline = classifier.pipeline(rate, overlap=overlap, metering="always")
         windows = [window for block in blocks for window in pipeline.push(block)] + pipeline.finish()
         return [
             (w.offset_s, w.probabilities, [second.powers.round(9).tolist() for second in w.seconds]) for w in windows

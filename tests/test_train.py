@@ -47,7 +47,8 @@ def folders(tmp_path_factory):
 def test_training_learns_resumes_and_ends_in_one_model_file(folders, tones, tmp_path):
     (other := tmp_path / "six.onnx").write_bytes(tone_model("six", window_s=6))
     arguments = "train", folders, *QUICK, "--teacher", tones, "--teacher", other, "--out"
-    assert "type right           2 of 2" in uatr(*arguments, whole := tmp_path / "a/m.onnx").stdout
+    whole = tmp_path / "a/m.onnx"
+    assert "type right           2 of 2" in uatr(*arguments, whole).stdout
     classifier = Classifier.load(whole)
     assert [
         classifier.classify(gain * rumble(label, 3, 77) + 0.02, RATE)[0].label for label in LABELS for gain in (0.01, 5)

@@ -67,12 +67,9 @@ def command(
     classifier = Classifier.load(model)
     settings = classifier.manifest.front_end
     classifier.pipeline(settings.sample_rate, overlap=overlap)
-    batch = Batch(
-        classifier,
-        overlap,
-        channel,
-        audiofile.Raw(rate, channels, audiofile.RAW_SUBTYPES[raw]) if raw and rate else None,
-    )
+    layout = audiofile.Raw(rate, channels, audiofile.RAW_SUBTYPES[raw]) if raw and rate else None
+    shows_passages = passages or plot or format_name in ("table", "jsonl")
+    batch = Batch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
     timeline = None
     if plot:
         from edge_uatr.lab.plots import Timeline

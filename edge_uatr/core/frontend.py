@@ -51,14 +51,18 @@ class _Scratch(threading.local):
         self.frames = np.lib.stride_tricks.sliding_window_view(self.padded, settings.n_fft)[:: settings.hop]
         self.tapered = np.empty(self.frames.shape, np.float32)
         self.spectrum = np.empty((settings.frames, settings.n_fft // 2 + 1), np.complex64)
-        self.magnitude = np.empty(self.spectrum.shape, np.float32)
+        # The frames are done with by then, and sharing their memory keeps more of the work in the cache.
+        self.magnitude = self.tapered.ravel()[: self.spectrum.size].reshape(self.spectrum.shape)
+        self.mel = np.empty((settings.frames, settings.n_mels), np.float32)
+        self.products = [
+            (self.magnitude[:, bins], weights, self.mel[:, bands]) for bands, bins, weights in _mel_blocks(settings)
+        ]
 
 
 class FrontEnd:
     def __init__(self, settings: FrontEndSettings) -> None:
         self.settings = settings
         self.centres_hz = mel_edges_hz(settings)[1:-1]
-        self._blocks = _mel_blocks(settings)
         self._scratch = _Scratch(settings)
         self._db_per_decade = 20 if settings.spectrum == "magnitude" else 10
 
@@ -77,7 +81,7 @@ class FrontEnd:
         settings, scratch, pad = self.settings, self._scratch, self.settings.pad_samples
         middle = scratch.padded[pad : pad + settings.window_samples]
         if self._level_bands:
-            np.subtract(window, window.mean(), out=middle)
+            np.subtract(window, np.einsum("i->", window) / len(window), out=middle)
         else:
             middle[:] = window
         if settings.padding == "reflect":
@@ -90,17 +94,18 @@ class FrontEnd:
         if settings.spectrum == "power":
             spectrum *= spectrum
 
-        mel = np.empty((settings.frames, settings.n_mels), np.float32)
-        for bands, bins, weights in self._blocks:
-            np.matmul(spectrum[:, bins], weights, out=mel[:, bands])
-        decibels: LogMel = np.log10(np.maximum(mel.T, 1e-35, order="C"))
+        for bins, weights, bands in scratch.products:
+            np.matmul(bins, weights, out=bands)
+        decibels: LogMel = np.maximum(scratch.mel.T, 1e-35, order="C")
+        np.log10(decibels, out=decibels)
         decibels *= self._db_per_decade
         return self.level(decibels)
 
     def level(self, decibels: LogMel) -> LogMel:
         """Take out the gain, if the settings ask for it, and clamp; in place, on `[..., n_mels, frames]`."""
         if self._level_bands:
-            decibels -= decibels[..., self._level_bands, :].mean(axis=(-2, -1), keepdims=True)
+            band = decibels[..., self._level_bands, :]
+            decibels -= np.einsum("...bt->...", band)[..., None, None] / (band.shape[-2] * band.shape[-1])
         return decibels.clip(self.settings.min_db, self.settings.max_db, out=decibels)
 
 

@@ -1,6 +1,7 @@
 """Sound levels, second by second, from the input as it was recorded: no model has a say in them."""
 
 import functools
+import threading
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -23,6 +24,8 @@ BANDS_HZ = (
 BROADBAND_FROM_HZ = 10
 BIN_HZ = 2
 TAPERED_SHARE = 0.1
+FFT_ROWS = 4
+"""NumPy transforms this many rows at once, in about the time that it takes over one alone."""
 LOW_BINS = 200
 MAINS_HZ = (50, 60)
 HUM_HARMONICS = 6
@@ -53,7 +56,9 @@ def decibels(powers: Powers) -> NDArray[np.float64]:
     return 10 * np.log10(np.asarray(powers, np.float64) + 1e-20)
 
 
-class LevelMeter:
+class LevelMeter(threading.local):
+    """Each thread gets work arrays of its own."""
+
     def __init__(self, sample_rate: int) -> None:
         self.sample_rate = sample_rate
         self._frame = sample_rate // BIN_HZ
@@ -67,13 +72,20 @@ class LevelMeter:
         # An edge falls inside a bin, which is shared between the bands on either side of it.
         below, bins = np.modf(edges_hz * self._frame / sample_rate + 0.5)
         self._edge_bins, self._below = bins.astype(int), below.astype(np.float32)
+        self._tapered, self._spectra = np.empty((0, 0), np.float32), np.empty((0, 0), np.complex64)
 
     def measure(self, samples: Samples) -> list[Second]:
         """The levels of each second of `samples`, which hold a whole number of them."""
         frames = samples.reshape(-1, self.sample_rate)[:, : BIN_HZ * self._frame].reshape(-1, BIN_HZ, self._frame)
-        frames = frames - frames.mean(axis=2, keepdims=True)
-        frames *= self._taper
-        spectra = np.abs(np.fft.rfft(frames, norm="forward"))
+        rows = len(frames) * BIN_HZ
+        if len(self._tapered) != (batch := rows + -rows % FFT_ROWS):
+            self._tapered = np.zeros((batch, self._frame), np.float32)
+            self._spectra = np.empty((batch, self._frame // 2 + 1), np.complex64)
+        tapered = self._tapered[:rows].reshape(frames.shape)
+        np.subtract(frames, np.einsum("sft->sf", frames)[..., None] / self._frame, out=tapered)
+        tapered *= self._taper
+        np.fft.rfft(self._tapered, norm="forward", out=self._spectra)  # type: ignore[arg-type]
+        spectra = np.abs(self._spectra[:rows]).reshape(len(frames), BIN_HZ, -1)
         power = np.einsum("sfb,sfb->sb", spectra, spectra)
         parts = np.add.reduceat(power, self._edge_bins, axis=1)
         spill = power[:, self._edge_bins] * self._below

@@ -99,7 +99,7 @@ class Passage(Message, kw_only=True):
     loudest_time: Annotated[Time | None, doc("The same moment in UTC.")] = None
     several: Annotated[bool, doc("Possibly several ships: the type changed, or the level had two peaks.")] = False
     ending: Annotated[Ending | None, doc("Why it ended. Only `quiet` means that the ship was heard to leave.")] = None
-    levels: Annotated[Levels | None, doc("Over the passage. Not in `start`.")] = None
+    levels: Annotated[Levels | None, doc("Over its vessel windows. Not in `start`.")] = None
     clip: Annotated[str | None, doc("The name of its clip, in the node's `clips` folder.")] = None
     file: Annotated[str | None, doc("From `classify` only.")] = None
 

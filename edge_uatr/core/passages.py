@@ -57,7 +57,7 @@ class Passage(Struct, frozen=True):
     """The type changed for good, or the level had two clear peaks."""
     ending: Ending | None
     powers: Powers | None
-    """The mean of `Second.powers`."""
+    """The mean of `Second.powers` over its vessel windows."""
 
 
 class _Step(NamedTuple):
@@ -81,12 +81,13 @@ class _Course:
     def add(self, window: Window, manifest: Manifest) -> None:
         fresh_s = min(window.duration_s, window.end_s - self.end_s)
         self.end_s = window.end_s
-        if rows := [second.powers for second in window.seconds]:
+        if window.seconds and presence_of(window.probabilities, manifest) > 0.5:
+            rows = [second.powers for second in window.seconds]
             # The median second, so that a clank does not pass for the ship's closest approach.
             self._level_db = float(decibels(sorted(row[0] for row in rows)[(len(rows) - 1) // 2]))
             self.energy = stacked(rows if self.energy is None else [*rows, self.energy]).sum(axis=0)
             self.seconds += len(rows)
-        if self._level_db > self._loudest_db and presence_of(window.probabilities, manifest) > 0.5:
+        if self._level_db > self._loudest_db:
             self._loudest_db, self.loudest_s = self._level_db, window.offset_s + window.duration_s / 2
         step = _Step(fresh_s, fresh_s * np.array([window.probabilities[t] for t in manifest.types]), self._level_db)
         self.steps.append(

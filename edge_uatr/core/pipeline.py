@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 import soxr
@@ -9,13 +10,16 @@ import soxr
 from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.levels import Second, level_meter
-from edge_uatr.core.manifest import FAULT, Manifest
+from edge_uatr.core.manifest import BACKGROUND, FAULT, Manifest
 from edge_uatr.core.quality import LARGEST_SAMPLE, inspect
 from edge_uatr.core.ring import Ring
 from edge_uatr.core.verdict import Window, decide, probabilities_of
 
 Predict = Callable[[LogMel], Sequence[float]]
 """A spectrogram to one logit per label. Any that is not finite makes the window a fault."""
+
+Metering = Literal["never", "ships", "always"]
+"""Which windows get sound levels. Passages need only those of ships."""
 
 MAX_OVERLAP = 0.95
 RESAMPLER_LAG_SAMPLES = 8192
@@ -32,9 +36,9 @@ class Pipeline:
         sample_rate: int,
         overlap: float = 0.0,
         start_s: float = 0.0,
-        metered: bool = False,
+        metering: Metering = "never",
     ) -> None:
-        """`start_s` is the offset of the first sample. A `metered` pipeline measures sound levels too."""
+        """`start_s` is the offset of the first sample."""
         settings = manifest.front_end
         self.manifest = manifest
         self.sample_rate = sample_rate
@@ -43,11 +47,11 @@ class Pipeline:
         self._rate, self._length = settings.sample_rate, settings.window_samples
         self.hop = max(1, round(self._length * (1 - overlap)))
         self._start, self._start_s = 0, start_s
-        self._meter, self._metered_s = level_meter(sample_rate) if metered else None, 0
+        self._metering, self._metered_s = metering, 0
 
         self._ratio = sample_rate / self._rate
         self._step = math.ceil(self._length * self._ratio)
-        capacity = 2 * self._length + self._rate * metered
+        capacity = 2 * self._length + self._rate * (metering != "never")
         if sample_rate == self._rate:
             self._resampler = None
             self._raw = self._audio = Ring(capacity)
@@ -91,6 +95,13 @@ class Pipeline:
             return [self._classify(self._audio.end)]
         return self._whole_windows()
 
+    def whole(self, samples: Samples) -> list[Window]:
+        """Take a recording that is all of the stream."""
+        if self._resampler:
+            return self.push(samples) + self.finish(fill_short=True)
+        self._raw = self._audio = Ring.holding(samples)
+        return self.finish(fill_short=True)
+
     def _whole_windows(self) -> list[Window]:
         windows = []
         while self._start + self._length <= self._audio.end:
@@ -109,18 +120,18 @@ class Pipeline:
             if math.isfinite(sum(logits)):
                 probabilities = probabilities_of(logits, self.manifest)
                 label, confidence = decide(probabilities, self.manifest)
-                seconds = self._seconds_until(raw_stop)
+                seconds = self._seconds_until(raw_stop, label)
                 return Window(offset_s, duration_s, label, confidence, probabilities, None, clipped, repeated, seconds)
         self._metered_s = -(-raw_stop // self.sample_rate)
         nothing = dict.fromkeys(self.manifest.labels, 0.0)
         return Window(offset_s, duration_s, FAULT, 1.0, nothing, fault or "model", clipped, repeated)
 
-    def _seconds_until(self, raw_stop: int) -> Sequence[Second]:
+    def _seconds_until(self, raw_stop: int, label: str) -> Sequence[Second]:
         first, last = self._metered_s, raw_stop // self.sample_rate
-        if not self._meter or last <= first:
+        self._metered_s = max(first, last)
+        if last <= first or self._metering == "never" or (self._metering == "ships" and label == BACKGROUND):
             return ()
-        self._metered_s = last
-        return self._meter.measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
+        return level_meter(self.sample_rate).measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
 
 
 def _tamed(block: Samples) -> Samples:

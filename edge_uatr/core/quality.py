@@ -18,15 +18,16 @@ LARGEST_SAMPLE = 1e12
 def inspect(window: Samples) -> tuple[Fault | None, bool]:
     """Return what is wrong with the window, if anything, and whether it is clipped."""
     pieces = window[: len(window) - len(window) % PIECES].reshape(PIECES, -1)
-    highs, lows = pieces.max(axis=1), pieces.min(axis=1)
-    peak = max(highs.max(), -lows.min())
-    if not (peak < LARGEST_SAMPLE and (abs(window[-PIECES:]) < LARGEST_SAMPLE).all()):
+    highs, lows = pieces.max(axis=1).tolist(), pieces.min(axis=1).tolist()
+    sizes = list(map(abs, highs + lows + window[pieces.size :].tolist()))
+    # A sum is NaN if any term is.
+    if not sum(sizes) < LARGEST_SAMPLE:
         return "invalid", False
-    if (flat := highs == lows).any():
-        return ("stuck" if highs[flat].any() else "dead"), False
+    if flat := [high for high, low in zip(highs, lows, strict=True) if high == low]:
+        return ("stuck" if any(flat) else "dead"), False
     if _loops(window):
         return "stuck", False
-    if peak < CLIPPING_LEVEL:
+    if (peak := max(sizes)) < CLIPPING_LEVEL:
         return None, False
     # Float audio may go past full scale unharmed, so look for samples that pile up at the peak.
     at_rail = np.count_nonzero(np.abs(window) >= CLIPPING_LEVEL * peak)

@@ -1,5 +1,7 @@
 """A ring buffer addressed by position in the stream."""
 
+from typing import Self
+
 import numpy as np
 
 from edge_uatr.core import Samples
@@ -12,6 +14,13 @@ class Ring:
         self.capacity = capacity
         self.end = 0
         self._samples = np.empty(capacity, np.float32)
+
+    @classmethod
+    def holding(cls, samples: Samples) -> Self:
+        """A full ring that is these very samples, for reading only."""
+        ring = cls(0)
+        ring._samples, ring.capacity, ring.end = samples, len(samples), len(samples)
+        return ring
 
     def write(self, samples: Samples) -> None:
         kept = samples[-self.capacity :]

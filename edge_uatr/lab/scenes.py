@@ -87,7 +87,7 @@ class Scenes:
             )
         self.scene_s += len(scene) / RATE
         # At the level of a DeepShip recording, for models that depend on gain.
-        windows = classifier.pipeline(RATE, metered=True).push(scene * np.float32(0.0007))
+        windows = classifier.pipeline(RATE, metering="ships").push(scene * np.float32(0.0007))
         tracker = PassageTracker(classifier.manifest, self.rules)
         reports = [(report, window.end_s) for window in windows for report in tracker.push(window)]
         announced_s = {report.offset_s: at_s for report, at_s in reports if report.state == "start"}

@@ -134,7 +134,7 @@ class Ear:
 
     def _pipeline(self, sample_rate: int, start_s: float) -> TimedPipeline:
         return TimedPipeline(
-            self._classifier.pipeline(sample_rate, overlap=self._overlap, start_s=start_s, metered=True)
+            self._classifier.pipeline(sample_rate, overlap=self._overlap, start_s=start_s, metering="always")
         )
 
     def _push(self, timed: TimedPipeline) -> Heard:

@@ -6,6 +6,7 @@ again. It imports no NumPy, to stay small. It writes one line of JSON, then bloc
 `BLOCK_S` of interleaved float32.
 """
 
+import ctypes
 import json
 import os
 import signal
@@ -60,6 +61,8 @@ def main(wanted: str, channel: int, sample_rate: int) -> None:
         inputs = [device for device in sounddevice.query_devices() if device["max_input_channels"]]
         names = [device["name"] for device in inputs]
         device = choose(inputs, wanted)
+        # Listing the devices loads every ALSA plugin, and some bring a whole video library along.
+        ctypes.CDLL("libasound.so.2").snd_config_update_free_global()
         stream = open_stream(device, channel, sample_rate)
         stream.start()
     except Exception as error:

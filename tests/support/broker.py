@@ -29,11 +29,11 @@ class Mosquitto:
     def as_deployed(self, certificates=False):
         """With deploy/mosquitto.conf and its ACL, a CA of its own, and the users buoy, other, fleet and operator."""
         (certs := self.folder / "certs").mkdir()
-        make = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
+        make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         signed = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
         for name, more in (("ca", "-addext keyUsage=keyCertSign"), ("broker", signed), ("buoy", signed)):
             files = f"-subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
-            subprocess.run(make + files.split(), cwd=certs, check=True, capture_output=True)
+            subprocess.run(f"{make} {files}".split(), cwd=certs, check=True, capture_output=True)
         (passwords := self.folder / "passwords").touch()
         for user in ("buoy", "other", "fleet", "operator"):
             subprocess.run(["mosquitto_passwd", "-b", passwords, user, PASSWORD], check=True, capture_output=True)

@@ -80,9 +80,8 @@ LAYOUTS = {
     "danish": (
         "# Timestamp;Type of mobile;MMSI;Latitude;Longitude;SOG;Ship type\n",
         lambda f: (
-            f"{_utc(f, '%d/%m/%Y %H:%M:%S')};Class A;{f.mmsi};{f.latitude};{f.longitude};{f.knots};{TYPE_NAMES[f.ship_type]}".replace(
-                ".", ","
-            )
+            f"{_utc(f, '%d/%m/%Y %H:%M:%S')};Class A;{f.mmsi};"
+            f"{f.latitude};{f.longitude};{f.knots};{TYPE_NAMES[f.ship_type]}".replace(".", ",")
         ),
     ),
 }

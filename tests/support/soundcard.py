@@ -27,12 +27,13 @@ class SoundCard:
         (self.folder / ".asoundrc").write_text(f'pcm.{self.NAME} {{ {device}; hint.description "test" }}\n')
         modules = [
             f"--load=module-native-protocol-unix socket={self.folder}/socket auth-anonymous=1",
-            f"--load=module-null-sink sink_name=hydro norewinds=1 format={sample_format} rate={rate} channels={channels}",
+            f"--load=module-null-sink sink_name=hydro norewinds=1 "
+            f"format={sample_format} rate={rate} channels={channels}",
         ]
-        options = (
-            ["pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm", "--realtime=no"]
+        options = "-n --daemonize=no --exit-idle-time=-1 --use-pid-file=no --disable-shm --realtime=no"
+        self.server = subprocess.Popen(
+            ["pulseaudio", *options.split(), *modules], env=os.environ | self.env, stderr=subprocess.DEVNULL
         )
-        self.server = subprocess.Popen(options + modules, env=os.environ | self.env, stderr=subprocess.DEVNULL)
         eventually(lambda: b"hydro" in self._run("pactl", "list", "short", "sinks").stdout, "PulseAudio")
         return self
 
