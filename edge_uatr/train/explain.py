@@ -148,7 +148,7 @@ def _draw_shufflefac(figure: Figure, net: ShuffleFAC, x: Tensor, target: int, sh
     for number, stage in enumerate(net.stages[:3], 1):
         position = stage.aware.position.detach()
         encoding.plot(position, shown.band_places(len(position)), label=f"stage {number}")
-    encoding.set(title="Learned frequency encoding")
+    encoding.set(title="Frequency encoding")
     encoding.legend()
     shown.mark_hz(encoding)
 
@@ -165,7 +165,7 @@ def _draw_lhknet(figure: Figure, net: LHKNet, x: Tensor, target: int, shown: _Sh
     selection, frequency, time = bottom.subplots(1, 3, width_ratios=[2, 1, 1])
     selection.set(title="ASKF weights", xlabel="channel")
     frequency.set(title="Frequency attention", xlim=(0, 1))
-    time.set(title="Time attention", xlabel="s", ylim=(0, 1))
+    time.set(title="Time attention", xlabel="s", yscale="log")
     shown.mark_hz(frequency)
     if trace.selection is not None:
         shares = trace.selection[0].detach()
