@@ -21,7 +21,7 @@ def main(source):
     recordings = dataset.read(common.DATA / "sea")
     classifiers = list(map(Classifier.load, sorted(source.glob("fold-*.onnx")) if source.is_dir() else [source]))
     answers = {}
-    evaluation = evaluate([(c, select(c, recordings, "left-out")) for c in classifiers], answers=answers)
+    evaluation = evaluate([(c, select([c], recordings, "left-out")) for c in classifiers], answers=answers)
     assert not evaluation.trained_on
 
     def called_a_ship(heard, part):

@@ -15,7 +15,7 @@ from edge_uatr.core.messages import NODE_NAME, Hydrophone, Position, doc
 from edge_uatr.core.passages import PassageRules
 from edge_uatr.core.pipeline import MAX_OVERLAP
 from edge_uatr.errors import UatrError, did_you_mean
-from edge_uatr.mqtt import Broker
+from edge_uatr.mqtt import Broker, daily_ping_bytes
 from edge_uatr.stream import CPU_POWER_W
 
 MAX_CONFIG_BYTES = 100_000
@@ -85,6 +85,9 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         check_node_name(self.node)
+        keepalive_s, per_day = self.mqtt and self.mqtt.keepalive_s, self.link.bytes_per_day
+        if keepalive_s and per_day and daily_ping_bytes(keepalive_s) > per_day / 2:
+            raise ValueError("keepalives would eat over half of link.bytes_per_day. Leave out mqtt.keepalive_s")
         if self.commands and not (self.mqtt and self.mqtt.is_trusted):
             raise ValueError(
                 "commands are refused on a link that anyone could write to. "
@@ -172,7 +175,9 @@ def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Pat
         return text.replace(",", " ").split()
     if isinstance(expected, inspect.IntType | inspect.FloatType):
         return re.sub(r"^\+|^0+(?=\d)|_", "", text)
-    if key.endswith(("file", "_dir")) or (key == "model" and text not in modelfile.shipped_names()):
+    if key == "model" and text.lower() in modelfile.shipped_names():
+        return text.lower()
+    if key.endswith(("file", "_dir", "model")):
         if "CREDENTIALS_DIRECTORY" not in os.environ:
             # Outside systemd, as under `check`, the secrets are read where the unit loads them from.
             text = text.replace("$CREDENTIALS_DIRECTORY/secret_", "credentials/")

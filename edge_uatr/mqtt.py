@@ -31,6 +31,8 @@ SESSION_EXPIRY_S = 30 * 86_400
 MOST_IN_FLIGHT = 20
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 TCP_IP_HEADER_BYTES = 52
+PING_BYTES = 210
+"""A keepalive and its answer, with TLS and TCP/IP."""
 HANDSHAKE_BYTES = 5000
 UNSUPPORTED_PROTOCOL = 132
 
@@ -135,6 +137,10 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
         return bool(self.password or self.password_file or self._parts.password)
 
 
+def daily_ping_bytes(keepalive_s: int) -> float:
+    return PING_BYTES * 86_400 / keepalive_s
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -163,6 +169,8 @@ class Session:
     """
 
     def __init__(self, client: paho.Client) -> None:
+        self.heard_s = time.monotonic()
+        """When bytes last arrived."""
         self._client = client
         self._events: deque[Acknowledged | Received] = deque()
         self._greeting: tuple[ReasonCode, Properties | None] | None = None
@@ -249,9 +257,13 @@ class Session:
         """What an MQTT 5 broker announced."""
         return int(getattr(self._greeting and self._greeting[1], name, default))
 
-    def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> int:
+    def publish(self, topic: str, payload: bytes, *, retain: bool = False, expiry_s: int | None = None) -> int:
         """Send with QoS 1; return the mid that will be `Acknowledged`."""
-        return self._client.publish(topic, payload, qos=1, retain=retain).mid
+        properties = None
+        if expiry_s and self.is_v5:
+            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            properties.MessageExpiryInterval = expiry_s
+        return self._client.publish(topic, payload, qos=1, retain=retain, properties=properties).mid
 
     def subscribe(self, topic: str, *, retained: bool = True) -> int | None:
         """Without `retained`, an MQTT 5 broker spares the link what was retained; an older one flags it."""
@@ -302,6 +314,8 @@ class Session:
                     client.loop_write()
                 if not (buffered or sock in readable):
                     break
+                # The answer to a ping may be stuck behind a long message, whose bytes show life just as well.
+                self.heard_s, client._ping_t = time.monotonic(), 0
                 client.loop_read()
             except (MQTTException, ValueError, KeyError, IndexError, struct.error) as error:
                 # Mosquitto refuses an oversized message with a code that the standard, and paho, forbid there.

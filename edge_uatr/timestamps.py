@@ -13,14 +13,15 @@ from edge_uatr.errors import UatrError
 
 EARLIEST_YEAR = 1990
 
-_ZONE = r"(?P<zone>Z|[+-](?:0\d|1[0-4]):?(?:00|30|45)(?!\d))?"
+_ZONE = r"(?![-_ ]?[AaPp][Mm]\b)(?P<zone>Z|(?:[+-](?:0\d|1[0-4]):?(?:00|30|45)|\+(?:0\d|1[0-4]))(?!\d))?"
 _CLOCK = r"(?P<H>\d\d)(?P<s>[-_:.h]?)(?P<M>\d\d)(?:(?P=s)|m)(?P<S>\d\d)"
 STAMPS = (
     # AMAR, icListen, RTSys, PAMGuard (with milliseconds), AudioMoth and anything like ISO 8601.
     rf"(?<!\d)(?P<Y>\d{{4}})(?P<t>[-_.:/]?)(?P<m>\d\d)(?P=t)(?P<d>\d\d)[-_T. $]?{_CLOCK}"
     rf"(?:[._](?P<f>\d{{3}}(?:\d{{3}})?))?(?!\d){_ZONE}",
-    # SoundTrap and HARP: the year has two digits.
-    r"(?<!\d)(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)[-_T]?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d)",
+    # SoundTrap and HARP: the year has two digits. Without a serial number before it, 201210051230 could be 2012.
+    r"(?<!\d)(?:(?<=\d[._])|(?!20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d))"
+    r"(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)[-_T]?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d)",
 )
 AUDIOMOTH = (
     r"Recorded at (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d) (?P<d>\d\d)/(?P<m>\d\d)/(?P<Y>\d{4}) "

@@ -154,6 +154,7 @@ def start_of(folder, name, **dating):
         "ICLISTENHF1251_20210304T050607.000Z.flac",
         "site 2021-03-04 05.06.07.wav",
         "2021-03-04T07:06:07+02:00.wav",
+        "2021-03-04T07-06-07+02.wav",
         "GR01_671363112_210304050607_Chorus.wav",
         "SOCAL_210304_050607.x.wav",
         "20210304_050607-20210304_060607.wav",
@@ -173,6 +174,8 @@ def test_recorders_names_give_the_start(tmp_path, name):
         "04-03-2021_050607.wav",
         "04032021_050607.wav",
         "1677778970.wav",
+        "201210051230.wav",
+        "2021-06-10 03-36-55 PM.wav",
     ],
 )
 def test_a_name_without_a_clear_date_is_not_guessed(tmp_path, name):

@@ -56,6 +56,7 @@ def test_values_are_read_as_people_write_them(load, tmp_path):
         ("node: a\naudio:\n\tdevice: x", "line 3: this is not YAML"),
         ("node: &a [*a]" + AUDIO, "one value"),
         ("node: a" + AUDIO + "mqtt: {url: broker.invalid}", "mqtts://HOST"),
+        (MQTT + "  keepalive_s: 60\nlink: {bytes_per_day: 166000}", "keepalives would eat"),
         (MQTT + "commands: true", "commands are refused"),
         (MQTT.replace("mqtts", "mqtt") + "  password: x", "in clear"),
         pytest.param("#" * 200_000, "limit", id="huge"),

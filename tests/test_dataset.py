@@ -37,6 +37,8 @@ def test_class_folders_are_read_at_any_depth_and_in_any_case(tmp_path):
 def test_train_and_test_folders_are_a_split_and_not_classes(tmp_path):
     files(tmp_path, "Train/tug/1.wav", "test/tug/2.wav")
     assert [(r.label, r.part) for r in dataset.read(tmp_path)] == [("tug", "train"), ("tug", "test")]
+    with pytest.raises(UatrError, match="no class folder under train"):
+        dataset.read(files(tmp_path, "holdout/tug/3.wav"))
 
 
 def test_metafiles_name_a_vessel_only_where_they_agree(tmp_path):
@@ -114,7 +116,7 @@ def made_up(rows):
 
 
 ROWS = st.lists(
-    st.tuples(st.sampled_from("abc"), st.sampled_from(["", "", *"VWXYZ"]), st.sampled_from(["", *"pqrst"])),
+    st.tuples(st.sampled_from("abc"), st.sampled_from(["", "", *"VWXYZ"]), st.sampled_from("pqrst")),
     min_size=1,
     max_size=40,
 )
@@ -136,6 +138,16 @@ def test_splits_are_stratified_and_a_small_class_goes_to_training(caplog):
     counts = {label: [sum((r.label, r.part) == (label, part) for r in parted) for part in SHARES] for label in "abc"}
     assert counts == {"a": [35, 5, 10], "b": [7, 1, 2], "c": [2, 0, 0]}
     assert '"c" has too few' in caplog.text
+
+
+def test_a_ferry_in_every_long_file_does_not_use_up_the_split():
+    recordings = [
+        Recording(Path(f"{day}"), f"{day}", label, start_s, vessel=vessel, fingerprint=f"{day}")
+        for day in range(7)
+        for start_s, (label, vessel) in enumerate([("cargo", f"C{day}"), ("passenger", "FERRY"), ("background", "")])
+    ]
+    left_out = [r for r in split(recordings, {"train": 0.8, "validation": 0.2}, "vessel", 0) if r.part != "train"]
+    assert [r.label for r in left_out] == ["cargo", "background"]
 
 
 def test_folds_leave_out_each_recording_once_and_whole_sites():

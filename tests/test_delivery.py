@@ -163,7 +163,7 @@ def test_a_message_too_large_for_the_broker_is_reported_and_blocks_nothing(
     )
     assert "passage message of" in node.start("import edge_uatr.node.daemon as d; d.PATIENCE_S = 60").wait().log
     assert offsets(shore) == list(range(0, 90, 3))
-    assert [p["state"] for p in shore.of("passage")] == ["start"]
+    assert ([p["state"] for p in shore.of("passage")], saved(node, "passage")) == (["start"], 1)
 
 
 def test_two_nodes_with_one_name_both_say_so_and_both_deliver(make_node, broker, shore, ships):
@@ -192,6 +192,33 @@ clock.skew_s = lambda: time.time() - time.monotonic() - (0 if clock.is_synced() 
     messages = shore.of("window") + shore.of("passage")
     assert all(m["clock_synced"] and datetime.fromisoformat(m["time"]).timestamp() > started for m in messages)
     assert shore.of("passage")[1]["loudest_time"] > shore.of("passage")[1]["time"]
+
+
+def test_a_clock_that_has_lost_its_source_is_not_vouched_for(make_node, broker, shore, ships, tmp_path):
+    lost = tmp_path / "lost"
+    kernel = f"import os, edge_uatr.node.clock as clock; clock.is_synced = lambda: not os.path.exists('{lost}')"
+    make_node(audio=ships(3, speed=3), mqtt={"url": broker.url}).start(kernel)
+    synced = first(shore, "health", clock_synced=True)
+    lost.touch()
+    assert first(shore, "health", clock_synced=False)["seq"] > synced["seq"]
+
+
+def test_an_outbox_that_opens_late_is_still_delivered(make_node, broker, listen, ships):
+    shore = away(broker, listen)
+    node = make_node(audio=ships(2), mqtt={"url": broker.url}).start(IMPATIENT).wait()
+    broker.start()
+    with closing(sqlite3.connect(node.state / "outbox.db")) as other:
+        other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        node.settings["audio"] = ships(2, speed=3)
+        node.start("import edge_uatr.node.outbox as o; o.SAVE_AFTER_S = 1")
+        boot = first(shore, "passage")["boot"]
+    assert first(shore, "passage", lambda p: p["boot"] != boot)["offset_s"] == 0
+
+
+def test_a_keepalive_that_the_budget_cannot_pay_for_is_not_paid(make_node, listen, ships, tmp_path, later):
+    later((broker := Mosquitto(tmp_path / "strict", "max_keepalive 60").start()).stop)
+    node = make_node(audio=ships(2, speed=1), mqtt={"url": broker.url}, link={"bytes_per_day": 166_000}).start()
+    assert eventually(lambda: "calls at intervals" in node.log)
 
 
 def test_a_budget_is_kept_on_the_wire_and_across_a_restart(make_node, broker, shore, ships, later):

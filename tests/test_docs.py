@@ -25,7 +25,9 @@ def blocks(page, language):
 
 
 def test_the_reference_pages_and_schemas_are_current():
-    stale = [path.name for path, text in runpy.run_path(ROOT / "docs/generate.py")["files"]() if path.read_text() != text]
+    stale = [
+        path.name for path, text in runpy.run_path(ROOT / "docs/generate.py")["files"]() if path.read_text() != text
+    ]
     assert stale == [], "run `make docs`"
 
 
@@ -44,7 +46,10 @@ def test_the_guide_teaches_a_node_its_site(make_node, tmp_path):
     node = make_node(**yaml.safe_load(blocks("docs/teaching.md", "yaml")[0]))
     fixes = []
     for visit, (kind, ais_type) in enumerate([("tanker", 80), ("cargo", 70), ("tanker", None)]):
-        node.settings["audio"] = {"file": wav(tmp_path / "sea.wav", (kind, 40), ("background", 60), seed=visit), "speed": 0}
+        node.settings["audio"] = {
+            "file": wav(tmp_path / "sea.wav", (kind, 40), ("background", 60), seed=visit),
+            "speed": 0,
+        }
         clock = f"import edge_uatr.node.clock as c; s = c.skew_s; c.skew_s = lambda: s() + {visit * 10_000}"
         passage = first(node.start(f"{clock}; c.is_synced = lambda: True").wait(), "passage", state="end")
         origin = datetime.fromisoformat(passage["loudest_time"]).timestamp()

@@ -94,6 +94,13 @@ def test_overlapping_windows_do_not_make_a_short_sound_long(track):
     assert ends(track("t" * 37, hop_s=0.75))[0].duration_s == 30
 
 
+def test_a_swap_to_shorter_overlapping_windows_keeps_the_passage(classifier):
+    tracker = PassageTracker(classifier.manifest, PassageRules())
+    for index in range(60):
+        tracker.push(Window(1.5 * index, 6 if index < 30 else 3, "", 1, KINDS["t"]))
+    assert tracker.close("stop")[0].duration_s == 91.5
+
+
 def test_a_model_without_a_background_makes_no_passages(track, classifier):
     assert track("t" * 30, manifest=msgspec.structs.replace(classifier.manifest, background=None)) == []
 

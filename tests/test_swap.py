@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from onnx import helper
+from support.broker import Link
 from support.processes import eventually, first, uatr
 from support.signals import tone_model, treacherous_model, wav
 
@@ -193,6 +194,18 @@ def test_a_command_runs_once_and_never_when_retained_expired_or_malformed(node, 
         ("once", False),
     ]
     node.stop()
+
+
+def test_a_model_that_arrives_slowly_is_installed_before_the_restart_behind_it(node, broker, shore, later):
+    later((link := Link(broker)).close)
+    node.settings |= {"mqtt": {"url": link.url, "keepalive_s": 2}, "commands": True}
+    node.start("import edge_uatr.node.uplink as u; u.ACK_TIMEOUT_S = 3")
+    boot, link.pause_s = runs(shore, "first")["boot"], 0.25
+    model = base64.b64encode(modelfile.locate("shufflefac").read_bytes()).decode()
+    for payload in (command("1", "install", model=model), command("2", "restart")):
+        shore.publish("uatr/buoy/command", payload)
+    assert first(shore, "reply", id="1")["ok"]
+    assert first(shore, "window", lambda w: w["boot"] != boot)["model"].startswith("shufflefac@")
 
 
 def test_commands_are_off_by_default(node, broker, shore):

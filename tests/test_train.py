@@ -188,6 +188,16 @@ def test_the_metrics_agree_with_scikit_learn(classifier):
 
 def test_calibration_tames_a_model_that_is_sure_and_often_wrong(classifier):
     sure = [0.998, 0.001, 0.001]
-    calibration = calibrate([heard(classifier, "cargo" if i % 3 else "tanker", sure) for i in range(90)])
+    rows = [("cargo", sure), ("tanker", [0.001, 0.998, 0.001])] * 2 + [
+        ("tanker", sure),
+        ("cargo", [0.001, 0.998, 0.001]),
+    ]
+    calibration = calibrate([heard(classifier, *row) for row in rows * 15])
     assert 1 / (1 + 1000**-calibration.type_scale) == pytest.approx(2 / 3, abs=0.12)
     assert calibration.name_type_above > 2 / 3
+
+
+def test_calibration_undoes_a_liking_for_one_type(classifier):
+    rows = [("cargo", [0.9, 0.09, 0.01]), ("tanker", [0.6, 0.39, 0.01])]
+    calibration = calibrate([heard(classifier, *row) for row in rows * 30])
+    assert calibration.type_logit("tanker", np.log(0.39)) > calibration.type_logit("cargo", np.log(0.6))

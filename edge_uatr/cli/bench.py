@@ -4,6 +4,8 @@ import time
 
 import click
 
+from edge_uatr.cli import options
+
 PAPER_MS = 6.05
 PACE_S = 3.0
 
@@ -13,9 +15,9 @@ log = logging.getLogger(__name__)
 @click.command("bench")
 @click.option("--model", "models", metavar="M", multiple=True, help="Repeat it for more.  [default: the shipped ones]")
 @click.option(
-    "--seconds", type=click.FloatRange(PACE_S, 86_400), default=15.0, help="How long to run at the node's pace."
+    "--seconds", type=options.Between(PACE_S, 86_400), default=15.0, help="How long to run at the node's pace."
 )
-@click.option("--cpu-power-w", type=click.FloatRange(0.01, 1000), default=10.0, help="P_cpu in the energy estimate.")
+@click.option("--cpu-power-w", type=options.Between(0.01, 1000), default=10.0, help="P_cpu in the energy estimate.")
 @click.option("--json", "as_json", is_flag=True)
 def command(models: tuple[str, ...], seconds: float, cpu_power_w: float, as_json: bool) -> None:
     """Measure this machine's latency and energy for a window of 48 kHz audio.

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 @click.option("--plot", type=options.OUT, help="Draw one file's spectrogram, labels and passages (.png, .svg, .pdf).")
 @click.option("--overlap", type=float, default=0.0, help="The share of a window that the next one repeats.")
 @options.channel
-@click.option("--full-scale-db", type=click.FloatRange(60, 280), help="Of the recorder, for levels in dB re 1 uPa.")
+@click.option("--full-scale-db", type=options.Between(60, 280), help="Of the recorder, for levels in dB re 1 uPa.")
 @options.dating
 @click.option("--raw", type=click.Choice(["s16le", "s24le", "s32le", "f32le"]), help="The samples have no header.")
 @click.option("--rate", type=click.IntRange(1000, 10**7), help="For --raw: the sample rate in Hz.")
@@ -77,7 +77,7 @@ def command(
         timeline = Timeline(plot, classifier.labels)
 
     output, sender, failed = (
-        FORMATS[format_name](classifier.labels, settings.max_hz, passages),
+        FORMATS[format_name](classifier.labels, settings.max_hz, channel, passages),
         Sender("classify"),
         False,
     )
@@ -95,7 +95,7 @@ def command(
         except UatrError as error:
             log.error("%s", error)
             failed = True
-        output.end_file()
+        output.end_file(0 if isinstance(opened, UatrError) else opened[0].duration_s or 0)
     if failed:
         sys.exit(1)
     if timeline:

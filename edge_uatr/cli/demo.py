@@ -19,7 +19,7 @@ NODE = "demo"
 @click.command("demo")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=options.PATH)
 @options.model
-@click.option("--speed", type=click.FloatRange(0, 1e6), default=10.0, help="1 is real time, 0 as fast as it can.")
+@click.option("--speed", type=options.Between(0, 1e6), default=10.0, help="1 is real time, 0 as fast as it can.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65_535),

@@ -38,9 +38,9 @@ def command(
         from edge_uatr.lab import report
 
         options.writable(page)
-    classifiers, recordings, entries = list(map(Classifier.load, models)), dataset.read(data), []
+    classifiers, entries = list(map(Classifier.load, models)), []
+    chosen = select(classifiers, dataset.read(data), split)
     for classifier in classifiers:
-        chosen = select(classifier, recordings, split)
         evaluation = evaluate([(classifier, chosen)], quick)
         entries.append((classifier, chosen, evaluation))
         if evaluation.caveat:

@@ -4,7 +4,7 @@ import csv
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -17,14 +17,14 @@ Result = Window | Passage
 class Format:
     """With `passages_only` it is given no windows."""
 
-    def __init__(self, labels: Sequence[str], max_hz: float, passages_only: bool) -> None:
-        self._labels, self._max_hz, self._passages_only = labels, max_hz, passages_only
+    def __init__(self, labels: Sequence[str], max_hz: float, channel: int, passages_only: bool) -> None:
+        self._labels, self._max_hz, self._channel, self._passages_only = labels, max_hz, channel, passages_only
         self._begin()
 
     def write(self, result: Result) -> None:
         raise NotImplementedError
 
-    def end_file(self) -> None:
+    def end_file(self, duration_s: float) -> None:
         sys.stdout.flush()
 
     def _begin(self) -> None:
@@ -66,20 +66,21 @@ class Raven(Format):
 
     def _begin(self) -> None:
         self._selections = itertools.count(1)
-        self._file_start_s = self._end_s = 0.0
+        self._file_start_s = 0.0
         times = ["Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"]
         self._row("Selection", "View", "Channel", *times, "Begin Path", "File Offset (s)", "Label", "Confidence")
 
     def write(self, r: Result) -> None:
         if self._is_row(r):
             begin_s = self._file_start_s + r.offset_s
-            self._end_s = begin_s + r.duration_s
-            box = round(begin_s, 3), round(self._end_s, 3), 0, round(self._max_hz)
-            self._row(next(self._selections), "Spectrogram 1", 1, *box, r.file, r.offset_s, r.label, r.confidence)
+            box = round(begin_s, 3), round(begin_s + r.duration_s, 3), 0, round(self._max_hz)
+            self._row(
+                next(self._selections), "Spectrogram 1", self._channel, *box, r.file, r.offset_s, r.label, r.confidence
+            )
 
-    def end_file(self) -> None:
-        self._file_start_s = self._end_s
-        super().end_file()
+    def end_file(self, duration_s: float) -> None:
+        self._file_start_s += duration_s
+        super().end_file(duration_s)
 
     def _row(self, *values: object) -> None:
         print(*cells(values), sep="\t")
@@ -111,13 +112,13 @@ class Table(Format):
             filter(None, ("window", result.fault, result.clipped * "clipped", result.repeated * "repeated"))
         )
 
-    def end_file(self) -> None:
+    def end_file(self, duration_s: float) -> None:
         self._end_run()
         for p in self._passages:
             note = "passage, possibly of several ships" if p.several else "passage"
             self._line(p.offset_s, p.offset_s + p.duration_s, p.label, p.confidence, note)
         self._begin()
-        super().end_file()
+        super().end_file(duration_s)
 
     def _end_run(self) -> None:
         if first := self._first:
@@ -134,7 +135,7 @@ def _clock(seconds: float) -> str:
     return f"{int(seconds // 3600)}:{int(seconds // 60 % 60):02}:{seconds % 60:04.1f}"
 
 
-FORMATS: dict[str, Callable[[Sequence[str], float, bool], Format]] = {
+FORMATS: dict[str, type[Format]] = {
     "table": Table,
     "jsonl": JsonLines,
     "csv": Csv,

@@ -8,7 +8,7 @@ from edge_uatr.cli import options
 if TYPE_CHECKING:
     from edge_uatr.timestamps import Dating
 
-KM = click.FloatRange(0.01, 100)
+KM = options.Between(0.01, 100)
 
 
 def _position(_: click.Context, __: click.Parameter, text: str) -> tuple[float, float]:

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ from edge_uatr.cli import options
 from edge_uatr.errors import UatrError
 
 if TYPE_CHECKING:
-    from edge_uatr.core.manifest import Score
+    from edge_uatr.core.manifest import Manifest
     from edge_uatr.core.messages import Action
     from edge_uatr.mqtt import Broker
 
@@ -19,11 +19,13 @@ def command() -> None:
     """Look at, make and swap model files."""
 
 
-def describe_scores(scores: Mapping[str, "Score"]) -> Iterator[str]:
-    if scores:
+def describe_scores(manifest: "Manifest") -> Iterator[str]:
+    if scores := manifest.scores:
         yield "On recordings left out of training, with 95 % intervals:"
     for name, score in scores.items():
         yield f"  {name.replace('_', ' '):<20} {score}"
+    if scores and manifest.provenance.teachers:
+        yield "If its teachers were trained on those recordings, these scores flatter it."
 
 
 @command.command()
@@ -64,7 +66,7 @@ def info(model: str, as_json: bool) -> None:
         "started from": made.started_from,
         "made by": made.made_by,
     }
-    for line in (*(f"{name:<13} {value}" for name, value in rows.items() if value), *describe_scores(manifest.scores)):
+    for line in (*(f"{name:<13} {value}" for name, value in rows.items() if value), *describe_scores(manifest)):
         click.echo(line)
 
 
@@ -128,7 +130,7 @@ def _on_nodes(function: options.Command) -> options.Command:
     for option in (
         click.option(
             "--wait",
-            type=click.FloatRange(1),
+            type=options.Between(1),
             default=120.0,
             help="Seconds to wait for answers, after which the command expires.",
         ),

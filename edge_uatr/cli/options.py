@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,15 @@ from edge_uatr.errors import UatrError
 
 if TYPE_CHECKING:
     from edge_uatr.mqtt import Broker
+
+
+class Between(click.FloatRange):
+    """Click's own lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a number.", param, ctx)
+
 
 PATH = click.Path(path_type=Path, readable=False)
 OUT = click.Path(path_type=Path, dir_okay=False)

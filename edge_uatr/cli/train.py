@@ -46,6 +46,8 @@ def command(
         raise click.UsageError(
             "--gamma is for ShuffleFAC; --branch, --no-tfa, --no-askf and --main-loss-only are for LHK-Net."
         )
+    if job["fold_epochs"] and not job["folds"]:
+        raise click.UsageError("--fold-epochs needs --folds.")
     if job["out"].suffix != ".onnx":
         raise click.UsageError("--out must end in .onnx.")
 
@@ -72,7 +74,7 @@ def command(
         trainer = Trainer(Job(options={"gamma": gamma} if gamma else chosen, **job), report)
         model, heard = trainer.run()
     click.echo(f"Wrote {job['out']}: {model.id}, {model.size_bytes / 1000:.0f} kB.")
-    for line in describe_scores(model.manifest.scores):
+    for line in describe_scores(model.manifest):
         click.echo(line)
     if trainer.parent:
         click.echo(compare(trainer.parent, heard))

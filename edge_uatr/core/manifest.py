@@ -82,9 +82,13 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
     """From logits to honest probabilities. The defaults are a plain softmax that always names a type."""
 
     type_scale: Positive = 1.0
+    type_bias: dict[str, Annotated[float, Meta(ge=-20, le=20)]] = {}
     presence_scale: Positive = 1.0
     presence_bias: float = 0.0
     name_type_above: Probability = 0.0
+
+    def type_logit(self, label: str, logit: float) -> float:
+        return self.type_scale * logit + self.type_bias.get(label, 0)
 
 
 class Score(Struct, frozen=True):

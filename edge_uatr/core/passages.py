@@ -79,7 +79,9 @@ class _Course:
         self._step_s = 0.0
 
     def add(self, window: Window, manifest: Manifest) -> None:
-        fresh_s = min(window.duration_s, window.end_s - self.end_s)
+        # After a swap to a shorter window, the first few may lie within the old model's last.
+        if (fresh_s := min(window.duration_s, window.end_s - self.end_s)) <= 0:
+            return
         self.end_s = window.end_s
         if window.seconds and presence_of(window.probabilities, manifest) > 0.5:
             rows = [second.powers for second in window.seconds]

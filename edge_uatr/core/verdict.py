@@ -42,7 +42,7 @@ def probabilities_of(logits: Sequence[float], manifest: Manifest) -> dict[str, f
     if background is not None:
         log_odds = top + math.log(sum(math.exp(logit - top) for logit in by_label.values())) - background
         presence = 0.5 + 0.5 * math.tanh((calibration.presence_scale * log_odds + calibration.presence_bias) / 2)
-    weights = {label: math.exp(calibration.type_scale * (logit - top)) for label, logit in by_label.items()}
+    weights = {label: math.exp(calibration.type_logit(label, logit - top)) for label, logit in by_label.items()}
     share = presence / sum(weights.values())
     return {label: weights[label] * share if label in weights else 1 - presence for label in manifest.labels}
 

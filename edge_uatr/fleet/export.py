@@ -12,6 +12,7 @@ import msgspec
 from edge_uatr.core.messages import Passage
 from edge_uatr.spreadsheet import cells
 
+LEVELS = "level_unit", "broadband", "band_63_hz", "band_125_hz"
 MOST_LABELS = 64
 
 Row = Sequence[object]
@@ -41,7 +42,7 @@ def passages(db: sqlite3.Connection, node: str, since: float) -> Iterator[Row]:
         "model",
         "clip",
     )
-    yield *plain, "level_unit", "broadband", "band_63_hz", "band_125_hz"
+    yield *plain, *LEVELS
     decode = msgspec.json.Decoder(Passage).decode
     query = f"SELECT message FROM passages WHERE time >= ? {'AND node = ?' if node else ''} ORDER BY time"
     for (message,) in db.execute(query, (since, node) if node else (since,)):
@@ -58,22 +59,38 @@ def days(db: sqlite3.Connection, node: str, since: float) -> Iterator[Row]:
     )
     labels = sorted(label for (label,) in db.execute(commonest))
     hours = "hours_heard", "hours_faulty", "hours_lost"
-    yield ("node", "day", *hours, "passages", *labels, "model", "level_unit", "broadband", "band_63_hz", "band_125_hz")
+    yield "node", "day", *hours, "passages", *labels, "model", *LEVELS, "latency_ms", "energy_uwh"
     first_day = int(since // 86_400)
     for (name,) in db.execute("SELECT node FROM nodes WHERE ?1 IN ('', node) ORDER BY node", (node,)).fetchall():
         counts: dict[int, dict[str, int]] = {}
         for day, label, count in db.execute(_PASSAGES_BY_DAY, (name, first_day * 86_400)):
             counts.setdefault(day, {})[label] = count
         audio = {day: rest for day, *rest in db.execute(_AUDIO_BY_DAY, (name, first_day * 24))}
-        for day in _filled(sorted(counts.keys() | audio.keys())):
+        costs = {day: rest for day, *rest in db.execute(_COSTS_BY_DAY, (name, first_day * 24))}
+        for day in _filled(sorted(counts.keys() | audio.keys() | costs.keys())):
             heard, faulty, lost, model, unit, *levels = audio.get(day, (0, 0, 0, *[None] * 5))
             by_label = counts.get(day, {})
             numbers = sum(by_label.values()), *(by_label.get(label, 0) for label in labels)
-            yield (name, _date(day), heard, faulty, lost, *numbers, model, unit, *(levels if unit else [None] * 3))
+            yield (
+                name,
+                _date(day),
+                heard,
+                faulty,
+                lost,
+                *numbers,
+                model,
+                unit,
+                *(levels if unit else [None] * 3),
+                *costs.get(day, [None] * 2),
+            )
 
 
 _PASSAGES_BY_DAY = """
     SELECT CAST(time / 86400 AS INTEGER), label, count(*) FROM passages WHERE node = ? AND time >= ? GROUP BY 1, 2
+"""
+_COSTS_BY_DAY = """
+    SELECT hour / 24, round(sum(latency_ms) / total(count), 3), round(sum(energy_uwh) / total(count), 3)
+    FROM window_hours WHERE node = ? AND hour >= ? GROUP BY 1
 """
 _AUDIO_BY_DAY = """
     SELECT hour / 24, round(sum(heard_s) / 3600, 3), round(sum(fault_s) / 3600, 3), round(sum(lost_s) / 3600, 3),

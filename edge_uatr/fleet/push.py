@@ -37,7 +37,10 @@ def push(
         if len(payload) + HEADER_BYTES > session.limit("MaximumPacketSize", 1 << 28):
             raise UatrError(f"{broker} takes no message of {len(payload)} bytes. Raise its max_packet_size.")
         asked = {session.subscribe(name, retained=False): name for name in waiting}
-        asked |= {session.publish(topic(node, "command"), payload): name for name, node in waiting.items()}
+        asked |= {
+            session.publish(topic(node, "command"), payload, expiry_s=round(wait_s)): name
+            for name, node in waiting.items()
+        }
         while waiting and time.monotonic() < deadline_s:
             for event in session.poll(0.5):
                 if isinstance(event, Acknowledged):

@@ -86,7 +86,9 @@ class Log:
                 "each line; a CSV needs times like 2023-01-11T00:00:00."
             )
         if not timed:
-            raise UatrError(f"{self.path} holds no AIS reports. Give NMEA or a CSV, unpacked and saved as UTF-8.")
+            raise UatrError(
+                f"{self.path} holds no AIS reports that can be read. Give NMEA or a CSV, unpacked and saved as UTF-8."
+            )
 
     def _reports(self, file: TextIO) -> Iterator[Report]:
         opening = list(itertools.islice(file, table.MAX_TITLE_LINES))
@@ -103,7 +105,7 @@ class Log:
         time, mmsi, latitude, longitude, speed, kind, station = (
             next((names.index(name) for name in aliases if name in names), -1) for aliases in COLUMNS.values()
         )
-        day_first = names[time] == "timestamp"
+        day_first = names[time] == "timestamp" and bool({"type_of_mobile", "ship_type"} & set(names))
         for number, line in enumerate(itertools.islice(lines, header_line, None), header_line + 1):
             try:
                 # Line by line, so that a stray quote cannot swallow the rest of the log.

@@ -13,6 +13,9 @@ from edge_uatr.lab.listening import Heard, is_ship
 NAMED_RIGHT = 0.8
 """Of the windows that are given a type, the share that must be right."""
 
+SHIP_SHARE = 0.25
+"""The share of the time that a node is taken to hear a ship. A data set's own share says nothing about the sea."""
+
 THRESHOLDS = np.arange(50, 91, 5) / 100
 PRIOR = 2.0
 """The pull towards changing nothing, worth about as many recordings. It keeps a few from swinging the fit."""
@@ -39,17 +42,18 @@ def calibrate(heard: Sequence[Heard]) -> Calibration:
 
     typed = np.isin(truths, manifest.types)
     is_truth = truths[typed, None] == np.array(manifest.types)
-    type_scale = _fit_types(logits[typed], is_truth, weights[typed])
-    probabilities = presence[typed, None] * np.exp(log_softmax(type_scale * logits[typed], axis=1))
+    type_scale, type_bias = _fit_types(logits[typed], is_truth, weights[typed])
+    probabilities = presence[typed, None] * np.exp(log_softmax(type_scale * logits[typed] + type_bias, axis=1))
     threshold = _threshold(probabilities, is_truth, weights[typed])
-    return Calibration(round(type_scale, 3), round(scale, 3), round(bias, 3), threshold)
+    biases = dict(zip(manifest.types, type_bias.round(3).tolist(), strict=True))
+    return Calibration(round(type_scale, 3), biases, round(scale, 3), round(bias, 3), threshold)
 
 
 def _fit_presence(log_odds: Floats, ships: NDArray[np.bool_], weights: Floats) -> tuple[float, float]:
     if ships.all() or not ships.any():
         return 1.0, 0.0
-    # How many ships a data set holds says nothing about the sea, so each side weighs the same.
-    balanced = weights * weights.sum() / 2 / np.where(ships, weights[ships].sum(), weights[~ships].sum())
+    shares = np.where(ships, SHIP_SHARE / weights[ships].sum(), (1 - SHIP_SHARE) / weights[~ships].sum())
+    balanced = weights * weights.sum() * shares
 
     def cost(x: Floats) -> float:
         margins = np.where(ships, 1, -1) * (np.exp(x[0]) * log_odds + x[1])
@@ -59,11 +63,19 @@ def _fit_presence(log_odds: Floats, ships: NDArray[np.bool_], weights: Floats) -
     return float(np.exp(log_scale)), float(bias)
 
 
-def _fit_types(logits: Floats, is_truth: NDArray[np.bool_], weights: Floats) -> float:
-    def cost(x: Floats) -> float:
-        return float(-weights @ log_softmax(np.exp(x[0]) * logits, axis=1)[is_truth] + PRIOR * x @ x)
+def _fit_types(logits: Floats, is_truth: NDArray[np.bool_], weights: Floats) -> tuple[float, Floats]:
+    """The biases undo a liking for one type, which teachers pass on. Each type weighs the same."""
+    totals = weights @ is_truth
+    balanced = weights * weights.sum() / max(1, np.count_nonzero(totals)) / (is_truth @ totals)
+    # A type with no left-out recording would only ever be pushed down.
+    free = np.r_[1, np.full(len(totals), totals.all())]
 
-    return float(np.exp(minimize(cost, np.zeros(1)).x[0])) if len(logits) else 1.0
+    def cost(x: Floats) -> float:
+        log_p = log_softmax(np.exp(x[0]) * logits + (free * x)[1:], axis=1)
+        return float(-balanced @ log_p[is_truth] + PRIOR * x @ x)
+
+    best = free * minimize(cost, np.zeros(len(free))).x
+    return float(np.exp(best[0])), best[1:]
 
 
 def _threshold(probabilities: Floats, is_truth: NDArray[np.bool_], weights: Floats) -> float:

@@ -22,6 +22,12 @@ PARTS: dict[str, Part] = {
     "valid": "validation",
     "validation": "validation",
     "test": "test",
+    "testing": "test",
+}
+SYNONYMS = {
+    "start_s": ("start", "start_sec", "start_seconds"),
+    "end_s": ("end", "end_sec", "end_seconds"),
+    "vessel": ("mmsi", "vessel_id", "vessel_name", "ship"),
 }
 
 log = logging.getLogger(__name__)
@@ -70,8 +76,8 @@ def read(data: Path) -> list[Recording]:
     listed = _from_folders(data) if data.is_dir() else list(_from_csv(data))
     if not listed:
         raise UatrError(f"{data} holds no labelled audio. Give a CSV with labels, or a folder of class folders.")
-    if bad := [r for r in listed if r.label == FAULT or len(r.label) > 64]:
-        raise UatrError(f'{bad[0].name}: a label has up to 64 characters, and cannot be "{FAULT}".')
+    if bad := [r for r in listed if r.label == FAULT or len(r.label) > 64 or not r.label.isprintable()]:
+        raise UatrError(f'{bad[0].name}: a label has up to 64 printable characters, and cannot be "{FAULT}".')
     recordings = _measured(listed)
     _refuse_contradictions(recordings)
     if not data.is_dir():
@@ -88,7 +94,11 @@ def _from_folders(root: Path) -> list[Recording]:
         if (root.joinpath(*below[0][: depth + 1]) / deepship.metafile_name(below[0][depth])).exists():
             break
         depth += 1
-    is_split = all(parts[depth].casefold() in PARTS and len(parts) > depth + 2 for parts in below)
+    in_part = [parts[depth].casefold() in PARTS and len(parts) > depth + 2 for parts in below]
+    if (is_split := any(in_part)) and not all(in_part):
+        raise UatrError(
+            f"{paths[in_part.index(False)]} is in no class folder under train, validation or test. Move it."
+        )
     recordings = []
     for path, parts in zip(paths, below, strict=True):
         if len(parts) == depth + 1:
@@ -102,6 +112,7 @@ def _from_csv(path: Path) -> Iterator[Recording]:
     blank = 0
     for line, row in table.rows(path, {"path", "label"}):
         where = f"{path}, line {line}"
+        row = {name: row[other] for name, others in SYNONYMS.items() for other in others if other in row} | row
         if not row.get("label"):
             blank += 1
             continue

@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
 from edge_uatr.classifier import Classifier
-from edge_uatr.core.manifest import Score
+from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score
 from edge_uatr.errors import UatrError
 from edge_uatr.lab.conditions import CONDITIONS, excerpt, sea_from
-from edge_uatr.lab.dataset import Recording
-from edge_uatr.lab.listening import Heard, headline_scores, is_ship, listen
+from edge_uatr.lab.dataset import Recording, label_name
+from edge_uatr.lab.listening import Heard, headline_scores, is_ship, listen, was_trained_on
 from edge_uatr.lab.metrics import Calibration, Metrics, calibration, metrics
 from edge_uatr.lab.scenes import PassageScores, Scenes
 
@@ -50,15 +51,18 @@ class Evaluation(Struct):
         )
 
 
-def select(classifier: Classifier, recordings: Sequence[Recording], subset: Subset) -> list[Recording]:
-    """The recordings in a part of the split that is saved in the model or, failing that, given in the data."""
-    parts = {entry.fingerprint: entry.part for entry in classifier.manifest.provenance.split}
-    wanted = {"all": {"train", "validation", "test", None}, "left-out": {"validation", "test", None}}.get(
-        subset, {subset}
-    )
-    chosen = [recording for recording in recordings if parts.get(recording.fingerprint, recording.part) in wanted]
+def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], subset: Subset) -> list[Recording]:
+    """The recordings that are in this part of every model's saved split or, failing that, of the data's own."""
+    chosen = list(recordings)
+    for manifest in (classifier.manifest for classifier in classifiers):
+        parts = {entry.fingerprint: entry.part for entry in manifest.provenance.split}
+        if subset == "left-out":
+            chosen = [r for r in chosen if not was_trained_on(manifest, r)]
+        elif subset != "all":
+            chosen = [r for r in chosen if parts.get(r.fingerprint, r.part) == subset]
     if not chosen:
-        raise UatrError(f'none of the recordings is in the "{subset}" split of {classifier.model.id}. Try --split all.')
+        names = " and ".join(classifier.model.id for classifier in classifiers)
+        raise UatrError(f'no recording is in the "{subset}" split of {names}. Try other data, or one model at a time.')
     return chosen
 
 
@@ -76,7 +80,12 @@ def evaluate(
     altered |= {} if quick else {name: [] for name in CONDITIONS}
     scenes = Scenes()
     for classifier, recordings in trials:
-        if unknown := {r.label for r in recordings if is_ship(r.label)} - {*classifier.labels, "vessel"}:
+        spelling = {
+            label_name(label): BACKGROUND if label == classifier.manifest.background else label
+            for label in classifier.labels
+        }
+        recordings = [replace(r, label=spelling.get(r.label, r.label)) for r in recordings]
+        if unknown := {r.label for r in recordings if is_ship(r.label)} - {*classifier.labels, VESSEL}:
             log.warning(
                 "%s has no label %s, so it can only get those wrong.", classifier.model.id, ", ".join(sorted(unknown))
             )
@@ -102,7 +111,7 @@ def evaluate(
         model=" + ".join(dict.fromkeys(classifier.model.id for classifier, _ in trials)),
         recordings=len(heard),
         minutes=round(sum(each.recording.duration_s for each in heard) / 60, 1),
-        trained_on=[each.recording.name for each in heard if each.was_trained_on or each.vessel_was_trained_on],
+        trained_on=[each.recording.name for each in heard if each.was_trained_on],
         scores=headline_scores(heard),
         per_window=metrics(heard, per_window=True),
         per_recording=metrics(heard, per_window=False),

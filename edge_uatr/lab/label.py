@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import logging
 import os
 from collections import Counter, defaultdict
@@ -106,7 +107,7 @@ def label(
                 save_spectrogram(
                     file.path, stretch.start_s, min(stretch.end_s, stretch.start_s + LONGEST_PICTURE_S), title, picture
                 )
-                given = earlier.pop((str(row["path"]), round(stretch.start_s)), {}).get("label", "")
+                given = earlier.get((str(row["path"]), round(stretch.start_s)), {}).get("label", "")
                 row |= {
                     "label": given,
                     "source": UNEXPLAINED,
@@ -117,9 +118,12 @@ def label(
                 tally.seconds[stretch.label] += round(seconds)
                 tally.vessels[stretch.label] |= {stretch.mmsi} if stretch.mmsi else set()
             writer.writerow(row | dict(zip(("time", "heard_as"), cells([row["time"], heard_as]), strict=True)))
-    if earlier:
-        raise UatrError(f"{out} holds {len(earlier)} labels of yours that this run would lose. Choose another --out.")
-    write_atomically(out, text.getvalue().encode())
+    content = text.getvalue().encode()
+    if out.is_file() and out.read_bytes() not in (b"", content):
+        names = (out.with_name(f"{out.name}.{number}.bak") for number in itertools.count(1))
+        backup = out.rename(next(name for name in names if not name.exists()))
+        log.info("The earlier %s, with any edits of yours, is kept as %s.", out, backup)
+    write_atomically(out, content)
     return tally
 
 

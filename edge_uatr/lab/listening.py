@@ -41,14 +41,16 @@ class Heard:
 
     @property
     def was_trained_on(self) -> bool:
-        return any(
-            e.part == "train" and e.fingerprint == self.recording.fingerprint for e in self.manifest.provenance.split
-        )
+        return was_trained_on(self.manifest, self.recording)
 
-    @property
-    def vessel_was_trained_on(self) -> bool:
-        vessel = self.recording.vessel
-        return bool(vessel) and any(e.part == "train" and e.vessel == vessel for e in self.manifest.provenance.split)
+
+def was_trained_on(manifest: Manifest, recording: Recording) -> bool:
+    """On this audio, or on this vessel."""
+    return any(
+        entry.part == "train"
+        and (entry.fingerprint == recording.fingerprint or entry.vessel == (recording.vessel or None))
+        for entry in manifest.provenance.split
+    )
 
 
 def listen(classifier: Classifier, recording: Recording, altered: tuple[Iterable[Samples], int] | None = None) -> Heard:

@@ -22,9 +22,11 @@ log = logging.getLogger(__name__)
 
 def split(recordings: Sequence[Recording], shares: dict[Part, float], by: SplitBy, seed: int) -> list[Recording]:
     """Give every recording a part, in these shares of each label. Parts that the user gave are kept."""
-    parts = list(shares)
+    parts, groups = list(shares), _groups(recordings, by)
+    if by == "vessel" and _tangled(recordings, groups):
+        return _without_shared_vessels(split(recordings, shares, "recording", seed))
     done, free = [], []
-    for group in _groups(recordings, by):
+    for group in groups:
         if part := _given_part(group):
             done += [replace(recording, part=part) for recording in group]
         else:
@@ -51,7 +53,26 @@ def folds(recordings: Sequence[Recording], count: int, by: SplitBy, seed: int) -
     ]
 
 
+def _tangled(recordings: Sequence[Recording], groups: list[Group]) -> bool:
+    """Whether long files, and a ferry that is in all of them, have tied most of the data together."""
+    largest = max(groups, key=len)
+    several = len({r.vessel for r in largest} - {""}) > 1 and len({r.fingerprint for r in largest}) >= MIN_GROUPS
+    return several and 2 * len(largest) > len(recordings) and not any(r.part for r in recordings)
+
+
+def _without_shared_vessels(recordings: list[Recording]) -> list[Recording]:
+    """Each vessel stays only in the first part that has it, and that is training wherever it can be."""
+    home: dict[str, Part | None] = {}
+    for recording in sorted(recordings, key=lambda r: r.part != "train"):
+        home.setdefault(recording.vessel, recording.part)
+    kept = [r for r in recordings if not r.vessel or home[r.vessel] == r.part]
+    log.info("Left out %d stretches of vessels that are on both sides of the split.", len(recordings) - len(kept))
+    return kept
+
+
 def _groups(recordings: Sequence[Recording], by: SplitBy) -> list[Group]:
+    if by == "site" and not any(recording.site for recording in recordings):
+        raise UatrError("--split-by site needs a CSV with a `site` column.")
     sites = defaultdict(set)
     for recording in recordings:
         sites[recording.label].add(recording.site)
@@ -76,8 +97,9 @@ def _groups(recordings: Sequence[Recording], by: SplitBy) -> list[Group]:
 
 def _given_part(group: Group) -> Part | None:
     given = [recording for recording in group if recording.part]
-    for first, other in ((a, b) for a in given for b in given if a.part != b.part):
-        if first.fingerprint == other.fingerprint:
+    by_audio: dict[str, Recording] = {}
+    for other in given:
+        if (first := by_audio.setdefault(other.fingerprint, other)).part != other.part:
             why = "stretches of one recording" if first.path == other.path else "identical audio"
             raise UatrError(
                 f"{first.name} ({first.part}) and {other.name} ({other.part}) are {why}. Put both in one split."
@@ -106,10 +128,11 @@ def _deal(groups: list[Group], shares: list[float], min_groups: int, seed: int) 
         total = sum(counts[i][label] for i in members) / sum(shares)
         have = [sum(counts[i][label] for i in members if dealt.get(i, -1) == part) for part in range(len(shares))]
         waiting = sorted((i for i in members if i not in dealt), key=lambda i: -counts[i][label])
+        load = Counter(dealt.values())
         for position, i in enumerate(waiting):
             empty = [part for part, count in enumerate(have) if not count]
             choices = empty if len(empty) >= len(waiting) - position else range(len(shares))
-            load = Counter(dealt.values())
             dealt[i] = part = max(choices, key=lambda part: (shares[part] * total - have[part], -load[part]))
             have[part] += counts[i][label]
+            load[part] += 1
     return [dealt[i] for i in range(len(groups))]

@@ -2,9 +2,8 @@
 
 import fcntl
 import logging
-import queue
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Literal
 
 from edge_uatr import __version__
@@ -32,6 +31,7 @@ FIRST_HEALTH_S = 8.0
 OFFLINE_HEALTH_S = 3600.0
 TESTAMENT_EVERY_S = 30.0
 MODEL_FAULTS = 3
+COMMANDS_AT_ONCE = 10
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Daemon:
     """`stopping` and `reloading` are for signal handlers to set."""
 
     def __init__(self, config: Config) -> None:
-        self.stopping = self.reloading = self.restarting = False
+        self.stopping = self.reloading = self.restarting = self._restart_asked = False
         self._config, self._sender = config, Sender(config.node)
         self._resources = ExitStack()
         if config.mqtt:
@@ -90,8 +90,10 @@ class Daemon:
         if self._ear.problem:
             self._send_passages(self._narrator.passages(self._narrator.tracker.wait_until(self._ear.offset_s, "gap")))
         self._mind_model()
-        with suppress(queue.Empty):
-            self._obey(self._link.commands.get_nowait())
+        # A restart waits for the commands that came with it.
+        self.restarting = self._restart_asked and not (self._link.commands or self._swapper.is_busy)
+        for _ in range(min(len(self._link.commands), COMMANDS_AT_ONCE)):
+            self._obey(self._link.commands.popleft())
         if self._health_is_due(now_s):
             self._send_health()
         if not self._link.is_working:
@@ -189,7 +191,7 @@ class Daemon:
                 sent = "health" in self._config.link.types
                 reply(sent, "health follows." if sent else "link.send leaves out health.")
             case "restart":
-                self.restarting = True
+                self._restart_asked = True
                 reply(True, "restarting.")
 
     # Health.

@@ -10,11 +10,11 @@ from edge_uatr.node import clock
 from edge_uatr.node.budget import MESSAGE_BYTES, Budget
 from edge_uatr.node.outbox import BY_PRIORITY, Entry, Outbox
 
-RETRY_DENIED_S = 300.0
+RETRY_REFUSED_S = 300.0
 PAUSE_AFTER_DENIALS = 3
 STRIKES = 3
 STRIKE_WITHIN_S = 10.0
-FORGET_SIZE_LIMIT_S = 3600.0
+FIRST_SUSPICION_S, LONGEST_SUSPICION_S = 240.0, 6 * 3600.0
 PUBLISH_HEADER_BYTES = 10
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,10 @@ class Delivery:
         self._kernel_boot = clock.kernel_boot()
         self._last_sent: Counter[str] = Counter()
         self._denials: Counter[str] = Counter()
-        self._retry_denied_s = self._sent_s = float("inf")
+        self._retry_refused_s = self._sent_s = float("inf")
         self._largest_accepted = 0
         self._strikes: Counter[int] = Counter()
-        self._too_large, self._too_large_until_s = 0, 0.0
+        self._too_large, self._too_large_until_s, self._suspicion_s = 0, 0.0, FIRST_SUSPICION_S
 
     def put(self, kind: str, payload: bytes, skew_s: float | None) -> None:
         """Queue a message. `skew_s` is that of the clock that stamped it, if it was not synchronised."""
@@ -45,7 +45,7 @@ class Delivery:
 
     def send(self, session: Session) -> None:
         """Fill the window of unacknowledged messages, most important type first."""
-        if time.monotonic() > self._retry_denied_s and not self.in_flight:
+        if time.monotonic() > self._retry_refused_s and not self.in_flight:
             self.rewind()
         most = min(MOST_IN_FLIGHT, session.limit("ReceiveMaximum", MOST_IN_FLIGHT)) - 1 or 1
         for kind in BY_PRIORITY:
@@ -61,10 +61,8 @@ class Delivery:
         if not (entry := self.in_flight.pop(answer.mid, None)):
             return False
         if answer.refusal:
-            # It stays in the outbox: an operator can mend an ACL, and then nothing has been lost.
             self._refuse(entry, f"the broker denies {topic(self._node, entry.type)}: {answer.refusal}. Check its ACL.")
             self._denials[entry.type] += 1
-            self._retry_denied_s = min(self._retry_denied_s, time.monotonic() + RETRY_DENIED_S)
             return False
         self._denials[entry.type] = 0
         self._largest_accepted = max(self._largest_accepted, len(entry.payload))
@@ -79,22 +77,23 @@ class Delivery:
             (entry,) = self.in_flight.values()
             self._strikes[entry.id] += len(entry.payload) > self._largest_accepted
             if self._strikes[entry.id] >= STRIKES:
-                self._too_large, self._too_large_until_s = (len(entry.payload), time.monotonic() + FORGET_SIZE_LIMIT_S)
+                self._too_large, self._too_large_until_s = (len(entry.payload), time.monotonic() + self._suspicion_s)
+                # A link that flaps looks the same, so the suspicion is short at first.
+                self._suspicion_s = min(4 * self._suspicion_s, LONGEST_SUSPICION_S)
                 self._strikes.clear()
 
     def rewind(self) -> None:
         """Start again from the oldest of each type."""
         for state in (self.in_flight, self._last_sent, self._denials):
             state.clear()
-        self._retry_denied_s = float("inf")
+        self._retry_refused_s = float("inf")
 
     def _offer(self, session: Session, entry: Entry) -> bool:
-        """Send or drop the entry; return False if it, and so everything behind it, has to wait."""
+        """Send or skip the entry; return False if it, and so everything behind it, has to wait."""
         name, size = topic(self._node, entry.type), len(entry.payload)
         suspected = time.monotonic() < self._too_large_until_s and size >= self._too_large
         if suspected or size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.limit("MaximumPacketSize", 1 << 28):
             self._refuse(entry, f"a {entry.type} message of {size} bytes is too large for the broker. Raise its limit.")
-            self._outbox.remove(entry)
             self._last_sent[entry.type] = entry.id
             return True
         flying = [len(other.payload) for other in self.in_flight.values()]
@@ -108,7 +107,9 @@ class Delivery:
         return True
 
     def _refuse(self, entry: Entry, why: str) -> None:
-        if not self.refused[entry.type] % 100:
+        """The entry stays in the outbox: an operator can mend the broker, and then nothing has been lost."""
+        self._retry_refused_s = min(self._retry_refused_s, time.monotonic() + RETRY_REFUSED_S)
+        if not self.refused[entry.type] % 1000:
             log.error("%s", why)
         self.refused[entry.type] += 1
         self.refusal = time.monotonic(), why
@@ -116,10 +117,13 @@ class Delivery:
     def _dated(self, entry: Entry) -> bytes:
         if entry.kernel_boot is None or entry.skew_s is None:
             return entry.payload
-        if entry.kernel_boot == self._kernel_boot and clock.is_synced():
+        if synced := entry.kernel_boot == self._kernel_boot and clock.is_synced():
             self._note_true_skew()
         true_skew_s = self._true_skew_s(entry.kernel_boot)
-        return entry.payload if true_skew_s is None else clock.redated(entry.payload, true_skew_s - entry.skew_s)
+        # With nothing to correct, the note may be from before the clock lost its source, and vouches for nothing.
+        if true_skew_s is None or not (synced or abs(true_skew_s - entry.skew_s) > 1):
+            return entry.payload
+        return clock.redated(entry.payload, true_skew_s - entry.skew_s)
 
     def _true_skew_s(self, kernel_boot: str) -> float | None:
         saved = self._outbox.notes.get(f"skew {kernel_boot}")

@@ -53,6 +53,7 @@ class Outbox:
         self.set_aside: Path | None = None
         self.shed: Counter[str] = Counter()
         self.notes: dict[str, bytes] = {}
+        self._inherited: dict[str, bytes] | None = None
         self._path, self._limit_bytes = path, limit_bytes
         self._db: sqlite3.Connection | None = None
         self._fresh: dict[str, dict[int, Entry]] = defaultdict(dict)
@@ -88,6 +89,11 @@ class Outbox:
             self.notes[name] = value
             self._changed_notes.add(name)
             self._save_within(SAVE_NOTES_AFTER_S)
+
+    def inherit(self) -> dict[str, bytes] | None:
+        """The notes of an earlier run, once each time that the file is opened. That may be long after the start."""
+        inherited, self._inherited = self._inherited, None
+        return inherited
 
     def after(self, kind: str, last_id: int, count: int) -> list[Entry]:
         """The oldest entries of a type that come after `last_id`."""
@@ -174,7 +180,8 @@ class Outbox:
             for kind, count, size, last_id in db.execute(totals):
                 self._saved[kind], self._saved_bytes = count, self._saved_bytes + size
                 self._last_id = max(self._last_id, last_id)
-            self.notes = dict(db.execute("SELECT name, value FROM notes")) | self.notes
+            found = dict(db.execute("SELECT name, value FROM notes"))
+            self.notes, self._inherited = found | self.notes, found
 
     @contextmanager
     def _guarded(self, opening: bool = False) -> Iterator[None]:

@@ -1,8 +1,7 @@
 """What stands in for the uplink when the config has no `mqtt` section."""
 
-import queue
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 
 import msgspec
@@ -19,7 +18,7 @@ class Printer:
     connections = 0
 
     def __init__(self, config: Config, make_status: MakeStatus) -> None:
-        self.commands: queue.Queue[bytes] = queue.Queue()
+        self.commands: deque[bytes] = deque()
         self.waiting: Counter[str] = Counter()
         self._types, self._make_status = config.link.types | {"status"}, make_status
         self.send(make_status("online"))

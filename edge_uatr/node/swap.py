@@ -72,6 +72,10 @@ class Swapper:
     def model(self) -> Model:
         return self._current.model
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
+
     def poll(self) -> list[Outcome]:
         """Look for changes and finished trials; return what has happened since the last call."""
         if (now_s := time.monotonic()) - self._looked_s >= LOOK_EVERY_S:

@@ -7,7 +7,7 @@ import random
 import socket
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,7 +20,7 @@ import psutil
 from edge_uatr.config import Config
 from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, Status, topic
 from edge_uatr.errors import UatrError
-from edge_uatr.mqtt import Acknowledged, LinkError, Received, Session
+from edge_uatr.mqtt import Acknowledged, LinkError, Received, Session, daily_ping_bytes
 from edge_uatr.node import clock
 from edge_uatr.node.budget import FAILED_CONNECT_BYTES, Budget, paced_s
 from edge_uatr.node.delivery import Delivery
@@ -31,6 +31,7 @@ ACK_TIMEOUT_S = 45.0
 IDLE_S = 15.0
 STUCK_S = 60.0
 ALARM_HOLD_S = 3600.0
+MOST_COMMAND_BYTES = 20_000_000
 OPEN_PASSAGE = "open passage"
 
 MakeStatus = Callable[[Literal["online", "stopped", "offline"]], Status]
@@ -45,11 +46,11 @@ class Uplink:
         assert config.mqtt
         # A missing password file or certificate is a mistake in the config, not an outage.
         config.mqtt.login(), config.mqtt.tls()
-        self.commands: queue.Queue[bytes] = queue.Queue(16)
+        self.commands: deque[bytes] = deque()
         self.connections = 0
         self._config, self._broker, self._make_status = config, config.mqtt, make_status
         self._outbox = Outbox(config.state / "outbox.db", round(config.link.outbox_mb * 1e6))
-        self._budget = Budget(config, self._outbox.notes.get("budget"))
+        self._budget = Budget(config)
         self._delivery = Delivery(config.node, self._outbox, self._budget)
         self._tasks: queue.Queue[Callable[[], None]] = queue.Queue(1000)
         self._bell, self._ringer = socket.socketpair()
@@ -68,9 +69,6 @@ class Uplink:
         self._problem: str | None = None
         self._twins: dict[str, float] = {}
 
-        if crashed := self._outbox.notes.get(OPEN_PASSAGE):
-            self._outbox.put("passage", *msgspec.msgpack.decode(crashed))
-            self._outbox.note(OPEN_PASSAGE, b"")
         self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
         self._thread.start()
 
@@ -146,6 +144,7 @@ class Uplink:
     def _run(self) -> None:
         while True:
             self._turned_s = time.monotonic()
+            self._inherit()
             with suppress(BlockingIOError):
                 self._bell.recv(65_536)
             for _ in range(self._tasks.qsize()):
@@ -164,6 +163,16 @@ class Uplink:
                 break
         self._leave()
 
+    def _inherit(self) -> None:
+        if (notes := self._outbox.inherit()) is None:
+            return
+        self._budget.restore(notes.get("budget", b"{}"))
+        if crashed := notes.get(OPEN_PASSAGE):
+            self._outbox.put("passage", *msgspec.msgpack.decode(crashed))
+            if self._outbox.notes[OPEN_PASSAGE] == crashed:
+                self._outbox.note(OPEN_PASSAGE, b"")
+        self._delivery.rewind()
+
     def _connect(self, wait_s: float) -> None:
         self.waiting = self._outbox.waiting()
         if self._connecting and self._connecting.done():
@@ -171,8 +180,8 @@ class Uplink:
             try:
                 self._greet(attempt.result())
             except UatrError as error:
-                self._budget.spend(getattr(error, "wire_bytes", 0) + FAILED_CONNECT_BYTES)
-                self._lose(str(error))
+                self._budget.spend(cost := getattr(error, "wire_bytes", 0) + FAILED_CONNECT_BYTES)
+                self._lose(str(error), cost)
             return
         if self._give_up_s:
             self._retry_s = min(self._retry_s, time.monotonic() + FIRST_RETRY_S)
@@ -222,7 +231,15 @@ class Uplink:
         busy = self._status_mid is not None or bool(self._delivery.in_flight)
         if self._give_up_s and not busy:
             return True
+        if not busy and self._budget.per_day and daily_ping_bytes(session.keepalive_s) > self._budget.per_day / 2:
+            session.close()
+            self._lose(
+                f"{self._broker} imposes a keepalive that the budget cannot pay for: the node calls at intervals."
+            )
+            self._retry_s = time.monotonic() + paced_s(self._config, "call", 0)
+            return False
         # A half-open link takes writes for ever, and a keepalive may be twenty minutes away.
+        self._answered_s = max(self._answered_s, session.heard_s)
         if busy and time.monotonic() - self._answered_s > ACK_TIMEOUT_S:
             raise LinkError("it stopped answering")
         self.waiting = self._outbox.waiting()
@@ -244,12 +261,14 @@ class Uplink:
             self._backoff_s = FIRST_RETRY_S
 
     def _on_received(self, session: Session, message: Received) -> None:
+        if message.topic == topic(self._config.node, "command") and self._config.commands and not message.retained:
+            # One that is not acknowledged comes again at the next connection.
+            if not self._give_up_s and sum(map(len, self.commands.copy())) < MOST_COMMAND_BYTES:
+                self.commands.append(message.payload or b" ")
+                session.acknowledge(message)
+            return
         session.acknowledge(message)
         if message.retained:
-            return
-        if message.topic == topic(self._config.node, "command") and self._config.commands:
-            with suppress(queue.Full):
-                self.commands.put_nowait(message.payload)
             return
         try:
             status = msgspec.json.decode(message.payload, type=Status)
@@ -273,7 +292,7 @@ class Uplink:
         if self._budget.per_day:
             self._outbox.note("budget", self._budget.saved())
 
-    def _lose(self, problem: str) -> None:
+    def _lose(self, problem: str, cost: int = 0) -> None:
         if self._session:
             self._session.abandon()
             self._count_bytes(self._session)
@@ -283,7 +302,7 @@ class Uplink:
         self._problem = problem
         # With jitter, so that a fleet does not come back to its broker all at once.
         self._retry_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
-        self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, "retry", LONGEST_RETRY_S))
+        self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, "retry", LONGEST_RETRY_S, cost))
 
     def _leave(self) -> None:
         if session := self._session:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import io
+import logging
 import math
 import time
 from collections import Counter
@@ -24,6 +25,8 @@ from edge_uatr.train.recipes import Recipe
 from edge_uatr.train.regularise import regularised
 
 WARM_UP = 0.02
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class Fit:
             net.load_state_dict(saved["net"])
             optimiser.load(saved["optimiser"])
             history, best = saved["history"], saved["best"]
+            log.info("Resuming %s after epoch %d.", self.stem.name, len(history))
+        elif checkpoint.exists():
+            log.warning("%s is from other data or options, so this run starts afresh.", checkpoint)
 
         for epoch in range(len(history), self.recipe.epochs):
             started = time.monotonic()

@@ -44,5 +44,7 @@ class Teachers:
             spectrograms = [front_end(settings)(window) for window in windows]
             for model, columns in members:
                 logits = np.array([model.network.logits(spectrogram) for spectrogram in spectrograms])[:, columns]
-                votes.append(scipy.special.softmax(model.manifest.calibration.type_scale * logits, axis=1).mean(axis=0))
+                calibration, labels = model.manifest.calibration, model.manifest.labels
+                logits = calibration.type_scale * logits + [calibration.type_bias.get(labels[i], 0) for i in columns]
+                votes.append(scipy.special.softmax(logits, axis=1).mean(axis=0))
         return np.asarray(np.mean(votes, axis=0))

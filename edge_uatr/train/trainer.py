@@ -21,7 +21,7 @@ from edge_uatr.files import write_atomically
 from edge_uatr.lab import dataset, split
 from edge_uatr.lab.calibrate import calibrate
 from edge_uatr.lab.dataset import Recording
-from edge_uatr.lab.listening import Heard, headline_scores, listen
+from edge_uatr.lab.listening import Heard, headline_scores, listen, was_trained_on
 from edge_uatr.lab.packaging import seal
 from edge_uatr.modelfile import Model
 from edge_uatr.train import weights
@@ -88,6 +88,8 @@ class Trainer:
         self._architecture, self._options = job.architecture or "shufflefac", job.options
         if self.parent and job.parent:
             self._parent_net = weights.load(self.parent, modelfile.locate(job.parent))
+            if job.out.exists() and job.out.samefile(modelfile.locate(job.parent)):
+                raise UatrError("--out would overwrite the model that --from names. Choose another name.")
             inherited = self.parent.manifest.provenance
             if job.options or job.architecture not in (None, inherited.architecture):
                 raise UatrError(f"--from keeps the network of {job.parent}. Leave out --arch and its options.")
@@ -112,7 +114,7 @@ class Trainer:
             log.info("%-12s %4d recordings %7.1f minutes", label, count, minutes)
 
     def run(self) -> tuple[Model, list[Heard]]:
-        """Write the model; return it with the answers for left-out recordings that gave its scores."""
+        """Write the model; return it with its answers for left-out recordings, which nothing was fitted to."""
         job, by = self._job, self._job.split_by or self._recipe.split_by
         epochs = job.epochs or self._recipe.epochs
         if job.folds:
@@ -125,19 +127,26 @@ class Trainer:
             final = self._fit("final", split.split(self._recordings, self._recipe.shares, by, job.seed), epochs)
             judges = [final]
 
-        calibration = calibrate([heard for judge in judges for heard in judge.listen("validation")])
-        heard = final.listen("test", calibration=calibration) or [
-            heard for judge in judges for heard in judge.listen("validation", calibration=calibration)
-        ]
-        if not heard:
-            log.warning("No recording could be left out, so the model has no scores and is not calibrated.")
-        for i, judge in enumerate(judges if job.folds else (), 1):
-            write_atomically(job.run_folder / f"fold-{i}.onnx", judge.content(calibration=calibration))
-        content = final.content(calibration=calibration, scores=headline_scores(heard))
+        answers = [judge.listen("validation") for judge in judges]
+        uncalibrated = [heard for each in answers for heard in each]
+        calibration = calibrate(uncalibrated)
+        tested, validated = final.listen("test", calibration=calibration), []
+        for index, judge in enumerate(judges):
+            # Calibrated on the other folds alone, so that the scores owe nothing to the recordings behind them.
+            others = calibrate([heard for each in answers[:index] + answers[index + 1 :] for heard in each])
+            validated += judge.listen("validation", calibration=others)
+            if job.folds:
+                write_atomically(job.run_folder / f"fold-{index + 1}.onnx", judge.content(calibration=others))
+        scored = tested or validated
+        if self.parent:
+            scored = [heard for heard in scored if not was_trained_on(self.parent.manifest, heard.recording)]
+        if not scored:
+            log.warning("No recording could be left out, so the model has no scores.")
+        content = final.content(calibration=calibration, scores=headline_scores(scored))
         model = modelfile.parse(content, str(job.out))
         weights.save(final.net, model, job.out)
         write_atomically(job.out, content)
-        return model, heard
+        return model, tested or uncalibrated
 
     def _choose_labels(self) -> tuple[str, ...]:
         labels = dataset.labels_of(self._recordings)
@@ -170,7 +179,8 @@ class Trainer:
             [r for r in recordings if r.part == "validation"], None if recipe.keep_best_epoch else 4
         )
         start = [tensor.sum().item() for tensor in net.parameters()]
-        identity = hashlib.sha256(repr((manifest.provenance, recipe, recordings, start)).encode()).hexdigest()
+        stretches = [(r.label, r.start_s, r.end_s) for r in recordings]
+        identity = hashlib.sha256(repr((manifest.provenance, recipe, stretches, start)).encode()).hexdigest()
         # A stage that continues another must not meet the same examples again.
         seed = job.seed + bool(after)
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)

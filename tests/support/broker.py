@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -100,11 +101,14 @@ class Listener:
 
 
 class Link:
-    """A relay to a broker that counts bytes. While `swallowing`, it takes data and passes nothing on."""
+    """A relay to a broker that counts bytes. While `swallowing`, it takes data and passes nothing on.
+
+    `pause_s` slows it to 4 kB in that time.
+    """
 
     def __init__(self, broker):
         self.bytes = self.reads = 0
-        self.swallowing = False
+        self.swallowing, self.pause_s = False, 0
         self._port, self._server = broker.port, socket.create_server(("127.0.0.1", 0))
         self.url = broker.url.replace(str(broker.port), str(self._server.getsockname()[1]))
         threading.Thread(target=self._accept, daemon=True).start()
@@ -117,9 +121,10 @@ class Link:
     def _relay(self, near):
         with suppress(OSError), near, socket.create_connection(("127.0.0.1", self._port)) as far:
             broken = False
-            while data := (source := select.select([near, far], [], [])[0][0]).recv(65_536):
+            while data := (source := select.select([near, far], [], [])[0][0]).recv(4096):
                 self.bytes, self.reads = self.bytes + len(data), self.reads + 1
                 if not (broken := broken or self.swallowing):
+                    time.sleep(self.pause_s)
                     (far if source is near else near).sendall(data)
 
     def close(self):
