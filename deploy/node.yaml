@@ -32,7 +32,7 @@ mqtt:
 #   name: HTI-96-MIN 1234
 #   full_scale_db: 172.8 # With this, levels are in dB re 1 uPa.
 
-# On a metered link: passages, hourly health and summaries in 5 MB a month. Every window costs 75 times that.
+# On a metered link: passages, hourly health and summaries in 5 MB a month. Every window costs 100 times that.
 # link:
 #   bytes_per_day: 166000
 

@@ -10,12 +10,13 @@ import yaml
 from msgspec import Meta, Struct, inspect
 
 from edge_uatr import modelfile
+from edge_uatr.broker import Broker
 from edge_uatr.core.manifest import SampleRate
 from edge_uatr.core.messages import NODE_NAME, Hydrophone, Position, doc
 from edge_uatr.core.passages import PassageRules
 from edge_uatr.core.pipeline import MAX_OVERLAP
 from edge_uatr.errors import UatrError, did_you_mean
-from edge_uatr.mqtt import Broker, daily_ping_bytes
+from edge_uatr.mqtt import daily_ping_bytes
 from edge_uatr.stream import CPU_POWER_W
 
 MAX_CONFIG_BYTES = 100_000

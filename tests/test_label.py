@@ -75,7 +75,7 @@ def test_real_nmea_decodes_as_libais_says(data, name):
     expected = [
         m
         for m in map(json.loads, (data / f"ais/{name}.json").read_text().splitlines())
-        if m["type"] in (1, 2, 3, 18, 19, 27) and abs(m["lon"]) <= 180
+        if m["type"] in (1, 2, 3, 18, 19, 27) and abs(m["lon"]) <= 180 and abs(m["lat"]) <= 90
     ]
     assert [(r.mmsi, r.latitude, r.longitude) for r in reports] == [
         (m["mmsi"], pytest.approx(m["lat"], abs=1e-4), pytest.approx(m["lon"], abs=1e-4)) for m in expected

@@ -11,6 +11,8 @@ from support.broker import PASSWORD
 from support.processes import classify, eventually, first, uatr
 from support.signals import wav
 
+from edge_uatr.fleet.demo_broker import embedded_broker
+
 SCHEMAS = Path(__file__).parents[1] / "docs" / "schemas"
 PASSAGE = ("background", 6), ("tanker", 30), ("background", 54)
 
@@ -119,8 +121,6 @@ def test_an_untrusted_broker_or_a_wrong_password_is_explained(make_node, mosquit
 
 
 def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(make_node, replay):
-    from edge_uatr.fleet.broker import embedded_broker
-
     with embedded_broker() as old:
         node = make_node(audio=replay, mqtt={"url": old.url}).start().wait()
     assert "MQTT 3.1.1" in node.log

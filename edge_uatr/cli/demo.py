@@ -36,7 +36,7 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
     import soundfile
 
     from edge_uatr import audiofile, modelfile
-    from edge_uatr.fleet.broker import embedded_broker
+    from edge_uatr.fleet.demo_broker import embedded_broker
     from edge_uatr.fleet.server import serving
     from edge_uatr.lab import simulate
     from edge_uatr.mqtt import Session

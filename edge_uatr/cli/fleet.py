@@ -9,7 +9,7 @@ import click
 from edge_uatr.cli import options
 
 if TYPE_CHECKING:
-    from edge_uatr.mqtt import Broker
+    from edge_uatr.broker import Broker
 
 log = logging.getLogger(__name__)
 

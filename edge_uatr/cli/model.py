@@ -9,9 +9,9 @@ from edge_uatr.cli import options
 from edge_uatr.errors import UatrError
 
 if TYPE_CHECKING:
+    from edge_uatr.broker import Broker
     from edge_uatr.core.manifest import Manifest
     from edge_uatr.core.messages import Action
-    from edge_uatr.mqtt import Broker
 
 
 @click.group("model")

@@ -11,7 +11,7 @@ import click
 from edge_uatr.errors import UatrError
 
 if TYPE_CHECKING:
-    from edge_uatr.mqtt import Broker
+    from edge_uatr.broker import Broker
 
 
 class Between(click.FloatRange):
@@ -58,7 +58,7 @@ def broker(command: Command) -> Command:
     @click.option("--password-in-clear", is_flag=True, help="Allow a password without TLS beyond loopback.")
     @functools.wraps(command)
     def with_broker(**values: Any) -> None:
-        from edge_uatr.mqtt import Broker
+        from edge_uatr.broker import Broker
 
         settings = {name: values.pop(name) for name in Broker.__struct_fields__ if name in values}
         try:

@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from edge_uatr.broker import Broker
 from edge_uatr.config import check_node_name
 from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Action, Command, Reply, topic
 from edge_uatr.errors import UatrError
-from edge_uatr.mqtt import Acknowledged, Broker, Session
+from edge_uatr.mqtt import Acknowledged, Session
 
 HEADER_BYTES = 200
 

@@ -21,12 +21,12 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from edge_uatr.broker import Broker, is_loopback
 from edge_uatr.errors import UatrError
 from edge_uatr.fleet import export, views
 from edge_uatr.fleet.metrics import FleetCollector
 from edge_uatr.fleet.state import HOUR_S, History
 from edge_uatr.fleet.subscriber import SESSIONS, Subscriber
-from edge_uatr.mqtt import Broker, is_loopback
 
 MOST_HOURS = 24 * 366 * 50
 HEADERS = [

@@ -6,10 +6,11 @@ import sqlite3
 import threading
 from collections.abc import Sequence
 
+from edge_uatr.broker import Broker
 from edge_uatr.core.messages import topic
 from edge_uatr.errors import UatrError
 from edge_uatr.fleet.state import History
-from edge_uatr.mqtt import Broker, Received, Session
+from edge_uatr.mqtt import Received, Session
 
 # The broker queues only so much for a session that is away. With two, windows cannot crowd out passages.
 SESSIONS = {"news": ("passage", "status", "health", "summary", "model"), "windows": ("window",)}

@@ -1,5 +1,6 @@
 """Keeping the link within its bytes per day."""
 
+import itertools
 import time
 from collections import Counter
 
@@ -58,9 +59,11 @@ class Budget:
     def allows(self, kind: str, count: int) -> bool:
         if not self.per_day:
             return True
-        # Pings cannot wait, so a day's worth is always kept in hand.
-        pings = daily_ping_bytes(self.keepalive_s)
-        return self.spent() + count <= CEILINGS.get(kind, 1) * self.per_day - pings
+        # Pings cannot wait. Any 24 hours that hold this moment must have room for those still to come.
+        now, pings = _hour(), daily_ping_bytes(self.keepalive_s)
+        so_far = itertools.accumulate(self._hours[now - back] for back in range(25))
+        worst = max(spent + pings * min(1, (25 - back) / 24) for back, spent in enumerate(so_far))
+        return worst + count <= CEILINGS.get(kind, 1) * self.per_day
 
     def saved(self) -> bytes:
         return msgspec.json.encode(dict(self._hours))

@@ -8,7 +8,7 @@ import msgspec
 
 from edge_uatr.config import Config
 from edge_uatr.core.messages import Alarm, Message, Passage
-from edge_uatr.node.uplink import MakeStatus
+from edge_uatr.node.presence import MakeStatus
 
 
 class Printer:

@@ -12,19 +12,19 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Literal
 
 import msgspec
 import psutil
 
 from edge_uatr.config import Config
-from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, Status, topic
+from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, topic
 from edge_uatr.errors import UatrError
 from edge_uatr.mqtt import Acknowledged, LinkError, Received, Session, daily_ping_bytes
 from edge_uatr.node import clock
 from edge_uatr.node.budget import FAILED_CONNECT_BYTES, Budget, paced_s
 from edge_uatr.node.delivery import Delivery
 from edge_uatr.node.outbox import Outbox
+from edge_uatr.node.presence import MakeStatus, Presence
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 60.0
 ACK_TIMEOUT_S = 45.0
@@ -33,8 +33,6 @@ STUCK_S = 60.0
 ALARM_HOLD_S = 3600.0
 MOST_COMMAND_BYTES = 20_000_000
 OPEN_PASSAGE = "open passage"
-
-MakeStatus = Callable[[Literal["online", "stopped", "offline"]], Status]
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +46,8 @@ class Uplink:
         config.mqtt.login(), config.mqtt.tls()
         self.commands: deque[bytes] = deque()
         self.connections = 0
-        self._config, self._broker, self._make_status = config, config.mqtt, make_status
+        self._config, self._broker = config, config.mqtt
+        self._presence = Presence(config.node, make_status)
         self._outbox = Outbox(config.state / "outbox.db", round(config.link.outbox_mb * 1e6))
         self._budget = Budget(config)
         self._delivery = Delivery(config.node, self._outbox, self._budget)
@@ -61,13 +60,10 @@ class Uplink:
         self._session: Session | None = None
         self._connecting: Future[Session] | None = None
         self._retry_s, self._backoff_s = 0.0, FIRST_RETRY_S
-        self._status_mid: int | None = None
-        self._boot = ""
         self._counted_bytes = 0
         self._answered_s = self._turned_s = time.monotonic()
         self._give_up_s: Callable[[], float] | None = None
         self._problem: str | None = None
-        self._twins: dict[str, float] = {}
 
         self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
         self._thread.start()
@@ -113,8 +109,8 @@ class Uplink:
             alarms["disk"] = problem
         if (refusal := self._delivery.refusal) and refusal[0] > since_s:
             alarms["refused"] = refusal[1]
-        if self._twins and max(list(self._twins.values())) > time.monotonic() - 24 * ALARM_HOLD_S:
-            alarms["name_clash"] = f'another node is called "{self._config.node}" too. Rename one.'
+        if clash := self._presence.alarm:
+            alarms["name_clash"] = clash
         return alarms
 
     def close(self, patience_s: float, hurried: Callable[[], bool]) -> None:
@@ -156,7 +152,7 @@ class Uplink:
                 elif self._converse(self._session, wait_s):
                     break
             except LinkError as error:
-                if self._status_mid is None and time.monotonic() - self._answered_s < ACK_TIMEOUT_S:
+                if self._presence.unanswered is None and time.monotonic() - self._answered_s < ACK_TIMEOUT_S:
                     self._delivery.cut_off()
                 self._lose(f"lost {self._broker}: {error}.")
             if self._give_up_s and time.monotonic() > self._give_up_s():
@@ -191,13 +187,15 @@ class Uplink:
             self._connecting = Future()
             # DNS and the handshakes can block for a minute, and passages must reach the disk meanwhile.
             threading.Thread(target=self._dial, args=[self._connecting], name="dial", daemon=True).start()
+        elif not self._connecting:
+            self._complain("the budget is spent, and leaves no room to connect.")
         self._bell.settimeout(wait_s)
         with suppress(TimeoutError, BlockingIOError):
             self._bell.recv(1)
         self._bell.setblocking(False)
 
     def _dial(self, attempt: Future[Session]) -> None:
-        will = topic(self._config.node, "status"), msgspec.json.encode(self._make_status("offline"))
+        will = self._presence.will()
         client_id, keepalive_s, persistent = _client_id(self._config), self._budget.keepalive_s, self._config.commands
         try:
             attempt.set_result(
@@ -212,23 +210,18 @@ class Uplink:
         self._session, self._problem, self._counted_bytes = session, None, 0
         self.connections += 1
         self._delivery.rewind()
-        self._announce(session, "online")
-        session.subscribe(topic(self._config.node, "status"), retained=False)
+        self._presence.announce(session, "online")
+        session.subscribe(self._presence.topic, retained=False)
         if self._config.commands:
             session.subscribe(topic(self._config.node, "command"), retained=False)
 
-    def _announce(self, session: Session, state: Literal["online", "stopped"]) -> None:
-        status = self._make_status(state)
-        self._boot, self._answered_s = status.boot, time.monotonic()
-        self._status_mid = session.publish(topic(status.node, "status"), msgspec.json.encode(status), retain=True)
-
     def _converse(self, session: Session, wait_s: float) -> bool:
         """One turn on a live connection; return True once it is closing and has nothing more to do."""
-        if self._status_mid is None:
+        if self._presence.unanswered is None:
             if not self._delivery.in_flight:
                 self._answered_s = time.monotonic()
             self._delivery.send(session)
-        busy = self._status_mid is not None or bool(self._delivery.in_flight)
+        busy = self._presence.unanswered is not None or bool(self._delivery.in_flight)
         if self._give_up_s and not busy:
             return True
         if not busy and self._budget.per_day and daily_ping_bytes(session.keepalive_s) > self._budget.per_day / 2:
@@ -255,8 +248,8 @@ class Uplink:
         self._answered_s = time.monotonic()
         if answer.refusal and answer.mid not in self._delivery.in_flight:
             log.error("The broker denies this node its status or command topic: %s. Check its ACL.", answer.refusal)
-        if answer.mid == self._status_mid:
-            self._status_mid = None
+        if answer.mid == self._presence.unanswered:
+            self._presence.unanswered = None
         elif self._delivery.acknowledged(answer):
             self._backoff_s = FIRST_RETRY_S
 
@@ -268,22 +261,9 @@ class Uplink:
                 session.acknowledge(message)
             return
         session.acknowledge(message)
-        if message.retained:
-            return
-        try:
-            status = msgspec.json.decode(message.payload, type=Status)
-        except (ValueError, RecursionError):
-            return
-        if status.boot == self._boot or (status.state == "online" and status.boot in self._twins):
-            return
-        if status.state == "online":
-            log.error('Another node is called "%s" too. Rename one.', self._config.node)
-            self._twins = dict(list(self._twins.items())[-8:]) | {status.boot: time.monotonic()}
-        else:
-            self._twins.pop(status.boot, None)
-        # This tells a twin about us, and puts right a will that an earlier boot has left behind.
-        if self._budget.allows("status", self._budget.connect_bytes):
-            self._announce(session, "online")
+        contradicted = not message.retained and self._presence.is_contradicted(message.payload)
+        if contradicted and self._budget.allows("status", self._budget.connect_bytes):
+            self._presence.announce(session, "online")
 
     def _count_bytes(self, session: Session) -> None:
         total = session.wire_bytes()
@@ -297,19 +277,22 @@ class Uplink:
             self._session.abandon()
             self._count_bytes(self._session)
             self._session = None
-        if problem != self._problem:
-            log.warning("%s Messages wait in the outbox.", problem[0].upper() + problem[1:])
-        self._problem = problem
+        self._complain(problem)
         # With jitter, so that a fleet does not come back to its broker all at once.
         self._retry_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
         self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, "retry", LONGEST_RETRY_S, cost))
 
+    def _complain(self, problem: str) -> None:
+        if problem != self._problem:
+            log.warning("Messages wait in the outbox: %s", problem)
+        self._problem = problem
+
     def _leave(self) -> None:
         if session := self._session:
-            self._announce(session, "stopped")
+            self._presence.announce(session, "stopped")
             deadline_s = time.monotonic() + 2
             with suppress(LinkError):
-                while self._status_mid is not None and time.monotonic() < deadline_s:
+                while self._presence.unanswered is not None and time.monotonic() < deadline_s:
                     for event in session.poll(0.1):
                         if isinstance(event, Acknowledged):
                             self._on_acknowledged(event)

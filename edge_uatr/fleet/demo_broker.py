@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import amqtt.broker
 
-from edge_uatr.mqtt import Broker
+from edge_uatr.broker import Broker
 
 
 @contextmanager
