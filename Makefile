@@ -32,7 +32,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,fleet,dev]'
 	@touch $@ .venv/demo-installed
 
 # The reference pages and JSON Schemas, from the structs.

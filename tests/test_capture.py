@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from datetime import datetime
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -37,7 +38,7 @@ def test_a_real_ship_played_into_a_sound_card_reaches_the_broker(data, card, mak
     assert live.total() >= 7
 
 
-def test_a_card_that_is_late_unplugged_and_back_at_another_rate_is_heard_each_time(card, make_node, tmp_path):
+def test_a_card_that_is_late_unplugged_and_back_is_heard_each_time(card, make_node, tmp_path):
     node = make_node(audio={"device": card.NAME}).start(env=card.env)
     assert "no input device matches" in first(node, "health", lambda h: h["alarms"])["alarms"]["no_audio"]
 
@@ -94,6 +95,35 @@ def test_either_channel_of_a_24_bit_stereo_card_is_heard(card, make_node, tmp_pa
     card.plug_in(channels=2, sample_format="s24le").play(tmp_path / "two.wav")
     node = make_node(audio={"device": "HYD", "channel": channel}).start(env=card.env)
     assert hears(node, label)["confidence"] > 0.99
+
+
+def test_a_card_that_declines_the_rate_is_heard_at_its_own(card, make_node):
+    node = make_node(audio={"device": card.plug_in().NAME, "sample_rate": 768_000}).start(env=card.env)
+    assert first(node, "health", lambda h: h["audio"]["fault_s"])["audio"]["sample_rate"] in (44_100, 48_000)
+
+
+def test_a_passage_outlasts_a_card_that_returns_at_another_rate(make_node):
+    """A sound server gives any rate that is asked for, so here the card itself is played."""
+    card = f"""
+import sys; sys.path.append({str(Path(__file__).parent)!r})
+from support.signals import audio
+from edge_uatr.node import capture
+def blocks():
+    for start_s, rate in ((0, 48_000), (40, 22_050), (80, 8000)):
+        yield from (capture.Block(audio(("cargo", 1), rate=rate, seed=s), rate, start_s + s) for s in range(1, 32))
+        yield capture.AudioGapError("unplugged.")
+    yield EOFError()
+def read(_, script=blocks()):
+    if isinstance(block := next(script), Exception):
+        raise block
+    return block
+capture.SoundCard.read = read
+"""
+    node = make_node(audio={"device": "any"}).start(card).wait()
+    assert [w["offset_s"] for w in node.of("window")] == [*range(0, 30, 3), *range(40, 70, 3)]
+    end = node.of("passage")[-1]
+    assert (end["duration_s"], list(end["levels"]["bands"])[-1]) == (70, "8000")
+    assert "audio at 8000 Hz lacks" in node.log
 
 
 @pytest.mark.parametrize("ppm", [-200, 200])

@@ -138,6 +138,8 @@ def test_mistakes_are_named_before_training_starts(folders, tones, tmp_path):
     wav(tmp_path / "data/cargo/b.wav", ("cargo", 4), seed=1)
     assert "does not know tug" in error(tmp_path / "data", "--teacher", tones)
     assert "was wrapped" in error(folders, "--from", tones)
+    wav(tmp_path / "data/tug/narrow.wav", ("cargo", 4), rate=8000)
+    assert "narrow.wav is sampled at 8000 Hz" in error(tmp_path / "data", "--recipe", "paper")
     (tmp_path / "data/tug/broken.wav").write_text("junk")
     assert "broken.wav" in error(tmp_path / "data")
     assert not (tmp_path / "m.onnx").exists()

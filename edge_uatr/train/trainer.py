@@ -107,6 +107,7 @@ class Trainer:
         self._shelf = AudioShelf(job.run_folder, front_end.sample_rate)
         self._recordings = list(self._shelf.stock(recordings, front_end.window_samples))
         self._labels = self._choose_labels()
+        self._min_sample_rate = self._choose_min_sample_rate()
         self._types = [label for label in self._labels if label != BACKGROUND]
         self._teachers = Teachers(teachers, self._types)
         for label, count in sorted(Counter(r.label for r in self._recordings).items()):
@@ -156,10 +157,22 @@ class Trainer:
                 labels = (*self.parent.manifest.types, *{BACKGROUND} & set(labels))
             if BACKGROUND in inherited and BACKGROUND not in labels:
                 labels = (*labels, BACKGROUND)
+            if dropped := [label for label in inherited if label not in labels]:
+                log.warning("The data has new types, so the new model will not know %s.", ", ".join(dropped))
         if len(labels) < 2:
             found = ", ".join(labels) or "none"
             raise UatrError(f"training needs two labels or more, one of them a ship; {self._job.data} has: {found}.")
         return labels
+
+    def _choose_min_sample_rate(self) -> int:
+        """Narrow audio can be heard if the recipe teaches that, or if every recording is as narrow."""
+        taught = LOWEST_SAMPLE_RATE if self._recipe.scene_uses else self._recipe.front_end.sample_rate
+        rate = min(taught, max(recording.sample_rate for recording in self._recordings))
+        if narrow := next((r for r in self._recordings if r.sample_rate < rate), None):
+            raise UatrError(
+                f"{narrow.name} is sampled at {narrow.sample_rate} Hz, and this recipe needs {rate}. Remove it."
+            )
+        return rate
 
     def _fit(self, stage: str, recordings: list[Recording], epochs: int, after: Fitted | None = None) -> Fitted:
         job, recipe = self._job, replace(self._recipe, epochs=epochs)
@@ -206,15 +219,13 @@ class Trainer:
         entries = [SplitEntry(r.name, r.fingerprint, r.vessel, r.part or "train") for r in recordings]
         if self.parent:
             entries += [entry for entry in self.parent.manifest.provenance.split if entry.part == "train"]
-        taught_rate = LOWEST_SAMPLE_RATE if self._recipe.scene_uses else front_end.sample_rate
         return Manifest(
             format_version=FORMAT_VERSION,
             name=job.out.stem[:64],
             labels=self._labels,
             background=BACKGROUND if BACKGROUND in self._labels else None,
             front_end=front_end,
-            # Narrower audio is heard only if every label was learned from such audio.
-            min_sample_rate=min(taught_rate, max(recording.sample_rate for recording in recordings)),
+            min_sample_rate=self._min_sample_rate,
             provenance=Provenance(
                 made_by=f"edge-uatr {__version__}",
                 architecture=self._architecture,
