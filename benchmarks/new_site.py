@@ -8,7 +8,6 @@ sea sites are kept apart; the rest go through `label` and `train --from`.
 
 import common  # isort: skip
 
-import os
 import sys
 import tempfile
 import time
@@ -55,7 +54,6 @@ def record(folder, recordings):
 
 
 def main(model):
-    del os.environ["OMP_NUM_THREADS"]
     recordings = [r for r in dataset.read(common.DATA / "sea") if r.label != "vessel" and "weather" not in r.site]
     heard = {"at home": [], "at the site": [], "taught": []}
     for fold in split.folds(recordings, 3, "site", 0):
