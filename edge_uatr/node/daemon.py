@@ -12,7 +12,7 @@ from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.manifest import FAULT
 from edge_uatr.errors import UatrError
-from edge_uatr.node import clock, commands
+from edge_uatr.node import clock, commands, memory
 from edge_uatr.node.budget import paced_s
 from edge_uatr.node.clips import ClipKeeper
 from edge_uatr.node.ear import Ear, Heard
@@ -43,6 +43,7 @@ class Daemon:
         self.stopping = self.reloading = self.restarting = self._restart_asked = False
         self._config, self._sender = config, Sender(config.node)
         self._resources = ExitStack()
+        memory.share_one_heap()
         if config.mqtt:
             self._lock_state()
         self._swapper = Swapper(config)
@@ -226,6 +227,7 @@ class Daemon:
         for name in alarms.keys() & self._hearing.alarms.keys() - self._reported[0]:
             log.warning("Alarm %s: %s", name, alarms[name])
         self._health_s, self._reported = time.monotonic(), (set(alarms), max(1, self._link.connections))
+        memory.give_back()
         audio, outbox = self._ear.health(), self._link.health()
         self._link.send(
             self._vitals.report(self._envelope(), alarms, self._model.id, self._health_every_s, audio, outbox)
