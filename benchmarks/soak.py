@@ -33,10 +33,12 @@ def feed(pipe, header, half_hours, node, memory_mb):
     broken = [np.full(30 * RATE, value, np.float32).tobytes() + sea[len(sea) // 2 :] for value in (0, np.nan, 0.5)]
     with pipe.open("wb") as stream:
         stream.write(header)
-        for _ in range(half_hours):
+        for half_hour in range(half_hours):
             for minute in range(30):
                 stream.write(ship if 10 <= minute < 15 else rng.choice(broken) if rng.random() < 0.01 else sea)
             memory_mb.append(psutil.Process(node.process.pid).memory_info().rss / 1e6)
+            if half_hour % 48 == 47:
+                print(f"day {half_hour // 48 + 1}: {np.median(memory_mb[-48:]):.1f} MB", flush=True)
 
 
 def main(stack, folder, days):
