@@ -102,7 +102,7 @@ class Composer:
 
     def _labelled_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
         recording = self._typed(rng)
-        sound = self._equalised(self._clip(recording, rng, warp=0.04), rng, 1.5)
+        sound = self._lightly_changed(recording, rng)
         if chance(rng, 0.25):
             sister = self._clip(_pick(self._by_label[recording.label], rng), rng, warp=0.04)
             sound = sound + self._canvas.at_loudness(sister, self._canvas.loudness_db(sound) - rng.uniform(0, 12))
@@ -147,6 +147,9 @@ class Composer:
         return self._embellished(sound, rng)
 
     def _sea(self, rng: Random) -> Sound:
+        # Without teachers, ships are only lightly changed. So is most sea, or a site's own colour would mean "ship".
+        if self._seas and not self._teachers and chance(rng, 0.6):
+            return self._lightly_changed(_pick(self._seas, rng), rng)
         if not self._seas or chance(rng, 0.45):
             return synthetic.weather(self._canvas, rng)
         sound = self._equalised(self._clip(_pick(self._seas, rng), rng, warp=0.35), rng, 3, finest_knots=12)
@@ -165,6 +168,9 @@ class Composer:
         count = self._canvas.source_length(np.exp(rng.triangular(-1, 0, 1) * warp))
         start = int(rng.integers(max(1, self._shelf.length(recording) - count)))
         return self._canvas.from_samples(self._shelf.read(recording, start, count))
+
+    def _lightly_changed(self, recording: Recording, rng: Random) -> Sound:
+        return self._equalised(self._clip(recording, rng, warp=0.04), rng, 1.5)
 
     def _measure_outline(self, recording: Recording, number: int) -> Curve:
         return self._canvas.levels(self._clip(recording, np.random.default_rng(number), warp=0))
