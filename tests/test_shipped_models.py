@@ -9,6 +9,9 @@ from support.signals import RATE, audio
 
 from edge_uatr import Classifier, UatrError
 from edge_uatr.core.known_answer import signals
+from edge_uatr.lab import simulate
+from edge_uatr.lab.dataset import Recording
+from edge_uatr.train.equalise import equalise
 
 LABELS = "cargo", "passenger", "tanker", "tug", "background"
 
@@ -62,3 +65,16 @@ def test_hum_is_no_ship(shipped, mains_hz, harmonics, hiss):
     phase = 2 * np.pi * mains_hz * np.arange(12 * RATE) / RATE
     hum = sum(0.01 * np.sin(k * phase + k) / k for k in range(1, harmonics + 1))
     assert {window.label for window in shipped.classify(hum + hiss * audio(("background", 12)), RATE)} == {"background"}
+
+
+def test_a_few_ships_are_enough_to_undo_a_sites_colour():
+    model, rng = Classifier.load("shufflefac").model, np.random.default_rng(0)
+    ships = [Recording(None, f"{i}", label) for i, label in enumerate(LABELS[:4] * 2)]
+    home = {ship: simulate.sound(ship.label, 3, rng) for ship in ships}
+    at_home, away = (
+        equalise(model, ships, lambda ship, n=n: [np.diff(home[ship], n, prepend=np.zeros(n, np.float32))])
+        for n in (0, 1)
+    )
+    assert (at_home.trusted, away.trusted) == (True, True)
+    gains = away.parent.manifest.front_end.equaliser_db
+    assert gains[5] - gains[100] > 20

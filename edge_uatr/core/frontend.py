@@ -71,6 +71,7 @@ class FrontEnd:
         # NumPy's FFT stays in float32, at twice the speed, only when it is asked to normalise. This undoes that.
         self._taper = (taper * settings.n_fft).astype(np.float32)
 
+        self._equaliser = np.array(settings.equaliser_db, np.float32)[:, None] if settings.equaliser_db else None
         self._level_bands = None
         if settings.level_band_hz:
             first, last = np.searchsorted(self.centres_hz[:-1], settings.level_band_hz)
@@ -99,6 +100,8 @@ class FrontEnd:
         decibels: LogMel = np.maximum(scratch.mel.T, 1e-35, order="C")
         np.log10(decibels, out=decibels)
         decibels *= self._db_per_decade
+        if self._equaliser is not None:
+            decibels += self._equaliser
         return self.level(decibels)
 
     def level(self, decibels: LogMel) -> LogMel:

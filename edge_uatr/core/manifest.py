@@ -37,12 +37,16 @@ class FrontEndSettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_db: Annotated[float, Meta(le=300)] = 80.0
     level_band_hz: tuple[float, float] | None = None
     """If set, DC is removed and this band's mean level is made 0 dB, so that gain cannot matter."""
+    equaliser_db: tuple[Annotated[float, Meta(ge=-200, le=200)], ...] | None = None
+    """Added to each band first, to undo the colour of one site."""
 
     def __post_init__(self) -> None:
         if not self.min_hz < self.max_hz <= self.sample_rate / 2:
             raise ValueError("the bands need min_hz < max_hz <= sample_rate / 2")
         if self.n_fft > self.window_samples:
             raise ValueError("n_fft is longer than the window")
+        if self.equaliser_db is not None and len(self.equaliser_db) != self.n_mels:
+            raise ValueError("equaliser_db needs one value for each band")
         if not self.min_db < self.max_db:
             raise ValueError("min_db must be below max_db")
         if self.frames * self.n_fft > MAX_SPECTRUM_VALUES:
@@ -124,6 +128,8 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
     teachers: list[str] = []
     started_from: str | None = None
     split: list[SplitEntry] = []
+    ship_spectrum_db: list[float] = []
+    """The network's mean input for the labelled ships, by band."""
 
 
 class KnownAnswer(Struct, frozen=True, forbid_unknown_fields=True):

@@ -21,7 +21,7 @@ LOWEST_SAMPLE_RATE = 8000
 OUTLINES = 16
 """How many clips of a labelled recording lend their spectrum to made-up ships."""
 
-SHARES = {"sea": 0.29, "labelled": 0.04, "taught": 0.58, "untyped": 0.09, "remembered": 0.15}
+SHARES = {"sea": 0.29, "labelled": 0.04, "taught": 0.58, "untyped": 0.09, "remembered": 0.15, "trusted": 0.9}
 """Kinds of example. A kind that the data cannot supply gives way to the others."""
 
 NUISANCES = (
@@ -42,7 +42,7 @@ class Example(NamedTuple):
 
 
 class Composer:
-    """`memory` is the parent of a model being fine-tuned, if it knows types that these recordings lack."""
+    """`memory` is the parent of a model being fine-tuned, if it is `trusted` or knows types that the data lacks."""
 
     def __init__(
         self,
@@ -52,9 +52,10 @@ class Composer:
         settings: FrontEndSettings,
         teachers: Teachers,
         memory: Teachers,
+        trusted: bool = False,
     ) -> None:
         self._canvas, self._shelf, self._labels = Canvas(settings), shelf, labels
-        self._teachers, self._memory = teachers, memory
+        self._teachers, self._memory, self._trusted = teachers, memory, trusted
         self._types = [label for label in labels if label != BACKGROUND]
         self._by_label: dict[str, list[Recording]] = defaultdict(list)
         for recording in recordings:
@@ -73,7 +74,7 @@ class Composer:
             (self._labelled_ship, shares["labelled"] * bool(self._heard_types)),
             (self._taught_ship, shares["taught"] * bool(self._heard_types)),
             (self._untyped_ship, shares["untyped"] * bool(self._untyped)),
-            (self._remembered_ship, shares["remembered"] * bool(memory)),
+            (self._remembered_ship, shares["trusted" if trusted else "remembered"] * bool(memory)),
         ]
         self._kinds = [kind for kind, _ in kinds]
         self._odds = np.array([share for _, share in kinds]) / sum(share for _, share in kinds)
@@ -115,7 +116,10 @@ class Composer:
         return sound, self._opinion(self._teachers, sound), 1.0
 
     def _remembered_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
-        """Counts only as far as the parent takes it for a type that would otherwise be forgotten."""
+        """Unless the parent is trusted, it counts only as a type that would otherwise be forgotten."""
+        if self._trusted:
+            sound = self._made_up_ship(rng)
+            return sound, self._opinion(self._memory, sound), 1.0
         sound = self._equalised(self._made_up_ship(rng), rng, 5)
         types = self._opinion(self._memory, sound)
         return sound, types, float(types @ [label not in self._heard_types for label in self._types])

@@ -93,4 +93,4 @@ RECIPES = {
 
 def for_fine_tuning(recipe: Recipe, front_end: FrontEndSettings) -> Recipe:
     """Shorter and gentler, through the parent model's front end."""
-    return replace(recipe, front_end=front_end, epochs=recipe.epochs // 3, learning_rate=recipe.learning_rate / 2)
+    return replace(recipe, front_end=front_end, epochs=recipe.epochs // 4, learning_rate=recipe.learning_rate / 4)

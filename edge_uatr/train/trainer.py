@@ -1,6 +1,7 @@
 """From a data set to a model file: split, fit, export, calibrate, score."""
 
 import hashlib
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ import torch
 
 from edge_uatr import __version__, modelfile
 from edge_uatr.classifier import Classifier
+from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND, FORMAT_VERSION, VESSEL, Manifest, Provenance, SplitEntry
 from edge_uatr.errors import UatrError
 from edge_uatr.files import write_atomically
@@ -26,6 +28,7 @@ from edge_uatr.lab.packaging import seal
 from edge_uatr.modelfile import Model
 from edge_uatr.train import weights
 from edge_uatr.train.augment import LOWEST_SAMPLE_RATE, Composer
+from edge_uatr.train.equalise import Equalised, equalise, ship_spectrum_db
 from edge_uatr.train.examples import Examples, Scenes, Windows
 from edge_uatr.train.export import export
 from edge_uatr.train.fit import Fit
@@ -175,8 +178,11 @@ class Trainer:
         return rate
 
     def _fit(self, stage: str, recordings: list[Recording], epochs: int, after: Fitted | None = None) -> Fitted:
-        job, recipe = self._job, replace(self._recipe, epochs=epochs)
         training = [r for r in recordings if r.part == "train"]
+        equalised = equalise(self.parent, training, self._excerpts) if self.parent else None
+        if equalised:
+            self._recipe = replace(self._recipe, front_end=equalised.parent.manifest.front_end)
+        job, recipe = self._job, replace(self._recipe, epochs=epochs)
         if unlearned := {r.label for r in recordings} - {r.label for r in training} - {VESSEL}:
             raise UatrError(f'no recording of "{unlearned.pop()}" is in the training split. Move one there.')
         torch.manual_seed(job.seed)
@@ -187,7 +193,7 @@ class Trainer:
             weights.inherit(net, self._labels, self._parent_net, self.parent.manifest.labels)
 
         manifest = self._manifest(net, recordings, epochs)
-        examples = self._examples(training)
+        examples = self._examples(training, equalised)
         validation = self._windows(
             [r for r in recordings if r.part == "validation"], None if recipe.keep_best_epoch else 4
         )
@@ -204,19 +210,24 @@ class Trainer:
     def _windows(self, recordings: list[Recording], most_each: int | None = None) -> Windows:
         return Windows(recordings, self._labels, self._shelf, self._recipe.front_end, self._job.run_folder, most_each)
 
-    def _examples(self, training: list[Recording]) -> Examples:
+    def _excerpts(self, recording: Recording) -> list[Samples]:
+        return list(itertools.islice(self._shelf.windows(recording, self._recipe.front_end.window_samples), 4))
+
+    def _examples(self, training: list[Recording], equalised: Equalised | None) -> Examples:
         front_end = self._recipe.front_end
         if not self._recipe.scene_uses:
             return self._windows(training)
         forgotten = set(self._types) - {recording.label for recording in training}
-        memory = Teachers([self.parent] if self.parent and forgotten else [], self._types)
-        composer = Composer(training, self._labels, self._shelf, front_end, self._teachers, memory)
+        trusted = bool(equalised and equalised.trusted and {*self._types} <= {*equalised.parent.manifest.types})
+        memory = Teachers([equalised.parent] if equalised and (trusted or forgotten) else [], self._types)
+        composer = Composer(training, self._labels, self._shelf, front_end, self._teachers, memory, trusted)
         windows = sum(recording.duration_s for recording in self._recordings) / front_end.window_s
         return Scenes(composer, front_end, self._recipe.scenes_per_epoch(windows), self._recipe.scene_uses)
 
     def _manifest(self, net: Net, recordings: list[Recording], epochs: int) -> Manifest:
         job, front_end = self._job, self._recipe.front_end
         entries = [SplitEntry(r.name, r.fingerprint, r.vessel, r.part or "train") for r in recordings]
+        ships = [r for r in recordings if r.part == "train" and r.label in self._types]
         if self.parent:
             entries += [entry for entry in self.parent.manifest.provenance.split if entry.part == "train"]
         return Manifest(
@@ -238,5 +249,6 @@ class Trainer:
                 teachers=[teacher.id for teacher in self._teachers.models],
                 started_from=self.parent.id if self.parent else None,
                 split=list(dict.fromkeys(entries)),
+                ship_spectrum_db=ship_spectrum_db(ships, self._excerpts, front_end),
             ),
         )
