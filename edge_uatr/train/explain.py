@@ -164,8 +164,10 @@ def _draw_lhknet(figure: Figure, net: LHKNet, x: Tensor, target: int, shown: _Sh
 
     selection, frequency, time = bottom.subplots(1, 3, width_ratios=[2, 1, 1])
     selection.set(title="ASKF weights", xlabel="channel")
-    frequency.set(title="Frequency attention", xlim=(0, 1))
+    frequency.set(title="Frequency attention")
     time.set(title="Time attention", xlabel="s", yscale="log")
+    time.yaxis.set_major_formatter("{x:g}")
+    time.yaxis.set_minor_formatter("")
     shown.mark_hz(frequency)
     if trace.selection is not None:
         shares = trace.selection[0].detach()
