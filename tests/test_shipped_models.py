@@ -77,4 +77,5 @@ def test_a_few_ships_are_enough_to_undo_a_sites_colour():
     )
     assert (at_home.trusted, away.trusted) == (True, True)
     gains = away.parent.manifest.front_end.equaliser_db
-    assert gains[5] - gains[100] > 20
+    # The filter tilts these two bands by 33 dB, and the weakest correction is half.
+    assert gains[5] - gains[100] > 15
