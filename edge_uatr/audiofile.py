@@ -124,6 +124,9 @@ class AudioFile:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._stack.close()
 
     def blocks(self, block_s: float = 3.0, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Samples]:

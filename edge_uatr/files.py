@@ -1,7 +1,14 @@
-"""Writing a file so that a power cut leaves the old one or the new one, never a part."""
+"""Replacing a file without loss: a power cut leaves the old one or the new one, never a part."""
 
+import itertools
 import os
 from pathlib import Path
+
+
+def unused_name(path: Path, ending: str) -> Path:
+    """`path` with `ending` added, where `{}` stands for the lowest number that is free."""
+    names = (path.with_name(path.name + ending.format(number)) for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
 
 
 def write_atomically(path: Path, content: bytes) -> None:

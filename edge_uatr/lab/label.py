@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import logging
 import os
 from collections import Counter, defaultdict
@@ -17,7 +16,7 @@ from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.passages import PassageRules, passages_in
 from edge_uatr.errors import UatrError
-from edge_uatr.files import write_atomically
+from edge_uatr.files import unused_name, write_atomically
 from edge_uatr.lab import ais, table
 from edge_uatr.lab.dataset import Recording
 from edge_uatr.lab.listening import listen
@@ -120,8 +119,7 @@ def label(
             writer.writerow(row | dict(zip(("time", "heard_as"), cells([row["time"], heard_as]), strict=True)))
     content = text.getvalue().encode()
     if out.is_file() and out.read_bytes() not in (b"", content):
-        names = (out.with_name(f"{out.name}.{number}.bak") for number in itertools.count(1))
-        backup = out.rename(next(name for name in names if not name.exists()))
+        backup = out.rename(unused_name(out, ".{}.bak"))
         log.info("The earlier %s, with any edits of yours, is kept as %s.", out, backup)
     write_atomically(out, content)
     return tally

@@ -7,7 +7,7 @@ import select
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,8 +46,7 @@ class AudioGapError(UatrError):
 
 class Replay:
     def __init__(self, audio: Audio) -> None:
-        self._stack = ExitStack()
-        self._file = self._stack.enter_context(AudioFile(Path(str(audio.file)), audio.channel))
+        self._file = AudioFile(Path(str(audio.file)), audio.channel)
         if self._file.warning:
             log.warning("%s", self._file.warning)
         self.name: str | None = self._file.path.name
@@ -74,7 +73,7 @@ class Replay:
         return Block(samples, self.sample_rate, self._started_s + end_s)
 
     def close(self) -> None:
-        self._stack.close()
+        self._file.close()
 
 
 class _Opened(msgspec.Struct):

@@ -55,8 +55,7 @@ class ModelStore:
         self._choice: tuple[str, Choice | None] = "", None
 
     def wish(self) -> Wish:
-        # An upgrade rewrites a shipped model's file, and must not undo a choice.
-        configured = self._configured if self._is_shipped else _signature(self._path)
+        configured = self._configured_signature()
         if (chosen := _signature(self._choice_path)) != self._choice[0]:
             self._choice = chosen, statefile.read(self._choice_path, Choice)
         if (choice := self._choice[1]) and choice.instead_of == configured:
@@ -64,9 +63,8 @@ class ModelStore:
         return Wish(self._path, configured, "swapped", "the configured model changed")
 
     def choose(self, content: bytes, event: Event, reason: str) -> None:
-        configured = self._configured if self._is_shipped else _signature(self._path)
         try:
-            statefile.write(self._choice_path, Choice(self.keep(content), configured, event, reason))
+            statefile.write(self._choice_path, Choice(self.keep(content), self._configured_signature(), event, reason))
         except OSError as error:
             raise UatrError(f"cannot write to {self._folder}: {error.strerror}.") from error
 
@@ -108,6 +106,10 @@ class ModelStore:
 
     def path_of(self, sha256: str) -> Path:
         return self._folder / f"model-{sha256[:12]}.onnx"
+
+    def _configured_signature(self) -> str:
+        # An upgrade rewrites a shipped model's file, and must not undo a choice.
+        return self._configured if self._is_shipped else _signature(self._path)
 
 
 def _signature(path: Path) -> str:

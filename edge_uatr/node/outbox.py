@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from edge_uatr.files import unused_name
+
 FORMAT_VERSION = 1
 SCHEMA = f"""
     BEGIN;
@@ -203,8 +205,7 @@ class Outbox:
             self.problem = problem
 
     def _set_aside(self) -> None:
-        names = (self._path.with_name(f"{self._path.name}.corrupt-{number}") for number in itertools.count(1))
-        aside = next(name for name in names if not name.exists())
+        aside = unused_name(self._path, ".corrupt-{}")
         for suffix in ("-wal", "-shm", ""):
             with suppress(FileNotFoundError):
                 Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
