@@ -2,7 +2,6 @@
 
 import functools
 import threading
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.manifest import FrontEndSettings
 
-MEL_BLOCKS = 8
+BLOCK_BANDS = 8
 
 
 def mel_edges_hz(settings: FrontEndSettings) -> NDArray[np.float64]:
@@ -27,19 +26,18 @@ def mel_edges_hz(settings: FrontEndSettings) -> NDArray[np.float64]:
 
 
 def _mel_blocks(settings: FrontEndSettings) -> list[tuple[slice, slice, NDArray[np.float32]]]:
-    """The non-zero blocks of the banded mel matrix: their bands, FFT bins and weights `[bins, bands]`."""
+    """The non-zero blocks of the banded mel matrix: their bands, FFT bins and weights `[bands, bins]`."""
     edges = mel_edges_hz(settings)
     hz = np.fft.rfftfreq(settings.n_fft, 1 / settings.sample_rate)
     blocks = []
-    cuts = np.linspace(0, settings.n_mels, min(MEL_BLOCKS, settings.n_mels) + 1).astype(int)
-    for first, last in pairwise(cuts):
-        low, peak, high = (edges[first + corner : last + corner] for corner in range(3))
-        bins = slice(*np.searchsorted(hz, [low[0], high[-1]]))
-        rising, falling = (hz[bins, None] - low) / (peak - low), (high - hz[bins, None]) / (high - peak)
-        weights = np.maximum(0, np.minimum(rising, falling))
+    for first in range(0, settings.n_mels, BLOCK_BANDS):
+        corners = edges[first : first + BLOCK_BANDS + 2, None]
+        low, peak, high = corners[:-2], corners[1:-1], corners[2:]
+        bins = slice(*np.searchsorted(hz, corners[[0, -1], 0]))
+        weights = np.maximum(0, np.minimum((hz[bins] - low) / (peak - low), (high - hz[bins]) / (high - peak)))
         if settings.area_norm:
             weights *= 2 / (high - low)
-        blocks.append((slice(first, last), bins, weights.astype(np.float32)))
+        blocks.append((slice(first, first + BLOCK_BANDS), bins, weights.astype(np.float32)))
     return blocks
 
 
@@ -47,15 +45,13 @@ class _Scratch(threading.local):
     """Work arrays, one set per thread: fresh ones would cost as much in page faults as the FFT does."""
 
     def __init__(self, settings: FrontEndSettings) -> None:
-        self.padded = np.zeros(settings.window_samples + 2 * settings.pad_samples, np.float32)
-        self.frames = np.lib.stride_tricks.sliding_window_view(self.padded, settings.n_fft)[:: settings.hop]
-        self.tapered = np.empty(self.frames.shape, np.float32)
-        self.spectrum = np.empty((settings.frames, settings.n_fft // 2 + 1), np.complex64)
+        self.tapered = np.empty((settings.frames, settings.n_fft), np.float32)
+        self.spectrum = np.empty((settings.n_fft // 2 + 1, settings.frames), np.complex64)
         # The frames are done with by then, and sharing their memory keeps more of the work in the cache.
         self.magnitude = self.tapered.ravel()[: self.spectrum.size].reshape(self.spectrum.shape)
-        self.mel = np.empty((settings.frames, settings.n_mels), np.float32)
+        self.mel = np.empty((settings.n_mels, settings.frames), np.float32)
         self.products = [
-            (self.magnitude[:, bins], weights, self.mel[:, bands]) for bands, bins, weights in _mel_blocks(settings)
+            (weights, self.magnitude[bins], self.mel[bands]) for bands, bins, weights in _mel_blocks(settings)
         ]
 
 
@@ -70,6 +66,8 @@ class FrontEnd:
         taper = pedestal - (1 - pedestal) * np.cos(2 * np.pi * np.arange(settings.n_fft) / settings.n_fft)
         # NumPy's FFT stays in float32, at twice the speed, only when it is asked to normalise. This undoes that.
         self._taper = (taper * settings.n_fft).astype(np.float32)
+        # Through these tapers DC reaches only two bins, where it is cheaper to remove than from every sample.
+        self._dc_bins = np.fft.rfft(taper)[:2, None].astype(np.complex64)
 
         self._equaliser = np.array(settings.equaliser_db, np.float32)[:, None] if settings.equaliser_db else None
         self._level_bands = None
@@ -79,25 +77,25 @@ class FrontEnd:
 
     def __call__(self, window: Samples) -> LogMel:
         """Take `[window_samples]` at the settings' rate; return `[n_mels, frames]` in dB."""
-        settings, scratch, pad = self.settings, self._scratch, self.settings.pad_samples
-        middle = scratch.padded[pad : pad + settings.window_samples]
-        if self._level_bands:
-            np.subtract(window, np.einsum("i->", window) / len(window), out=middle)
-        else:
-            middle[:] = window
+        settings, scratch = self.settings, self._scratch
+        window = np.ascontiguousarray(window, np.float32)
+        dc = np.einsum("i->", window) / len(window) if self._level_bands else 0
         if settings.padding == "reflect":
-            scratch.padded[:pad] = middle[pad:0:-1]
-            scratch.padded[-pad:] = middle[-2 : -pad - 2 : -1]
+            window = np.pad(window, settings.pad_samples, "reflect")
+        elif settings.padding == "zeros":
+            window = np.pad(window, settings.pad_samples, constant_values=dc)
 
-        np.multiply(scratch.frames, self._taper, out=scratch.tapered)
-        np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum)  # type: ignore[arg-type]
+        frames = np.ndarray(scratch.tapered.shape, np.float32, window, strides=(4 * settings.hop, 4))
+        np.multiply(frames, self._taper, out=scratch.tapered)
+        np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum.T)  # type: ignore[arg-type]
+        scratch.spectrum[:2] -= dc * self._dc_bins
         spectrum = np.abs(scratch.spectrum, out=scratch.magnitude)
         if settings.spectrum == "power":
             spectrum *= spectrum
 
-        for bins, weights, bands in scratch.products:
-            np.matmul(bins, weights, out=bands)
-        decibels: LogMel = np.maximum(scratch.mel.T, 1e-35, order="C")
+        for weights, bins, bands in scratch.products:
+            weights.dot(bins, bands)
+        decibels: LogMel = np.maximum(scratch.mel, 1e-35)
         np.log10(decibels, out=decibels)
         decibels *= self._db_per_decade
         if self._equaliser is not None:

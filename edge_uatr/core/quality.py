@@ -17,9 +17,9 @@ LARGEST_SAMPLE = 1e12
 
 def inspect(window: Samples) -> tuple[Fault | None, bool]:
     """Return what is wrong with the window, if anything, and whether it is clipped."""
-    pieces = window[: len(window) - len(window) % PIECES].reshape(PIECES, -1)
-    highs, lows = pieces.max(axis=1).tolist(), pieces.min(axis=1).tolist()
-    sizes = list(map(abs, highs + lows + window[pieces.size :].tolist()))
+    starts = np.arange(PIECES) * (len(window) // PIECES)
+    highs, lows = np.maximum.reduceat(window, starts).tolist(), np.minimum.reduceat(window, starts).tolist()
+    sizes = list(map(abs, highs + lows))
     # A sum is NaN if any term is.
     if not sum(sizes) < LARGEST_SAMPLE:
         return "invalid", False

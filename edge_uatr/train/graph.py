@@ -32,9 +32,9 @@ class Graph:
     def reshape(self, value: str, *shape: int) -> str:
         return self.node("Reshape", value, torch.tensor(shape))
 
-    def repeated(self, vector: Tensor, times: int) -> str:
-        """The row `[1, len(vector) * times]` that holds each value `times` over."""
-        return self.reshape(self.node("Expand", vector[:, None], torch.tensor([1, times])), 1, -1)
+    def tiled(self, vector: Tensor, times: int) -> str:
+        """The row `[1, times * len(vector)]` that holds the vector `times` over."""
+        return self.node("Tile", vector[None], torch.tensor([1, times]))
 
     def int8(self, weight: Tensor) -> str:
         """The weight stored in int8, with a scale for each output channel."""

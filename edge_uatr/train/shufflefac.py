@@ -109,25 +109,18 @@ class ShuffleFAC(Net):
 
         No batch norm is left. The size of its scale passes back through the ReLU into the convolution
         before it, and its shift passes on into the layers after it.
+
+        Maps are `[channels, frames, bands]`. On ARM, convolution and pooling work a row at a time,
+        and a row of five frames does not fill their vectors.
         """
         graph = Graph(examples[0].shape)
-        x, (bands, frames), shift = graph.INPUT, examples[0].shape, torch.zeros(1)
+        (bands, frames), shift = examples[0].shape, torch.zeros(1)
+        x = graph.node("Transpose", graph.INPUT, perm=[0, 1, 3, 2])
         for stage in self.stages:
-            x = _aware_nodes(graph, x, stage.aware, shift, frames)
             scale, next_shift = _affine(stage.norm)
-            if isinstance(conv := stage.conv, Separable):
-                squeeze, squeeze_bias, depthwise, depthwise_bias = conv.shuffled()
-                x = graph.node("Gemm", graph.int8(squeeze), x, (squeeze_bias + squeeze @ shift)[:, None])
-                x = graph.reshape(x, 1, -1, bands, frames)
-                x = graph.node("Conv", x, graph.int8(depthwise), depthwise_bias, group=len(depthwise), pads=[1] * 4)
-                last, groups, pad = conv.expand, 2, 0
-            else:
-                x = graph.reshape(x, 1, 1, bands, frames)
-                last, groups, pad = conv, 1, 1
-            assert last.bias is not None
-            weight = graph.int8(last.weight * scale.abs()[:, None, None, None])
-            x = graph.node("Relu", graph.node("Conv", x, weight, last.bias * scale.abs(), group=groups, pads=[pad] * 4))
-            x = graph.node("AveragePool", x, kernel_shape=stage.pool, strides=stage.pool)
+            x = _aware_nodes(graph, x, stage.aware, shift, frames)
+            x = graph.node("Relu", _convolution_nodes(graph, x, stage.conv, shift, scale.abs(), (frames, bands)))
+            x = graph.node("AveragePool", x, kernel_shape=stage.pool[::-1], strides=stage.pool[::-1])
             if (scale < 0).any():
                 x = graph.node("Mul", x, scale.sign()[:, None, None])
             bands, frames, shift = bands // stage.pool[0], frames // stage.pool[1], next_shift
@@ -145,9 +138,27 @@ def _affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
 
 
 def _aware_nodes(graph: Graph, x: str, aware: FrequencyAware, shift: Tensor, frames: int) -> str:
-    """The FA block as two Gemms on `[channels, bands * frames]`, for an input that lacks `shift`."""
+    """The FA block as two Gemms on `[channels, frames * bands]`, for an input that lacks `shift`."""
     x = graph.reshape(x, len(shift), -1)
-    weight = graph.repeated(aware.gate.weight[0] / frames, frames)
-    bias = (aware.gate.bias + shift * aware.gate.weight.sum())[:, None]
-    gate = graph.node("Sigmoid", graph.node("Gemm", x, weight, bias, transB=1))
-    return graph.node("Gemm", gate, graph.repeated(aware.position, frames), x)
+    weight = graph.tiled(aware.gate.weight[0] / frames, frames)
+    bias = aware.gate.bias + shift * aware.gate.weight.sum()
+    gate = graph.node("Sigmoid", graph.node("Gemm", weight, x, bias, transB=1))
+    return graph.node("Gemm", gate, graph.tiled(aware.position, frames), x, transA=1)
+
+
+def _convolution_nodes(
+    graph: Graph, x: str, conv: nn.Conv2d | Separable, shift: Tensor, scale: Tensor, size: tuple[int, int]
+) -> str:
+    """A stage's convolutions, from `[channels, frames * bands]` that lack `shift` to maps that have `scale`."""
+    if isinstance(conv, Separable):
+        squeeze, squeeze_bias, depthwise, depthwise_bias = conv.shuffled()
+        x = graph.node("Gemm", graph.int8(squeeze), x, (squeeze_bias + squeeze @ shift)[:, None])
+        x = graph.reshape(x, 1, -1, *size)
+        x = graph.node("Conv", x, graph.int8(depthwise.mT), depthwise_bias, group=len(depthwise), pads=[1] * 4)
+        last, groups, pad = conv.expand, 2, 0
+    else:
+        x = graph.reshape(x, 1, 1, *size)
+        last, groups, pad = conv, 1, 1
+    assert last.bias is not None
+    weight = graph.int8(last.weight.mT * scale[:, None, None, None])
+    return graph.node("Conv", x, weight, last.bias * scale, group=groups, pads=[pad] * 4)
