@@ -22,6 +22,16 @@ HEADER = struct.Struct("=d?7x")
 ORPHAN_TIMEOUT_S = 30
 
 
+def forget_codec_plugins() -> None:
+    """PortAudio opens all that ALSA's configuration names. These two are no inputs, and would load FFmpeg for good."""
+    alsa, entry = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
+    if alsa.snd_config_update() < 0:
+        return
+    for name in (b"pcm.lavrate", b"pcm.a52"):
+        if alsa.snd_config_search(ctypes.c_void_p.in_dll(alsa, "snd_config"), name, ctypes.byref(entry)) == 0:
+            alsa.snd_config_delete(entry)
+
+
 def choose(inputs: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
     exact = [device for device in inputs if device["name"].casefold() == wanted.casefold()]
     matches = exact or [device for device in inputs if wanted.casefold() in device["name"].casefold()]
@@ -56,13 +66,12 @@ def main(wanted: str, channel: int, sample_rate: int) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     names: list[str] = []
     try:
+        forget_codec_plugins()
         import sounddevice
 
         inputs = [device for device in sounddevice.query_devices() if device["max_input_channels"]]
         names = [device["name"] for device in inputs]
         device = choose(inputs, wanted)
-        # Listing the devices loads every ALSA plugin, and some bring a whole video library along.
-        ctypes.CDLL("libasound.so.2").snd_config_update_free_global()
         stream = open_stream(device, channel, sample_rate)
         stream.start()
     except Exception as error:
