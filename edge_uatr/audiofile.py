@@ -1,4 +1,4 @@
-"""Finding audio files, and reading them block by block."""
+"""Reading an audio file block by block."""
 
 import io
 import os
@@ -17,21 +17,6 @@ from edge_uatr.core.manifest import MAX_SAMPLE_RATE
 from edge_uatr.errors import UatrError
 
 STDIN = Path("-")
-SUFFIXES = {
-    ".wav",
-    ".wave",
-    ".bwf",
-    ".rf64",
-    ".w64",
-    ".flac",
-    ".aif",
-    ".aiff",
-    ".aifc",
-    ".mp3",
-    ".ogg",
-    ".oga",
-    ".opus",
-}
 BLOCK_VALUES = 1 << 19
 SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 RAW_SUBTYPES = {"s16le": "PCM_16", "s24le": "PCM_24", "s32le": "PCM_32", "f32le": "FLOAT"}
@@ -44,27 +29,6 @@ class Raw(NamedTuple):
     channels: int
     subtype: str
     endian: str = "LITTLE"
-
-
-def find(folder: Path) -> list[Path]:
-    """The audio files at any depth below `folder`, in order, without hidden files and folders."""
-    found, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        real = Path(parent).resolve()
-        seen.add(real)
-        folders[:] = [name for name in folders if name[0] != "." and (real / name).resolve() not in seen]
-        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
-    return sorted(found)
-
-
-def expand(paths: tuple[Path, ...]) -> list[Path]:
-    """The files as given, and the audio files in each folder."""
-    files = []
-    for path in paths:
-        if not (found := find(path) if path.is_dir() else [path]):
-            raise UatrError(f"there are no audio files in {path}. Looked for: {' '.join(sorted(SUFFIXES))}")
-        files += found
-    return files
 
 
 class _Stream(soundfile.SoundFile):  # type: ignore[misc]

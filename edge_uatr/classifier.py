@@ -48,6 +48,11 @@ class Classifier:
         self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metering: Metering = "never"
     ) -> Pipeline:
         """A pipeline for audio that arrives in blocks."""
+        self.check(sample_rate, overlap)
+        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metering)
+
+    def check(self, sample_rate: float, overlap: float = 0.0) -> None:
+        """Raise `UatrError` unless the model can take such audio."""
         if not sample_rate >= self.manifest.min_sample_rate:
             raise UatrError(
                 f"audio at {sample_rate:g} Hz lacks frequencies that the model {self.manifest.name} needs. "
@@ -57,7 +62,6 @@ class Classifier:
             raise UatrError(f"{sample_rate:.0f} Hz is over the limit of {MAX_SAMPLE_RATE} Hz. Resample the audio.")
         if not 0 <= overlap <= MAX_OVERLAP:
             raise UatrError(f"the overlap is a share of the window, from 0 to {MAX_OVERLAP}; got {overlap}.")
-        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metering)
 
 
 def _mono(samples: ArrayLike) -> Samples:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.processes import classify
 from support.signals import RATE, audio, wav
 
-from edge_uatr import UatrError, audiofile
+from edge_uatr import UatrError, folders
 from edge_uatr.audiofile import AudioFile
 from edge_uatr.timestamps import Dating, time_zone
 
@@ -117,7 +117,7 @@ def test_hidden_and_sidecar_files_are_passed_over(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    assert audiofile.find(tmp_path) == [tmp_path / "a/B.WAV", tmp_path / "d.Flac"]
+    assert folders.find(tmp_path) == [tmp_path / "a/B.WAV", tmp_path / "d.Flac"]
 
 
 RECORDERS = {

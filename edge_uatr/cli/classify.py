@@ -53,7 +53,7 @@ def command(
 
     A file that cannot be read is named, the rest are done, and the exit status is 1.
     """
-    from edge_uatr import audiofile
+    from edge_uatr import audiofile, folders
     from edge_uatr.batch import Batch
     from edge_uatr.classifier import Classifier
     from edge_uatr.cli.formats import FORMATS
@@ -61,12 +61,12 @@ def command(
 
     if bool(raw) != bool(rate):
         raise click.UsageError("--raw and --rate go together.")
-    files = audiofile.expand(paths)
+    files = folders.expand(paths)
     if plot and (len(files) > 1 or not files[0].is_file()):
         raise click.UsageError("--plot draws one file.")
     classifier = Classifier.load(model)
     settings = classifier.manifest.front_end
-    classifier.pipeline(settings.sample_rate, overlap=overlap)
+    classifier.check(settings.sample_rate, overlap)
     layout = audiofile.Raw(rate, channels, audiofile.RAW_SUBTYPES[raw]) if raw and rate else None
     shows_passages = passages or plot or format_name in ("table", "jsonl")
     batch = Batch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
@@ -76,11 +76,8 @@ def command(
 
         timeline = Timeline(plot, classifier.labels)
 
-    output, sender, failed = (
-        FORMATS[format_name](classifier.labels, settings.max_hz, channel, passages),
-        Sender("classify"),
-        False,
-    )
+    output = FORMATS[format_name](classifier.labels, settings.max_hz, channel, passages)
+    sender, failed = Sender("classify"), False
     for opened in batch.run(files, jobs):
         try:
             if isinstance(opened, UatrError):

@@ -35,14 +35,14 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
     import msgspec
     import soundfile
 
-    from edge_uatr import audiofile, modelfile
+    from edge_uatr import folders, modelfile
     from edge_uatr.fleet.demo_broker import embedded_broker
     from edge_uatr.fleet.server import serving
     from edge_uatr.lab import simulate
     from edge_uatr.mqtt import Session
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    paths, model_path = audiofile.expand(files), modelfile.locate(model).absolute()
+    paths, model_path = folders.expand(files), modelfile.locate(model).absolute()
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if not paths:

@@ -59,14 +59,14 @@ def command(
     if not near_km <= alone_km <= empty_km:
         raise click.UsageError("The radii must not shrink from --near-km to --alone-km to --empty-km.")
 
-    from edge_uatr import audiofile
+    from edge_uatr import folders
     from edge_uatr.classifier import Classifier
-    from edge_uatr.lab.label import UNEXPLAINED, label
+    from edge_uatr.lab.label import label, pictures_folder
     from edge_uatr.lab.traffic import Radii
 
     radii = Radii(near_km, alone_km, empty_km)
     tally = label(
-        audiofile.expand(paths),
+        folders.expand(paths),
         logs,
         position,
         radii,
@@ -85,5 +85,5 @@ def command(
     if tally.unexplained:
         click.echo(
             f"{tally.unexplained} passages are unexplained: heard, with no AIS ship in range. See the spectrograms in "
-            f"{out.with_name(f'{out.stem}-{UNEXPLAINED}')}, and fill in their labels. `train` passes over blank ones."
+            f"{pictures_folder(out)}, and fill in their labels. `train` passes over blank ones."
         )

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import VESSEL
-from edge_uatr.lab.listening import Heard, is_ship, listen, score
+from edge_uatr.lab.listening import Heard, Learned, is_ship, listen, score
 from edge_uatr.modelfile import Model
 
 SIGNIFICANT = 0.05
@@ -24,7 +24,8 @@ def compare(parent: Model, new: Sequence[Heard]) -> str:
     for heard, was, now in zip(new, before, after, strict=True):
         vessel = heard.recording.vessel or heard.recording.fingerprint
         changes[vessel] = changes.get(vessel, 0) + now - was
-    gained, lost = (sum(change > 0 for change in changes.values()), sum(change < 0 for change in changes.values()))
+    gained = sum(change > 0 for change in changes.values())
+    lost = sum(change < 0 for change in changes.values())
 
     if gained == lost:
         verdict = "The new model is no better than the old. Keep the old one."
@@ -39,7 +40,8 @@ def compare(parent: Model, new: Sequence[Heard]) -> str:
         f"  new {'':<29} {score(after)}",
         f"Of {len(changes)} vessels and stretches of sea, it gained on {gained} and lost on {lost}.",
     ]
-    if seen := sum(heard.was_trained_on for heard in old):
+    learned = Learned(parent.manifest)
+    if seen := sum(heard.recording in learned for heard in old):
         lines.append(f"The old model was trained on {seen} of these recordings, which flatters both.")
     return "\n".join([*lines, verdict])
 

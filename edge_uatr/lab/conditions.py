@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import scipy.signal
 import soxr
 
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.lab import simulate
 from edge_uatr.lab.dataset import Recording
-from edge_uatr.lab.simulate import RATE, Random, looped, unit
+from edge_uatr.lab.simulate import RATE, looped, unit
 
 EXCERPT_S = 120
 
@@ -30,12 +29,18 @@ def excerpt(recording: Recording, rate: int = RATE) -> Samples:
     return samples
 
 
-def sea_from(recordings: Sequence[Recording], rng: Random) -> Sea:
+class Seas:
     """Draws on the background recordings or, if there are none, simulates it."""
-    seas = [recording for recording in recordings if recording.label == BACKGROUND and recording.duration_s >= 3]
-    if not seas:
-        return lambda seconds: simulate.sound("sea", seconds, rng)
-    return lambda seconds: unit(looped(excerpt(seas[rng.integers(len(seas))]), seconds))
+
+    def __init__(self, recordings: Sequence[Recording]) -> None:
+        self._recordings = [r for r in recordings if r.label == BACKGROUND and r.duration_s >= 3]
+
+    def behind(self, ship: Recording) -> Sea:
+        """Seeded by the audio, so that every model meets the same sea, in whatever order the work is done."""
+        rng = np.random.default_rng([int(ship.fingerprint, 16), round(ship.start_s)])
+        if not (seas := self._recordings):
+            return lambda seconds: simulate.sound("sea", seconds, rng)
+        return lambda seconds: unit(looped(excerpt(seas[rng.integers(len(seas))]), seconds))
 
 
 def _gain(decibels: float) -> Condition:
@@ -43,8 +48,13 @@ def _gain(decibels: float) -> Condition:
 
 
 def _high_pass(hz: float, order: int) -> Condition:
-    sections = scipy.signal.butter(order, hz, "highpass", fs=RATE, output="sos")
-    return lambda samples, _: (scipy.signal.sosfilt(sections, samples - samples.mean()).astype(np.float32), RATE)
+    def filtered(samples: Samples, _: Sea) -> tuple[Samples, int]:
+        import scipy.signal  # It takes longer to import than `evaluate --quick` takes to run.
+
+        sections = scipy.signal.butter(order, hz, "highpass", fs=RATE, output="sos")
+        return scipy.signal.sosfilt(sections, samples - samples.mean()).astype(np.float32), RATE
+
+    return filtered
 
 
 def _sampled_at(rate: int) -> Condition:

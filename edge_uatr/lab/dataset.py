@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edge_uatr import audiofile
+from edge_uatr import folders
 from edge_uatr.audiofile import AudioFile
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Part
@@ -86,7 +86,7 @@ def read(data: Path) -> list[Recording]:
 
 
 def _from_folders(root: Path) -> list[Recording]:
-    paths = audiofile.find(root)
+    paths = folders.find(root)
     # Folders that hold everything, as an unpacked archive leaves them, are no class.
     depth = 0
     below = [path.relative_to(root).parts for path in paths]

@@ -1,21 +1,22 @@
 """Scoring a model file through the node's own pipeline."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-import numpy as np
 from msgspec import Struct
 
+from edge_uatr import parallel
 from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score
+from edge_uatr.core.verdict import Window
 from edge_uatr.errors import UatrError
-from edge_uatr.lab.conditions import CONDITIONS, excerpt, sea_from
+from edge_uatr.lab.conditions import CONDITIONS, Seas, excerpt
 from edge_uatr.lab.dataset import Recording, label_name
-from edge_uatr.lab.listening import Heard, headline_scores, is_ship, listen, was_trained_on
-from edge_uatr.lab.metrics import Calibration, Metrics, calibration, metrics
-from edge_uatr.lab.scenes import PassageScores, Scenes
+from edge_uatr.lab.listening import Heard, Learned, headline_scores, is_ship, listen
+from edge_uatr.lab.metrics import Metrics, Reliability, metrics, reliability
+from edge_uatr.lab.scenes import PassageScores, PassageTrial
 
 Subset = Literal["all", "left-out", "validation", "test"]
 
@@ -36,7 +37,7 @@ class Evaluation(Struct):
     scores: dict[str, Score]
     per_window: Metrics
     per_recording: Metrics
-    calibration: Calibration | None
+    calibration: Reliability | None
     conditions: dict[str, Scores | None]
     """On the first two minutes of each recording. None where the model refuses such audio."""
     passages: PassageScores | None
@@ -57,7 +58,8 @@ def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], s
     for manifest in (classifier.manifest for classifier in classifiers):
         parts = {entry.fingerprint: entry.part for entry in manifest.provenance.split}
         if subset == "left-out":
-            chosen = [r for r in chosen if not was_trained_on(manifest, r)]
+            learned = Learned(manifest)
+            chosen = [r for r in chosen if r not in learned]
         elif subset != "all":
             chosen = [r for r in chosen if parts.get(r.fingerprint, r.part) == subset]
     if not chosen:
@@ -78,47 +80,69 @@ def evaluate(
     heard: list[Heard] = []
     altered = {} if answers is None else answers
     altered |= {} if quick else {name: [] for name in CONDITIONS}
-    scenes = Scenes()
-    for classifier, recordings in trials:
-        spelling = {
-            label_name(label): BACKGROUND if label == classifier.manifest.background else label
-            for label in classifier.labels
-        }
-        recordings = [replace(r, label=spelling.get(r.label, r.label)) for r in recordings]
-        if unknown := {r.label for r in recordings if is_ship(r.label)} - {*classifier.labels, VESSEL}:
-            log.warning(
-                "%s has no label %s, so it can only get those wrong.", classifier.model.id, ", ".join(sorted(unknown))
-            )
-        own = [listen(classifier, recording) for recording in recordings]
-        for each in (each for each in own if not each.windows):
-            log.warning("%s is too short, or holds only faults: it is not scored.", each.recording.name)
-        own = [each for each in own if each.windows]
+    trained_on, passages = [], PassageTrial()
+    for classifier, given in trials:
+        recordings = _in_its_words(classifier, given)
+        own, seas = list(_as_recorded(classifier, recordings)), Seas(recordings)
         heard += own
+        learned = Learned(classifier.manifest)
+        trained_on += [each.recording.name for each in own if each.recording in learned]
         if quick:
             continue
-        sea = sea_from(recordings, np.random.default_rng(0))
-        for each in own:
-            samples = excerpt(each.recording)
-            for name, condition in CONDITIONS.items():
-                changed, rate = condition(samples, sea)
-                if rate >= classifier.manifest.min_sample_rate:
-                    altered[name].append(listen(classifier, each.recording, ([changed], rate)))
+        for name, each in _under_conditions(classifier, [each.recording for each in own], seas):
+            altered[name].append(each)
         if classifier.manifest.background:
-            scenes.add(classifier, own, sea)
+            passages.add(classifier, own, seas)
     if not heard:
         raise UatrError("none of the recordings could be scored.")
     return Evaluation(
         model=" + ".join(dict.fromkeys(classifier.model.id for classifier, _ in trials)),
         recordings=len(heard),
         minutes=round(sum(each.recording.duration_s for each in heard) / 60, 1),
-        trained_on=[each.recording.name for each in heard if each.was_trained_on],
+        trained_on=trained_on,
         scores=headline_scores(heard),
         per_window=metrics(heard, per_window=True),
         per_recording=metrics(heard, per_window=False),
-        calibration=calibration(heard),
+        calibration=reliability(heard),
         conditions={
             name: Scores(headline_scores(each), metrics(each, per_window=True)) if each else None
             for name, each in altered.items()
         },
-        passages=scenes.scores() if scenes.scene_s or scenes.background_s else None,
+        passages=passages.scores(),
     )
+
+
+def _in_its_words(classifier: Classifier, recordings: Sequence[Recording]) -> list[Recording]:
+    """The recordings, with their labels spelled as the model spells them."""
+    background = classifier.manifest.background
+    spelling = {label_name(label): BACKGROUND if label == background else label for label in classifier.labels}
+    recordings = [replace(r, label=spelling.get(r.label, r.label)) for r in recordings]
+    if unknown := sorted({r.label for r in recordings if is_ship(r.label)} - {*classifier.labels, VESSEL}):
+        log.warning("%s has no label %s, so it can only get those wrong.", classifier.model.id, ", ".join(unknown))
+    return recordings
+
+
+def _as_recorded(classifier: Classifier, recordings: Sequence[Recording]) -> Iterator[Heard]:
+    answers = parallel.mapped(lambda recording: listen(classifier, recording).windows, recordings)
+    for recording, windows in zip(recordings, answers, strict=True):
+        if windows:
+            yield Heard(recording, classifier.manifest, windows)
+        else:
+            log.warning("%s is too short, or holds only faults: it is not scored.", recording.name)
+
+
+def _under_conditions(
+    classifier: Classifier, recordings: Sequence[Recording], seas: Seas
+) -> Iterator[tuple[str, Heard]]:
+    def hear(recording: Recording) -> dict[str, list[Window]]:
+        samples, sea = excerpt(recording), seas.behind(recording)
+        changed = ((name, *condition(samples, sea)) for name, condition in CONDITIONS.items())
+        return {
+            name: listen(classifier, recording, ([audio], rate)).windows
+            for name, audio, rate in changed
+            if rate >= classifier.manifest.min_sample_rate
+        }
+
+    for recording, answers in zip(recordings, parallel.mapped(hear, recordings), strict=True):
+        for name, windows in answers.items():
+            yield name, Heard(recording, classifier.manifest, windows)

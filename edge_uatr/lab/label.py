@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from edge_uatr import parallel
 from edge_uatr.audiofile import AudioFile
 from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import BACKGROUND
@@ -59,7 +60,16 @@ class Tally:
     vessels: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     thrown_s: Counter[str] = field(default_factory=Counter)
     unexplained: int = 0
-    bad_lines: int = 0
+
+    def add(self, stretch: Stretch, unexplained: bool) -> None:
+        seconds = round(stretch.end_s - stretch.start_s)
+        if not (stretch.label and _is_usable(stretch)):
+            self.thrown_s[stretch.why_not or "too short to use"] += seconds
+        elif unexplained:
+            self.unexplained += 1
+        else:
+            self.seconds[stretch.label] += seconds
+            self.vessels[stretch.label] |= {stretch.mmsi} if stretch.mmsi else set()
 
 
 def label(
@@ -75,48 +85,30 @@ def label(
     """Write `out`, and a spectrogram of each unexplained passage beside it."""
     earlier, tally = _labels_given(out), Tally()
     files = _dated(paths, dating, trust_clock)
-    first, last = (min(f.start.timestamp() for f in files), max(f.start.timestamp() + f.duration_s for f in files))
-    traffic = Traffic(position, radii, first, last)
-    for reader in map(ais.Log, logs):
-        traffic.add(reader)
-        tally.bad_lines += reader.bad_lines
-        if reader.bad_lines:
-            log.warning(
-                "Skipped %d bad lines of %s, the first at line %d.",
-                reader.bad_lines,
-                reader.path,
-                reader.first_bad_line,
-            )
-    traffic.check()
+    traffic = _traffic(logs, position, radii, files)
+
+    def examine(plan: tuple[_Dated, list[Stretch]]) -> list[tuple[Stretch, str | None]]:
+        found = list(_listened(*plan, classifier))
+        for stretch, heard_as in found:
+            if heard_as and _is_usable(stretch):
+                _draw(plan[0], stretch, heard_as, out)
+        return found
 
     text = io.StringIO()
     writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
     writer.writeheader()
-    for file in files:
-        for stretch, heard_as in _listened(file, traffic, classifier):
-            seconds = stretch.end_s - stretch.start_s
-            if not stretch.label or seconds < SHORTEST_S:
-                tally.thrown_s[stretch.why_not or "too short to use"] += round(seconds)
+    plans = ((file, list(traffic.stretches(file.start.timestamp(), file.duration_s))) for file in files)
+    for file, found in zip(files, parallel.mapped(examine, plans), strict=True):
+        for stretch, heard_as in found:
+            tally.add(stretch, bool(heard_as))
+            if not _is_usable(stretch):
                 continue
             row = _row(file, stretch, out)
             if heard_as:
-                tally.unexplained += 1
-                picture = out.with_name(f"{out.stem}-{UNEXPLAINED}") / f"{file.path.stem}_{stretch.start_s:.0f}s.png"
-                title = f"{file.path.name}: heard as {heard_as}, with no AIS ship in range"
-                save_spectrogram(
-                    file.path, stretch.start_s, min(stretch.end_s, stretch.start_s + LONGEST_PICTURE_S), title, picture
-                )
-                given = earlier.get((str(row["path"]), round(stretch.start_s)), {}).get("label", "")
-                row |= {
-                    "label": given,
-                    "source": UNEXPLAINED,
-                    "heard_as": heard_as,
-                    "spectrogram": _relative(picture, out),
-                }
-            else:
-                tally.seconds[stretch.label] += round(seconds)
-                tally.vessels[stretch.label] |= {stretch.mmsi} if stretch.mmsi else set()
-            writer.writerow(row | dict(zip(("time", "heard_as"), cells([row["time"], heard_as]), strict=True)))
+                row["label"] = earlier.get((str(row["path"]), round(stretch.start_s)), "")
+                row["source"], row["heard_as"] = UNEXPLAINED, *cells([heard_as])
+                row["spectrogram"] = _relative(_picture(file, stretch, out), out)
+            writer.writerow(row)
     content = text.getvalue().encode()
     if out.is_file() and out.read_bytes() not in (b"", content):
         backup = out.rename(unused_name(out, ".{}.bak"))
@@ -125,14 +117,30 @@ def label(
     return tally
 
 
-def _labels_given(out: Path) -> dict[tuple[str, int], dict[str, str]]:
+def pictures_folder(out: Path) -> Path:
+    return out.with_name(f"{out.stem}-{UNEXPLAINED}")
+
+
+def _traffic(logs: Sequence[Path], position: tuple[float, float], radii: Radii, files: list[_Dated]) -> Traffic:
+    first = min(file.start.timestamp() for file in files)
+    last = max(file.start.timestamp() + file.duration_s for file in files)
+    traffic = Traffic(position, radii, first, last)
+    for reader in map(ais.Log, logs):
+        traffic.add(reader)
+        if count := reader.bad_lines:
+            log.warning("Skipped %d bad lines of %s, the first at line %d.", count, reader.path, reader.first_bad_line)
+    traffic.check()
+    return traffic
+
+
+def _labels_given(out: Path) -> dict[tuple[str, int], str]:
     """The unexplained rows that the user has labelled since an earlier run."""
     if not (out.is_file() and out.stat().st_size):
         return {}
     try:
         rows = [row for _, row in table.rows(out, {"path", "label", "start_s", "source"})]
         given = (row for row in rows if row.get("source") == UNEXPLAINED and row["label"])
-        return {(row["path"], round(float(row["start_s"].replace(",", ".")))): row for row in given}
+        return {(row["path"], round(float(row["start_s"].replace(",", ".")))): row["label"] for row in given}
     except (UatrError, ValueError) as error:
         raise UatrError(f"{out} exists, and is not from `label`. Choose another --out.") from error
 
@@ -161,9 +169,9 @@ def _dated(paths: Sequence[Path], dating: Dating, trust_clock: bool) -> list[_Da
     return files
 
 
-def _listened(file: _Dated, traffic: Traffic, classifier: Classifier) -> Iterator[tuple[Stretch, str | None]]:
+def _listened(file: _Dated, stretches: list[Stretch], classifier: Classifier) -> Iterator[tuple[Stretch, str | None]]:
     """The file's stretches. Where AIS shows no ship and one is heard all the same, also what it was heard as."""
-    for stretch in traffic.stretches(file.start.timestamp(), file.duration_s):
+    for stretch in stretches:
         if stretch.label != BACKGROUND:
             yield stretch, None
             continue
@@ -182,6 +190,23 @@ def _listened(file: _Dated, traffic: Traffic, classifier: Classifier) -> Iterato
         yield stretch._replace(start_s=at_s), None
 
 
+def _is_usable(stretch: Stretch) -> bool:
+    return bool(stretch.label) and stretch.end_s - stretch.start_s >= SHORTEST_S
+
+
+def _picture(file: _Dated, stretch: Stretch, out: Path) -> Path:
+    """With the time, because recorders in different folders give their files the same names."""
+    return (
+        pictures_folder(out) / f"{file.start + timedelta(seconds=stretch.start_s):%Y%m%dT%H%M%SZ}_{file.path.stem}.png"
+    )
+
+
+def _draw(file: _Dated, stretch: Stretch, heard_as: str, out: Path) -> None:
+    title = f"{file.path.name}: heard as {heard_as}, with no AIS ship in range"
+    end_s = min(stretch.end_s, stretch.start_s + LONGEST_PICTURE_S)
+    save_spectrogram(file.path, stretch.start_s, end_s, title, _picture(file, stretch, out))
+
+
 def _row(file: _Dated, stretch: Stretch, out: Path) -> dict[str, object]:
     return {
         "path": _relative(file.path, out),
@@ -191,7 +216,7 @@ def _row(file: _Dated, stretch: Stretch, out: Path) -> dict[str, object]:
         "vessel": stretch.mmsi,
         "range_km": stretch.range_km and round(stretch.range_km, 2),
         "speed_kn": stretch.knots and round(stretch.knots, 1),
-        "time": file.start + timedelta(seconds=stretch.start_s),
+        "time": cells([file.start + timedelta(seconds=stretch.start_s)])[0],
         "source": "ais",
     }
 

@@ -39,18 +39,17 @@ class Heard:
     def best_guess(self) -> str:
         return best_guess(self.label, self.likeliest_type)
 
-    @property
-    def was_trained_on(self) -> bool:
-        return was_trained_on(self.manifest, self.recording)
 
+class Learned:
+    """`recording in Learned(manifest)`: the model was trained on this audio, or on this vessel."""
 
-def was_trained_on(manifest: Manifest, recording: Recording) -> bool:
-    """On this audio, or on this vessel."""
-    return any(
-        entry.part == "train"
-        and (entry.fingerprint == recording.fingerprint or entry.vessel == (recording.vessel or None))
-        for entry in manifest.provenance.split
-    )
+    def __init__(self, manifest: Manifest) -> None:
+        entries = [entry for entry in manifest.provenance.split if entry.part == "train"]
+        self._fingerprints = {entry.fingerprint for entry in entries}
+        self._vessels = {entry.vessel for entry in entries if entry.vessel}
+
+    def __contains__(self, recording: Recording) -> bool:
+        return recording.fingerprint in self._fingerprints or recording.vessel in self._vessels
 
 
 def listen(classifier: Classifier, recording: Recording, altered: tuple[Iterable[Samples], int] | None = None) -> Heard:

@@ -51,7 +51,7 @@ class Metrics(Struct):
     false_alarms: Estimate | None
 
 
-class Calibration(Struct):
+class Reliability(Struct):
     expected_error: float
     """The mean gap between confidence and being right. Each recording counts once."""
     bins: list[tuple[float, float, float]]
@@ -121,7 +121,7 @@ def metrics(heard: Sequence[Heard], per_window: bool) -> Metrics:
     )
 
 
-def calibration(heard: Sequence[Heard]) -> Calibration | None:
+def reliability(heard: Sequence[Heard]) -> Reliability | None:
     """Of the labels that the node would publish. A type given to an untyped ship cannot be judged."""
     rows = [
         (w.confidence, w.label == truth or (w.label == VESSEL and is_ship(truth)), 1 / len(h.windows))
@@ -135,7 +135,7 @@ def calibration(heard: Sequence[Heard]) -> Calibration | None:
     index = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     sure, correct, mass = (np.bincount(index, weights * values) / weights.sum() for values in (confidence, right, 1))
     bins = [(round(s / m, 3), round(c / m, 3), round(m, 3)) for s, c, m in np.c_[sure, correct, mass].tolist() if m]
-    return Calibration(round(float(np.abs(sure - correct).sum()), 3), bins)
+    return Reliability(round(float(np.abs(sure - correct).sum()), 3), bins)
 
 
 def _bootstrap(rows: Floats, statistic: Callable[[Floats], Floats]) -> Estimate | None:

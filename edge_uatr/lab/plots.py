@@ -5,11 +5,11 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
-import scipy.signal
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from edge_uatr.audiofile import AudioFile
 from edge_uatr.core import messages
@@ -28,6 +28,8 @@ COLOURS = {
     "fault": "#000000",
 }
 
+Floats = NDArray[np.float64]
+
 # A dollar sign in a label or a file's name is text.
 matplotlib.rcParams["text.parse_math"] = False
 
@@ -43,28 +45,39 @@ def picture_path(path: Path) -> Path:
     return path
 
 
-def draw_spectrogram(axes: Axes, audio: AudioFile, start_s: float, end_s: float) -> None:
-    """On a logarithmic frequency axis. Long audio is averaged into `COLUMNS` as it is read."""
+def _spectrogram(audio: AudioFile, start_s: float, end_s: float) -> tuple[Floats, Floats, Floats]:
+    """The edges in time and frequency, and the levels between them. Long audio is averaged as it is read."""
     rate = audio.sample_rate
-    frame, step_s = rate // 4, max(0.125, (end_s - start_s) / COLUMNS)
+    frame, hop, step_s = rate // 4, rate // 8, max(0.125, (end_s - start_s) / COLUMNS)
     edges_hz = np.geomspace(LOWEST_HZ, min(HIGHEST_HZ, rate / 2), ROWS + 1)
     bins = np.round(edges_hz * frame / rate).astype(int)
-    power = np.zeros((ROWS, int((end_s - start_s) / step_s) + 1))
-    counts, position, left = np.zeros(power.shape[1]), 0, np.empty(0, np.float32)
-    for block in audio.blocks(30, start_s, end_s):
-        left = np.concatenate((left, np.nan_to_num(block, nan=0, posinf=0, neginf=0)))
+    taper = np.hanning(frame).astype(np.float32)
+    taper *= frame * (2 / rate / (taper @ taper)) ** 0.5  # For a one-sided density.
+    power = np.zeros((int((end_s - start_s) / step_s) + 1, ROWS))
+    counts, position, left = np.zeros(len(power)), 0, np.empty(0, np.float32)
+    for block in audio.blocks(10, start_s, end_s):
+        left = np.concatenate((left, np.where(np.isfinite(block), block, 0)))
         if len(left) < frame:
             continue
-        _, times_s, density = scipy.signal.spectrogram(left, rate, "hann", frame, frame - frame // 2)
-        rows = np.add.reduceat(density[: bins[-1] + 1], bins[:-1]) / np.maximum(1, np.diff(bins))[:, None]
-        columns = ((position / rate + times_s) / step_s).astype(int).clip(max=len(counts) - 1)
-        np.add.at(power.T, columns, rows.T)
-        np.add.at(counts, columns, 1)
-        position, left = position + len(times_s) * (frame // 2), left[len(times_s) * (frame // 2) :]
+        frames = np.lib.stride_tricks.sliding_window_view(left - left.mean(), frame)[::hop]
+        density = np.abs(np.fft.rfft(frames * taper, norm="forward")[:, : bins[-1] + 1]) ** 2
+        middles_s = (position + hop * np.arange(1, len(frames) + 1)) / rate
+        columns, firsts, sizes = np.unique(
+            (middles_s / step_s).astype(int).clip(max=len(power) - 1), return_index=True, return_counts=True
+        )
+        for column, rows in zip(columns, np.split(density, firsts[1:]), strict=True):
+            power[column] += np.add.reduceat(rows.sum(axis=0), bins[:-1])
+        counts[columns] += sizes
+        position, left = position + len(frames) * hop, left[len(frames) * hop :]
     filled = np.flatnonzero(counts)
-    levels = decibels((power[:, filled] / counts[filled]).astype(np.float32))
+    means = power[filled] / counts[filled, None] / np.maximum(1, np.diff(bins))
+    return start_s + step_s * np.append(filled, filled[-1] + 1), edges_hz, decibels(means.T.astype(np.float32))
+
+
+def draw_spectrogram(axes: Axes, audio: AudioFile, start_s: float, end_s: float) -> None:
+    """On a logarithmic frequency axis."""
+    times_s, edges_hz, levels = _spectrogram(audio, start_s, end_s)
     low, high = np.percentile(levels, [2, 99.8])
-    times_s = start_s + step_s * np.append(filled, filled[-1] + 1)
     mesh = axes.pcolormesh(
         times_s, edges_hz, levels, vmin=max(low, high - 80), vmax=high, cmap="magma", rasterized=True
     )

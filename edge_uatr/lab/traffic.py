@@ -109,7 +109,8 @@ class Traffic:
         for first, last in itertools.pairwise([0, *cuts, len(times)]):
             name, span = names[verdicts[first]], (float(edges_s[first]), float(edges_s[last]))
             if name == VESSEL:
-                mmsi, means = (int(ships[first]), (float(values[first:last].mean()) for values in (nearest_km, knots)))
+                mmsi = int(ships[first])
+                means = (float(values[first:last].mean()) for values in (nearest_km, knots))
                 yield Stretch(*span, self._labels.get(mmsi, VESSEL), None, mmsi, *means)
             else:
                 yield Stretch(*span, name) if name == BACKGROUND else Stretch(*span, None, name)
@@ -119,10 +120,8 @@ class Traffic:
         east_km = KM_PER_DEGREE * math.cos(math.radians(latitude))
         first, last = self._first - LONGEST_ABSENCE_S, self._last + LONGEST_ABSENCE_S
         for time, mmsi, ship_latitude, ship_longitude, knots, label, is_ship in reports:
-            x, y = (
-                ((ship_longitude - longitude + 180) % 360 - 180) * east_km,
-                (ship_latitude - latitude) * KM_PER_DEGREE,
-            )
+            x = ((ship_longitude - longitude + 180) % 360 - 180) * east_km
+            y = (ship_latitude - latitude) * KM_PER_DEGREE
             range_km = math.hypot(x, y)
             # NaN compares false, so a type that comes without a position is kept.
             if label and not range_km > REGION_KM:
@@ -143,8 +142,9 @@ class Traffic:
         rows = self._db.execute(
             "SELECT mmsi, time, x, y, knots FROM fixes WHERE slot BETWEEN ? AND ? ORDER BY mmsi, time", slots
         )
-        for mmsi, fixes in itertools.groupby(rows, key=lambda row: row[0]):
-            yield mmsi, np.array([fix[1:] for fix in fixes], float).T
+        fixes = np.array(rows.fetchall(), float).reshape(-1, 5)
+        ships, firsts = np.unique(fixes[:, 0], return_index=True)
+        return zip(map(int, ships), np.split(fixes[:, 1:].T, firsts[1:], axis=1), strict=False)
 
     def _is_covered(self, times: Floats) -> NDArray[np.bool_]:
         reach = int(LONGEST_SILENCE_S // SLOT_S)
@@ -160,11 +160,11 @@ class Traffic:
 def _follow(track: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
     """A ship's range and speed where they are known, and elsewhere how near it could be. Infinity fills the rest."""
     fixed, x, y, knots = track
-    if len(fixed) > 1:
+    if len(fixed) > 1 and np.isnan(knots).any():
         knots = np.where(np.isnan(knots), np.hypot(np.gradient(x, fixed), np.gradient(y, fixed)) / KM_PER_KNOT_S, knots)
-    knots = np.nan_to_num(knots)
+    knots = np.where(np.isnan(knots), 0, knots)
     after = np.searchsorted(fixed, times)
-    padded = np.r_[-np.inf, fixed, np.inf]
+    padded = np.concatenate(([-np.inf], fixed, [np.inf]))
     since_s, until_s = times - padded[after], padded[after + 1] - times
     known = since_s + until_s <= LONGEST_SILENCE_S
     range_km = np.hypot(np.interp(times, fixed, x), np.interp(times, fixed, y))

@@ -101,7 +101,7 @@ def _choose(classifier: Classifier, audio: AudioFile, at_s: float | None, label:
         seen.append(log_mel)
         return classifier.model.predict(log_mel)
 
-    classifier.pipeline(audio.sample_rate)
+    classifier.check(audio.sample_rate)
     pipeline = Pipeline(classifier.manifest, predict, audio.sample_rate)
     best: dict[str, tuple[Window, LogMel]] = {}
     totals = dict.fromkeys(classifier.labels, 0.0)

@@ -43,8 +43,8 @@ class Teachers:
             windows = np.resize(audio, (max(1, len(audio) // settings.window_samples), settings.window_samples))
             spectrograms = [front_end(settings)(window) for window in windows]
             for model, columns in members:
-                logits = np.array([model.network.logits(spectrogram) for spectrogram in spectrograms])[:, columns]
                 calibration, labels = model.manifest.calibration, model.manifest.labels
-                logits = calibration.type_scale * logits + [calibration.type_bias.get(labels[i], 0) for i in columns]
+                rows = map(model.network.logits, spectrograms)
+                logits = [[calibration.type_logit(labels[i], row[i]) for i in columns] for row in rows]
                 votes.append(scipy.special.softmax(logits, axis=1).mean(axis=0))
         return np.asarray(np.mean(votes, axis=0))

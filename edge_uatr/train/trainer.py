@@ -23,7 +23,7 @@ from edge_uatr.files import write_atomically
 from edge_uatr.lab import dataset, split
 from edge_uatr.lab.calibrate import calibrate
 from edge_uatr.lab.dataset import Recording
-from edge_uatr.lab.listening import Heard, headline_scores, listen, was_trained_on
+from edge_uatr.lab.listening import Heard, Learned, headline_scores, listen
 from edge_uatr.lab.packaging import seal
 from edge_uatr.modelfile import Model
 from edge_uatr.train import weights
@@ -143,7 +143,8 @@ class Trainer:
                 write_atomically(job.run_folder / f"fold-{index + 1}.onnx", judge.content(calibration=others))
         scored = tested or validated
         if self.parent:
-            scored = [heard for heard in scored if not was_trained_on(self.parent.manifest, heard.recording)]
+            learned = Learned(self.parent.manifest)
+            scored = [heard for heard in scored if heard.recording not in learned]
         if not scored:
             log.warning("No recording could be left out, so the model has no scores.")
         content = final.content(calibration=calibration, scores=headline_scores(scored))

@@ -1,0 +1,103 @@
+"""Every other command from process start, at a usual size and at ten times that, on simulated audio.
+
+python benchmarks/commands.py [NAME...]      only the cases whose names hold one of these
+"""
+
+import common  # isort: skip
+
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from support.broker import Mosquitto
+from support.processes import Node, uatr
+from support.shipping import NOON, far_away, track, write_log
+
+from edge_uatr.lab.simulate import RATE, demo_scene, sound
+
+TYPES = {"cargo": 70, "passenger": 60, "tanker": 80, "tug": 52}
+
+
+def recording(folder, hours, suffix="wav"):
+    """A ship every few minutes."""
+    scene = 20 * demo_scene()
+    with soundfile.SoundFile(path := folder / f"long.{suffix}", "w", RATE, 1) as file:
+        for block in np.split(scene, 10) * round(12 * hours):
+            file.write(block)
+    return path
+
+
+def data_set(folder, count):
+    """Recordings of 30 s, of which half are empty sea."""
+    rng = np.random.default_rng(0)
+    for index in range(count):
+        name = "sea" if index % 2 else list(TYPES)[index // 2 % 4]
+        (path := folder / "data" / name.replace("sea", "background")).mkdir(parents=True, exist_ok=True)
+        soundfile.write(path / f"{index}.wav", 0.02 * sound(name, 30, rng), RATE)
+    return folder / "data"
+
+
+def clips(folder, days):
+    """What a node keeps, 200 clips of 20 s a day, and a log of 50 ships a day and 30 at anchor 12 km off."""
+    (folder / "clips").mkdir()
+    soundfile.write(first := folder / "clip.flac", 0.02 * sound("sea", 20, np.random.default_rng(0)), RATE)
+    for at in range(0, days * 86_400, 432):
+        (folder / "clips" / f"{datetime.fromtimestamp(NOON + at, UTC):%Y%m%dT%H%M%SZ}.flac").hardlink_to(first)
+    fixes = far_away(0, days * 86_400)
+    for ship in range(50 * days):
+        fixes += track(316_100_000 + ship, 70, 1728 * ship, ship % 7, every_s=10)
+    for ship in range(30):
+        fixes += track(316_200_000 + ship, 80, days * 43_200, 12, 0, days * 43_200, 180)
+    write_log(folder / "ais.csv", fixes)
+    return folder / "clips"
+
+
+def node(folder, hours, **settings):
+    return Node(folder, audio={"file": recording(folder, hours), "speed": 0}, **settings).write_config()
+
+
+def cases(broker):
+    """By name, the command for a folder and a size of 1 or 10."""
+    site = "--ais", "ais.csv", "--position", "49,-123.5", "--out", "site.csv"
+    return {
+        "classify, 600 clips": lambda f, n: ("classify", clips(f, 3 * n)),
+        "classify, an hour of FLAC": lambda f, n: ("classify", recording(f, n, "flac")),
+        "classify --plot, an hour": lambda f, n: ("classify", recording(f, n), "--plot", "plot.png"),
+        "run, an hour to a broker": lambda f, n: ("run", "--config", node(f, n, mqtt={"url": broker.url})),
+        "check, with a file of an hour": lambda f, n: ("check", "--config", node(f, n, mqtt={"url": broker.url})),
+        "demo, an hour": lambda f, n: ("demo", recording(f, n), "--speed", 0),
+        "explain, an hour": lambda f, n: ("explain", recording(f, n)),
+        "label, 600 clips": lambda f, n: ("label", clips(f, 3 * n), *site),
+        "evaluate --quick, 100 recordings": lambda f, n: ("evaluate", "shufflefac", data_set(f, 100 * n), "--quick"),
+        "evaluate --report": lambda f, n: ("evaluate", "shufflefac", data_set(f, 100 * n), "--report", "r.html"),
+        "train --epochs 1": lambda f, n: ("train", data_set(f, 100 * n), "--epochs", 1, "--out", "m.onnx"),
+        "model info, of each model": lambda _, n: ("model", "info", "shufflefac" if n == 1 else "lhknet"),
+        "model install": lambda f, n: (
+            "model",
+            "install",
+            "shufflefac" if n == 1 else "lhknet",
+            "--config",
+            node(f, 0),
+        ),
+    }
+
+
+def measure(make, size):
+    with tempfile.TemporaryDirectory() as folder:
+        arguments, started = make(Path(folder), size), time.perf_counter()
+        peak_mb = common.peak_mb(uatr(*arguments, prelude=common.PEAK, cwd=folder).stderr)
+        return f"{time.perf_counter() - started:.1f} s, {peak_mb:.0f} MB"
+
+
+if __name__ == "__main__":
+    with ExitStack() as stack:
+        stack.callback((mosquitto := Mosquitto(Path(stack.enter_context(tempfile.TemporaryDirectory())))).stop)
+        mosquitto.start()
+        for name, make in cases(mosquitto).items():
+            if any(word in name for word in sys.argv[1:] or [""]):
+                print(f"| {name} | {measure(make, 1)} | {measure(make, 10)} |", flush=True)
