@@ -11,7 +11,8 @@ from support.shipping import LAYOUTS, NOON, POSITION, far_away, track, write_log
 from support.signals import wav
 
 from edge_uatr import UatrError
-from edge_uatr.lab import ais, dataset, traffic
+from edge_uatr.lab import dataset, traffic
+from edge_uatr.lab.ais.log import Log
 from edge_uatr.lab.traffic import Radii, Traffic
 
 TANKER = track(316000001, 80, 3000, 1)
@@ -20,7 +21,7 @@ RECEIVER = far_away(-600, 7200)
 
 def stretches(tmp_path, fixes, layout="marinecadastre 2025", radii=None):
     around = Traffic(POSITION, radii or Radii(), NOON, NOON + 6000)
-    around.add(ais.Log(write_log(tmp_path / "ais.log", fixes, layout)))
+    around.add(Log(write_log(tmp_path / "ais.log", fixes, layout)))
     around.check()
     return list(around.stretches(NOON, 6000))
 
@@ -71,7 +72,7 @@ def test_a_log_from_another_time_or_sea_is_an_error(tmp_path):
 
 @pytest.mark.parametrize("name", ["tagblock", "typeexamples"])
 def test_real_nmea_decodes_as_libais_says(data, name):
-    reports = [r for r in ais.Log(data / f"ais/{name}.nmea") if r.is_ship and not math.isnan(r.latitude)]
+    reports = [r for r in Log(data / f"ais/{name}.nmea") if r.is_ship and not math.isnan(r.latitude)]
     expected = [
         m
         for m in map(json.loads, (data / f"ais/{name}.json").read_text().splitlines())
@@ -92,26 +93,26 @@ def test_real_nmea_decodes_as_libais_says(data, name):
     ],
 )
 def test_real_logs_are_read_with_their_times(data, name, start):
-    reports = list(log := ais.Log(data / "ais" / name))
+    reports = list(log := Log(data / "ais" / name))
     assert reports[0].time == start
     assert log.bad_lines <= len(reports) / 50
 
 
 def test_a_real_log_without_times_says_so(data):
     with pytest.raises(UatrError, match="no times"):
-        list(ais.Log(data / "ais/no-times.nmea"))
+        list(Log(data / "ais/no-times.nmea"))
 
 
 @given(st.sampled_from(list(LAYOUTS)), st.lists(st.tuples(st.integers(70, 9999), st.binary(max_size=6)), max_size=3))
 def test_damage_costs_only_the_lines_that_it_touches(tmp_path, layout, damage):
     content = (path := write_log(tmp_path / "ais.log", TANKER[:20], layout)).read_bytes()
-    whole = len(list(ais.Log(path)))
+    whole = len(list(Log(path)))
     for at_byte, junk in damage:
         content = content[:at_byte] + junk + content[at_byte + 1 :]
     path.write_bytes(content)
     with suppress(UatrError):
-        Traffic(POSITION, Radii(), NOON, NOON + 6000).add(ais.Log(path))
-    assert len(list(ais.Log(path))) >= whole - 2 * len(damage)
+        Traffic(POSITION, Radii(), NOON, NOON + 6000).add(Log(path))
+    assert len(list(Log(path))) >= whole - 2 * len(damage)
 
 
 def test_label_writes_what_train_reads_and_keeps_the_users_answers(tmp_path, tones):

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that all of them start quickly."""
 
+import importlib
+import io
 import logging
 import os
 import sys
@@ -7,23 +9,32 @@ import sys
 import click
 
 from edge_uatr import __version__
-from edge_uatr.cli import bench, check, classify, demo, evaluate, explain, fleet, label, model, run, train
 from edge_uatr.errors import UatrError
 
+COMMANDS = ("bench", "check", "classify", "demo", "evaluate", "explain", "fleet", "label", "model", "run", "train")
 EXTRAS = {
     "train": {"matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
     "fleet": {"amqtt", "prometheus_client", "starlette", "uvicorn"},
 }
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
+class _Commands(click.Group):
+    """Each is the `command` in the module of its name, which is imported only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="edge-uatr")
 def cli() -> None:
     """Classify ships from a hydrophone, and report them over MQTT."""
-
-
-for _module in (bench, check, classify, demo, evaluate, explain, fleet, label, model, run, train):
-    cli.add_command(_module.command)
 
 
 class _Handler(logging.Handler):
@@ -36,6 +47,8 @@ class _Handler(logging.Handler):
 def main() -> None:
     # Our matrices are small: BLAS threads would only spin, and drain a buoy's battery.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("edge_uatr")
     log.addHandler(_Handler())
     log.setLevel(logging.INFO)

@@ -1,5 +1,4 @@
 import logging
-import statistics
 import time
 
 import click
@@ -42,7 +41,7 @@ def command(models: tuple[str, ...], seconds: float, cpu_power_w: float, as_json
             watch.window()
         watts.append(power.power_w())
     paced = {name: watch.read() for name, watch in watches.items()}
-    power_w = round(statistics.mean(known), 2) if (known := [each for each in watts if each is not None]) else None
+    power_w = round(sum(known) / len(known), 2) if (known := [each for each in watts if each is not None]) else None
     energy = {name: round(energy_uwh(latency.median_ms, cpu_power_w), 2) for name, latency in paced.items()}
 
     if as_json:

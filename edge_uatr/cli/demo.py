@@ -56,17 +56,13 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
         click.echo(f"Broker: {broker}   Fleet page: {fleet.url}", err=True)
 
         for path in paths:
-            audio, mqtt = (
-                {"file": str(path.absolute()), "speed": speed},
-                {"url": broker.url, "protocol": broker.protocol},
-            )
             config = {
                 "node": NODE,
                 "model": str(model_path),
                 "state_dir": "state",
                 "health_every_s": 10,
-                "audio": audio,
-                "mqtt": mqtt,
+                "audio": {"file": str(path.absolute()), "speed": speed},
+                "mqtt": {"url": broker.url, "protocol": broker.protocol},
             }
             (folder / "node.yaml").write_bytes(msgspec.json.encode(config))
             with subprocess.Popen([sys.executable, "-m", "edge_uatr", "run", "--config", folder / "node.yaml"]) as node:

@@ -35,7 +35,7 @@ def command(
     from edge_uatr.lab.evaluate import evaluate, select
 
     if page:
-        from edge_uatr.lab import report
+        from edge_uatr.lab import charts, report
 
         options.writable(page)
     classifiers, entries = list(map(Classifier.load, models)), []
@@ -51,6 +51,6 @@ def command(
             click.echo("\n\n".join([f"# {evaluation.model}", *map(tables.markdown, tables.tables(evaluation))]) + "\n")
     if page:
         page.write_text(
-            report.report([report.Entry(*entry) for entry in entries], click.format_filename(data)), "utf-8"
+            report.report([charts.Entry(*entry) for entry in entries], click.format_filename(data)), "utf-8"
         )
         log.info("Wrote %s.", page)

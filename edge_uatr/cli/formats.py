@@ -3,6 +3,7 @@
 import csv
 import itertools
 import sys
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,21 +15,21 @@ from edge_uatr.spreadsheet import cells
 Result = Window | Passage
 
 
-class Format:
+class Format(ABC):
     """With `passages_only` it is given no windows."""
 
     def __init__(self, labels: Sequence[str], max_hz: float, channel: int, passages_only: bool) -> None:
         self._labels, self._max_hz, self._channel, self._passages_only = labels, max_hz, channel, passages_only
         self._begin()
 
-    def write(self, result: Result) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def write(self, result: Result) -> None: ...
 
     def end_file(self, duration_s: float) -> None:
         sys.stdout.flush()
 
-    def _begin(self) -> None:
-        pass
+    def _begin(self) -> None:  # noqa: B027
+        """Write the header, if there is one."""
 
     def _is_row(self, result: Result) -> bool:
         """One table holds one kind of thing."""
@@ -107,7 +108,8 @@ class Table(Format):
         if self._first and self._first.label != result.label:
             self._end_run()
         self._first = self._first or result
-        self._end_s, self._confidence = (result.offset_s + result.duration_s, self._confidence + result.confidence)
+        self._end_s = result.offset_s + result.duration_s
+        self._confidence += result.confidence
         self._notes.update(
             filter(None, ("window", result.fault, result.clipped * "clipped", result.repeated * "repeated"))
         )

@@ -18,7 +18,8 @@ from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.passages import PassageRules, passages_in
 from edge_uatr.errors import UatrError
 from edge_uatr.files import unused_name, write_atomically
-from edge_uatr.lab import ais, table
+from edge_uatr.lab import table
+from edge_uatr.lab.ais.log import Log
 from edge_uatr.lab.dataset import Recording
 from edge_uatr.lab.listening import listen
 from edge_uatr.lab.plots import save_spectrogram
@@ -125,7 +126,7 @@ def _traffic(logs: Sequence[Path], position: tuple[float, float], radii: Radii, 
     first = min(file.start.timestamp() for file in files)
     last = max(file.start.timestamp() + file.duration_s for file in files)
     traffic = Traffic(position, radii, first, last)
-    for reader in map(ais.Log, logs):
+    for reader in map(Log, logs):
         traffic.add(reader)
         if count := reader.bad_lines:
             log.warning("Skipped %d bad lines of %s, the first at line %d.", count, reader.path, reader.first_bad_line)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 from edge_uatr.errors import UatrError
-from edge_uatr.lab.ais import Report
+from edge_uatr.lab.ais.report import Report
 
 KM_PER_DEGREE = 111.195
 KM_PER_KNOT_S = 1.852 / 3600

@@ -180,7 +180,8 @@ class Composer:
         return self._canvas.levels(self._clip(recording, np.random.default_rng(number), warp=0))
 
     def _equalised(self, sound: Sound, rng: Random, most_db: float, finest_knots: int = 80) -> Sound:
-        broad, fine = (wiggle(rng, int(rng.integers(3, 10))), wiggle(rng, round(log_uniform(rng, 10, finest_knots))))
+        broad = wiggle(rng, int(rng.integers(3, 10)))
+        fine = wiggle(rng, round(log_uniform(rng, 10, finest_knots)))
         return self._canvas.filtered(sound, most_db * (rng.random() * broad + 0.7 * rng.random() * fine))
 
     def _embellished(self, ship: Sound, rng: Random) -> Sound:

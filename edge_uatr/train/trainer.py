@@ -17,7 +17,15 @@ import torch
 from edge_uatr import __version__, modelfile
 from edge_uatr.classifier import Classifier
 from edge_uatr.core import Samples
-from edge_uatr.core.manifest import BACKGROUND, FORMAT_VERSION, VESSEL, Manifest, Provenance, SplitEntry
+from edge_uatr.core.manifest import (
+    BACKGROUND,
+    FORMAT_VERSION,
+    VESSEL,
+    FrontEndSettings,
+    Manifest,
+    Provenance,
+    SplitEntry,
+)
 from edge_uatr.errors import UatrError
 from edge_uatr.files import write_atomically
 from edge_uatr.lab import dataset, split
@@ -27,13 +35,14 @@ from edge_uatr.lab.listening import Heard, Learned, headline_scores, listen
 from edge_uatr.lab.packaging import seal
 from edge_uatr.modelfile import Model
 from edge_uatr.train import weights
-from edge_uatr.train.augment import LOWEST_SAMPLE_RATE, Composer
+from edge_uatr.train.augment import Composer
+from edge_uatr.train.choices import choose_labels, choose_min_sample_rate
 from edge_uatr.train.equalise import Equalised, equalise, ship_spectrum_db
 from edge_uatr.train.examples import Examples, Scenes, Windows
 from edge_uatr.train.export import export
 from edge_uatr.train.fit import Fit
 from edge_uatr.train.net import Net
-from edge_uatr.train.recipes import RECIPES, for_fine_tuning
+from edge_uatr.train.recipes import RECIPES, Recipe, for_fine_tuning
 from edge_uatr.train.shelf import AudioShelf
 from edge_uatr.train.teachers import Teachers
 
@@ -109,8 +118,8 @@ class Trainer:
         front_end = self._recipe.front_end
         self._shelf = AudioShelf(job.run_folder, front_end.sample_rate)
         self._recordings = list(self._shelf.stock(recordings, front_end.window_samples))
-        self._labels = self._choose_labels()
-        self._min_sample_rate = self._choose_min_sample_rate()
+        self._labels = choose_labels(self._recordings, self.parent.manifest if self.parent else None, job.data)
+        self._min_sample_rate = choose_min_sample_rate(self._recordings, self._recipe)
         self._types = [label for label in self._labels if label != BACKGROUND]
         self._teachers = Teachers(teachers, self._types)
         for label, count in sorted(Counter(r.label for r in self._recordings).items()):
@@ -153,37 +162,11 @@ class Trainer:
         write_atomically(job.out, content)
         return model, tested or uncalibrated
 
-    def _choose_labels(self) -> tuple[str, ...]:
-        labels = dataset.labels_of(self._recordings)
-        if self.parent and set(labels) - {BACKGROUND}:
-            inherited = self.parent.manifest.labels
-            if set(labels) <= {*inherited, VESSEL, BACKGROUND}:
-                labels = (*self.parent.manifest.types, *{BACKGROUND} & set(labels))
-            if BACKGROUND in inherited and BACKGROUND not in labels:
-                labels = (*labels, BACKGROUND)
-            if dropped := [label for label in inherited if label not in labels]:
-                log.warning("The data has new types, so the new model will not know %s.", ", ".join(dropped))
-        if len(labels) < 2:
-            found = ", ".join(labels) or "none"
-            raise UatrError(f"training needs two labels or more, one of them a ship; {self._job.data} has: {found}.")
-        return labels
-
-    def _choose_min_sample_rate(self) -> int:
-        """Narrow audio can be heard if the recipe teaches that, or if every recording is as narrow."""
-        taught = LOWEST_SAMPLE_RATE if self._recipe.scene_uses else self._recipe.front_end.sample_rate
-        rate = min(taught, max(recording.sample_rate for recording in self._recordings))
-        if narrow := next((r for r in self._recordings if r.sample_rate < rate), None):
-            raise UatrError(
-                f"{narrow.name} is sampled at {narrow.sample_rate} Hz, and this recipe needs {rate}. Remove it."
-            )
-        return rate
-
     def _fit(self, stage: str, recordings: list[Recording], epochs: int, after: Fitted | None = None) -> Fitted:
         training = [r for r in recordings if r.part == "train"]
         equalised = equalise(self.parent, training, self._excerpts) if self.parent else None
-        if equalised:
-            self._recipe = replace(self._recipe, front_end=equalised.parent.manifest.front_end)
-        job, recipe = self._job, replace(self._recipe, epochs=epochs)
+        front_end = equalised.parent.manifest.front_end if equalised else self._recipe.front_end
+        job, recipe = self._job, replace(self._recipe, epochs=epochs, front_end=front_end)
         if unlearned := {r.label for r in recordings} - {r.label for r in training} - {VESSEL}:
             raise UatrError(f'no recording of "{unlearned.pop()}" is in the training split. Move one there.')
         torch.manual_seed(job.seed)
@@ -193,11 +176,10 @@ class Trainer:
         elif self.parent and self._parent_net:
             weights.inherit(net, self._labels, self._parent_net, self.parent.manifest.labels)
 
-        manifest = self._manifest(net, recordings, epochs)
-        examples = self._examples(training, equalised)
-        validation = self._windows(
-            [r for r in recordings if r.part == "validation"], None if recipe.keep_best_epoch else 4
-        )
+        manifest = self._manifest(net, recordings, recipe)
+        examples = self._examples(training, front_end, equalised)
+        left_out = [r for r in recordings if r.part == "validation"]
+        validation = self._windows(left_out, front_end, None if recipe.keep_best_epoch else 4)
         start = [tensor.sum().item() for tensor in net.parameters()]
         stretches = [(r.label, r.start_s, r.end_s) for r in recordings]
         identity = hashlib.sha256(repr((manifest.provenance, recipe, stretches, start)).encode()).hexdigest()
@@ -206,18 +188,19 @@ class Trainer:
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
         fit.run(net, partial(self._report, stage))
         sample = next(examples.batches(RANGE_EXAMPLES, seed, epochs - 1))
-        return Fitted(net, export(net, sample, self._windows(recordings, 16)), manifest, recordings)
+        return Fitted(net, export(net, sample, self._windows(recordings, front_end, 16)), manifest, recordings)
 
-    def _windows(self, recordings: list[Recording], most_each: int | None = None) -> Windows:
-        return Windows(recordings, self._labels, self._shelf, self._recipe.front_end, self._job.run_folder, most_each)
+    def _windows(self, recordings: list[Recording], front_end: FrontEndSettings, most_each: int | None) -> Windows:
+        return Windows(recordings, self._labels, self._shelf, front_end, self._job.run_folder, most_each)
 
     def _excerpts(self, recording: Recording) -> list[Samples]:
         return list(itertools.islice(self._shelf.windows(recording, self._recipe.front_end.window_samples), 4))
 
-    def _examples(self, training: list[Recording], equalised: Equalised | None) -> Examples:
-        front_end = self._recipe.front_end
+    def _examples(
+        self, training: list[Recording], front_end: FrontEndSettings, equalised: Equalised | None
+    ) -> Examples:
         if not self._recipe.scene_uses:
-            return self._windows(training)
+            return self._windows(training, front_end, None)
         forgotten = set(self._types) - {recording.label for recording in training}
         trusted = bool(equalised and equalised.trusted and {*self._types} <= {*equalised.parent.manifest.types})
         memory = Teachers([equalised.parent] if equalised and (trusted or forgotten) else [], self._types)
@@ -225,8 +208,8 @@ class Trainer:
         windows = sum(recording.duration_s for recording in self._recordings) / front_end.window_s
         return Scenes(composer, front_end, self._recipe.scenes_per_epoch(windows), self._recipe.scene_uses)
 
-    def _manifest(self, net: Net, recordings: list[Recording], epochs: int) -> Manifest:
-        job, front_end = self._job, self._recipe.front_end
+    def _manifest(self, net: Net, recordings: list[Recording], recipe: Recipe) -> Manifest:
+        job, front_end = self._job, recipe.front_end
         entries = [SplitEntry(r.name, r.fingerprint, r.vessel, r.part or "train") for r in recordings]
         ships = [r for r in recordings if r.part == "train" and r.label in self._types]
         if self.parent:
@@ -243,7 +226,7 @@ class Trainer:
                 architecture=self._architecture,
                 options=self._options,
                 recipe=job.recipe,
-                epochs=epochs,
+                epochs=recipe.epochs,
                 seed=job.seed,
                 parameters=net.count_parameters(),
                 macs=net.macs(front_end.frames),

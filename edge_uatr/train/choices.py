@@ -1,0 +1,40 @@
+"""What a data set lets a new model claim: its labels, and the narrowest audio that it takes."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from edge_uatr.core.manifest import BACKGROUND, VESSEL, Manifest
+from edge_uatr.errors import UatrError
+from edge_uatr.lab.dataset import Recording, labels_of
+from edge_uatr.train.augment import LOWEST_SAMPLE_RATE
+from edge_uatr.train.recipes import Recipe
+
+log = logging.getLogger(__name__)
+
+
+def choose_labels(recordings: Sequence[Recording], parent: Manifest | None, data: Path) -> tuple[str, ...]:
+    """A parent's types are all kept if the data has no others. Its background always is."""
+    labels = labels_of(recordings)
+    if parent and set(labels) - {BACKGROUND}:
+        if set(labels) <= {*parent.labels, VESSEL, BACKGROUND}:
+            labels = (*parent.types, *{BACKGROUND} & set(labels))
+        if BACKGROUND in parent.labels and BACKGROUND not in labels:
+            labels = (*labels, BACKGROUND)
+        if dropped := [label for label in parent.labels if label not in labels]:
+            log.warning("The data has new types, so the new model will not know %s.", ", ".join(dropped))
+    if len(labels) < 2:
+        found = ", ".join(labels) or "none"
+        raise UatrError(f"training needs two labels or more, one of them a ship; {data} has: {found}.")
+    return labels
+
+
+def choose_min_sample_rate(recordings: Sequence[Recording], recipe: Recipe) -> int:
+    """Narrow audio can be heard if the recipe teaches that, or if every recording is as narrow."""
+    taught = LOWEST_SAMPLE_RATE if recipe.scene_uses else recipe.front_end.sample_rate
+    rate = min(taught, max(recording.sample_rate for recording in recordings))
+    if narrow := next((r for r in recordings if r.sample_rate < rate), None):
+        raise UatrError(
+            f"{narrow.name} is sampled at {narrow.sample_rate} Hz, and this recipe needs {rate}. Remove it."
+        )
+    return rate
