@@ -71,6 +71,11 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
         """Whether both ends know who the other is."""
         return self.is_loopback or (self.uses_tls and bool(self._has_password or self.cert_file))
 
+    def check_files(self) -> None:
+        """At the start: a missing password file or certificate is a mistake in the settings, not an outage."""
+        self.login()
+        self.tls()
+
     def login(self) -> tuple[str | None, str | None]:
         password = self.password or unquote(self._parts.password or "") or None
         if self.password_file:

@@ -23,7 +23,7 @@ MAX_CONFIG_BYTES = 100_000
 MIN_BYTES_PER_DAY = 50_000
 
 Period = Annotated[float, Meta(ge=1, le=86_400)]
-Optional = Literal["window", "passage", "health", "summary", "model"]
+Sendable = Literal["window", "passage", "health", "summary", "model"]
 
 
 class Audio(Struct, frozen=True, forbid_unknown_fields=True):
@@ -40,7 +40,7 @@ class Audio(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Link(Struct, frozen=True, forbid_unknown_fields=True):
     send: Annotated[
-        frozenset[Optional] | None,
+        frozenset[Sendable] | None,
         doc("The message types that go out; `status` and `reply` always do. By default, all but `summary`."),
     ] = None
     bytes_per_day: Annotated[

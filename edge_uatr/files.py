@@ -1,8 +1,10 @@
-"""Replacing a file without loss: a power cut leaves the old one or the new one, never a part."""
+"""Writing files without loss."""
 
+import fcntl
 import itertools
 import os
 from pathlib import Path
+from typing import IO
 
 
 def unused_name(path: Path, ending: str) -> Path:
@@ -12,6 +14,7 @@ def unused_name(path: Path, ending: str) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """A power cut leaves the old file or the new one, never a part."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
@@ -26,3 +29,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def locked(path: Path) -> IO[bytes]:
+    """A lock that holds until it is closed. Raises `BlockingIOError` if another process has it."""
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        raise
+    return file

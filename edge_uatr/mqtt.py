@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from paho.mqtt import MQTTException
 from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -25,6 +25,7 @@ PROBE_S = 3.0
 KEEPALIVE_S = 60
 SESSION_EXPIRY_S = 30 * 86_400
 MOST_IN_FLIGHT = 20
+LARGEST_PACKET = 1 << 28
 TCP_IP_HEADER_BYTES = 52
 PING_BYTES = 210
 """A keepalive and its answer, with TLS and TCP/IP."""
@@ -96,49 +97,17 @@ class Session:
     ) -> "Session":
         """Connect. The broker keeps a `persistent` session's messages until each is `acknowledge`d."""
 
-        def attempt(protocol: MQTTProtocolVersion) -> "Session":
-            is_v5 = protocol == paho.MQTTv5
-            client = paho.Client(
-                CallbackAPIVersion.VERSION2,
-                client_id,
-                clean_session=None if is_v5 else not persistent,
-                protocol=protocol,
-                reconnect_on_failure=False,
-                manual_ack=persistent,
-            )
-            client.connect_timeout = CONNECT_TIMEOUT_S
-            client.username_pw_set(*broker.login())
-            if context := broker.tls():
-                client.tls_set_context(context)
-            if will:
-                client.will_set(*will, qos=1, retain=True)
-            options: dict[str, Any] = {"clean_start": not persistent} if is_v5 else {}
-            if is_v5 and persistent:
-                options["properties"] = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-                options["properties"].SessionExpiryInterval = SESSION_EXPIRY_S
-                options["properties"].ReceiveMaximum = 1000
-            session, started_s = cls(client), time.monotonic()
-            try:
-                client.connect(broker.host, broker.port, broker.keepalive_s or keepalive_s, **options)
-            except ssl.SSLCertVerificationError as error:
-                raise LinkError(
-                    f"cannot trust {broker}: {error.verify_message}. Check ca_file and the clock.", HANDSHAKE_BYTES
-                ) from error
-            except OSError as error:
-                raise LinkError(f"cannot reach {broker}: {error.strerror or error}.") from error
-            # Some old brokers meet MQTT 5 with silence. Wait for a few round trips, as the handshake timed them.
-            probing = is_v5 and broker.protocol == "auto"
-            session._await_greeting(
-                broker, PROBE_S + 5 * (time.monotonic() - started_s) if probing else CONNECT_TIMEOUT_S
-            )
+        def attempt(is_v5: bool) -> "Session":
+            session = cls(_client(broker, client_id, is_v5, will, persistent))
+            session._connect(broker, broker.keepalive_s or keepalive_s, persistent)
             return session
 
         try:
-            return attempt(paho.MQTTv311 if broker.protocol == "3.1.1" else paho.MQTTv5)
+            return attempt(is_v5=broker.protocol != "3.1.1")
         except _NoAnswerError:
             if broker.protocol != "auto":
                 raise
-            return attempt(paho.MQTTv311)
+            return attempt(is_v5=False)
 
     def __enter__(self) -> Self:
         return self
@@ -151,12 +120,20 @@ class Session:
         return self._client.protocol == paho.MQTTv5
 
     @property
+    def version(self) -> str:
+        return "5" if self.is_v5 else "3.1.1"
+
+    @property
     def keepalive_s(self) -> int:
         return self._client.keepalive
 
-    def limit(self, name: Literal["MaximumPacketSize", "ReceiveMaximum", "ServerKeepAlive"], default: int) -> int:
-        """What an MQTT 5 broker announced."""
-        return int(getattr(self._greeting and self._greeting[1], name, default))
+    @property
+    def largest_packet(self) -> int:
+        return self._announced("MaximumPacketSize", LARGEST_PACKET)
+
+    @property
+    def most_in_flight(self) -> int:
+        return min(MOST_IN_FLIGHT, self._announced("ReceiveMaximum", MOST_IN_FLIGHT))
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False, expiry_s: int | None = None) -> int:
         """Send with QoS 1; return the mid that will be `Acknowledged`."""
@@ -225,6 +202,24 @@ class Session:
             timeout_s = 0
         client.loop_misc()
 
+    def _connect(self, broker: Broker, keepalive_s: int, persistent: bool) -> None:
+        options: dict[str, Any] = {"clean_start": not persistent} if self.is_v5 else {}
+        if self.is_v5 and persistent:
+            options["properties"] = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            options["properties"].SessionExpiryInterval = SESSION_EXPIRY_S
+            options["properties"].ReceiveMaximum = 1000
+        started_s = time.monotonic()
+        try:
+            self._client.connect(broker.host, broker.port, keepalive_s, **options)
+        except ssl.SSLCertVerificationError as error:
+            problem = f"cannot trust {broker}: {error.verify_message}. Check ca_file and the clock."
+            raise LinkError(problem, HANDSHAKE_BYTES) from error
+        except OSError as error:
+            raise LinkError(f"cannot reach {broker}: {error.strerror or error}.") from error
+        # Some old brokers meet MQTT 5 with silence. Wait for a few round trips, as the handshake timed them.
+        probing = self.is_v5 and broker.protocol == "auto"
+        self._await_greeting(broker, PROBE_S + 5 * (time.monotonic() - started_s) if probing else CONNECT_TIMEOUT_S)
+
     def _await_greeting(self, broker: Broker, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
         while not (self._greeting or self._farewell) and time.monotonic() < deadline:
@@ -232,7 +227,7 @@ class Session:
         reason = self._greeting[0] if self._greeting else None
         if reason is not None and not reason.is_failure:
             # paho ignores a keepalive that the broker imposes, and would be cut off for its silence.
-            self._client._keepalive = self.limit("ServerKeepAlive", self.keepalive_s)
+            self._client._keepalive = self._announced("ServerKeepAlive", self.keepalive_s)
             return
         self.abandon()
         if reason is None or reason.value == UNSUPPORTED_PROTOCOL:
@@ -242,6 +237,10 @@ class Session:
         raise LinkError(
             f"{broker} turned us away: {reason}. Check the username, password and certificate.", self._wire_bytes
         )
+
+    def _announced(self, name: Literal["MaximumPacketSize", "ReceiveMaximum", "ServerKeepAlive"], default: int) -> int:
+        """Only an MQTT 5 broker announces anything."""
+        return int(getattr(self._greeting and self._greeting[1], name, default))
 
     def _count(self, sock: object) -> None:
         if isinstance(sock, socket.socket):
@@ -263,3 +262,23 @@ class Session:
 
     def _on_message(self, _: Any, __: Any, message: paho.MQTTMessage) -> None:
         self._events.append(Received(message.mid, message.qos, message.topic, bytes(message.payload), message.retain))
+
+
+def _client(
+    broker: Broker, client_id: str, is_v5: bool, will: tuple[str, bytes] | None, persistent: bool
+) -> paho.Client:
+    client = paho.Client(
+        CallbackAPIVersion.VERSION2,
+        client_id,
+        clean_session=None if is_v5 else not persistent,
+        protocol=paho.MQTTv5 if is_v5 else paho.MQTTv311,
+        reconnect_on_failure=False,
+        manual_ack=persistent,
+    )
+    client.connect_timeout = CONNECT_TIMEOUT_S
+    client.username_pw_set(*broker.login())
+    if context := broker.tls():
+        client.tls_set_context(context)
+    if will:
+        client.will_set(*will, qos=1, retain=True)
+    return client

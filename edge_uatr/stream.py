@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple, TypedDict
 
 from edge_uatr.core import Samples, messages
-from edge_uatr.core.levels import BANDS_HZ, Scale
+from edge_uatr.core.levels import Scale, by_band
 from edge_uatr.core.passages import Passage, PassageRules, PassageTracker
 from edge_uatr.core.pipeline import Pipeline
 from edge_uatr.core.verdict import Window
@@ -143,9 +143,7 @@ class Narrator:
             message.several = passage.several
             if passage.powers is not None:
                 broadband, *bands = self._scale(passage.powers)
-                message.levels = messages.Levels(
-                    self._scale.unit, broadband, dict(zip(map(str, BANDS_HZ), bands, strict=False))
-                )
+                message.levels = messages.Levels(self._scale.unit, broadband, by_band(bands))
         return message
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from edge_uatr.audiofile import AudioFile
-from edge_uatr.core.messages import Position, Time
+from edge_uatr.core.messages import Position, Time, decoded
 from edge_uatr.errors import UatrError
 
 EARLIEST_YEAR = 1990
@@ -45,10 +45,7 @@ class ClipTag(msgspec.Struct):
 
 
 def clip_tag(audio: AudioFile) -> ClipTag | None:
-    try:
-        return msgspec.json.decode(audio.comment, type=ClipTag)
-    except ValueError:
-        return None
+    return decoded(audio.comment, ClipTag)
 
 
 def time_zone(name: str) -> tzinfo:

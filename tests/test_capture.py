@@ -107,11 +107,11 @@ def test_a_passage_outlasts_a_card_that_returns_at_another_rate(make_node):
     card = f"""
 import sys; sys.path.append({str(Path(__file__).parent)!r})
 from support.signals import audio
-from edge_uatr.node import capture
+from edge_uatr.node import capture, source
 def blocks():
     for start_s, rate in ((0, 48_000), (40, 22_050), (80, 8000)):
-        yield from (capture.Block(audio(("cargo", 1), rate=rate, seed=s), rate, start_s + s) for s in range(1, 32))
-        yield capture.AudioGapError("unplugged.")
+        yield from (source.Block(audio(("cargo", 1), rate=rate, seed=s), rate, start_s + s) for s in range(1, 32))
+        yield source.AudioGapError("unplugged.")
     yield EOFError()
 def read(_, script=blocks()):
     if isinstance(block := next(script), Exception):

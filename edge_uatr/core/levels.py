@@ -2,8 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from edge_uatr.core import Samples
 Powers = NDArray[np.float32]
 """Mean squares, where a signal at full scale throughout has 1."""
 
+T = TypeVar("T")
 Unit = Literal["dBFS", "dB re 1 uPa"]
 
 BANDS_HZ = (
@@ -20,6 +21,8 @@ BANDS_HZ = (
     *(1250, 1600, 2000, 2500, 3150, 4000, 5000, 6300, 8000, 10000, 12500, 16000, 20000),
 )
 """The decidecade bands by their nominal centres. Band `i` is really centred on 10 ** ((i + 14) / 10) Hz."""
+SHIPPING_BANDS = ("63", "125")
+"""The two by which Europe's marine strategy monitors the noise of shipping."""
 
 BROADBAND_FROM_HZ = 10
 BIN_HZ = 2
@@ -98,6 +101,11 @@ class LevelMeter(threading.local):
 @functools.lru_cache(maxsize=2)
 def level_meter(sample_rate: int) -> LevelMeter:
     return LevelMeter(sample_rate)
+
+
+def by_band(values: Iterable[T]) -> dict[str, T]:
+    """By the bands' names, as far as there are values."""
+    return dict(zip(map(str, BANDS_HZ), values, strict=False))
 
 
 def stacked(rows: Sequence[Powers]) -> Powers:

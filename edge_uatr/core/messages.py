@@ -1,8 +1,9 @@
 """Everything that goes over MQTT. The reference page and the JSON Schemas are made from these structs."""
 
 from datetime import datetime
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
+import msgspec
 from msgspec import Meta, Struct
 
 from edge_uatr.core.levels import Unit
@@ -19,6 +20,7 @@ def doc(description: str) -> Meta:
     return Meta(description=description)
 
 
+T = TypeVar("T")
 Time = Annotated[datetime, Meta(tz=True)]
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
@@ -222,3 +224,11 @@ TYPES: dict[str, type[Struct]] = {kind.__name__.lower(): kind for kind in (*get_
 
 def topic(node: str, kind: str) -> str:
     return f"uatr/{node}/{kind}"
+
+
+def decoded(payload: bytes | str, kind: type[T]) -> T | None:
+    """For JSON from outside: None if it is anything but a `kind`."""
+    try:
+        return msgspec.json.decode(payload, type=kind)
+    except (ValueError, RecursionError):
+        return None

@@ -9,10 +9,11 @@ from datetime import UTC, date, datetime
 
 import msgspec
 
+from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import Passage
 from edge_uatr.spreadsheet import cells
 
-LEVELS = "level_unit", "broadband", "band_63_hz", "band_125_hz"
+LEVELS = "level_unit", "broadband", *(f"band_{hz}_hz" for hz in SHIPPING_BANDS)
 MOST_LABELS = 64
 
 Row = Sequence[object]
@@ -48,7 +49,7 @@ def passages(db: sqlite3.Connection, node: str, since: float) -> Iterator[Row]:
     for (message,) in db.execute(query, (since, node) if node else (since,)):
         passage = decode(message)
         heard = passage.levels
-        levels = (heard.unit, heard.broadband, heard.bands.get("63"), heard.bands.get("125")) if heard else [None] * 4
+        levels = (heard.unit, heard.broadband, *map(heard.bands.get, SHIPPING_BANDS)) if heard else [None] * 4
         yield *(getattr(passage, name) for name in plain), *levels
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import Health
 from edge_uatr.fleet import views
 from edge_uatr.fleet.state import History
@@ -73,7 +74,7 @@ class FleetCollector(Collector):
                 lost.add_metric([node.name, "refused"], sum(outbox.refused.values()))
             if levels := health.levels:
                 bands = {"broadband": levels.broadband} | {
-                    hz: levels.bands[hz] for hz in ("63", "125") if hz in levels.bands
+                    hz: levels.bands[hz] for hz in SHIPPING_BANDS if hz in levels.bands
                 }
                 for band, (_, median, _) in bands.items():
                     level.add_metric([node.name, band, levels.unit], median)

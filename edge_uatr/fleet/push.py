@@ -9,7 +9,7 @@ import msgspec
 
 from edge_uatr.broker import Broker
 from edge_uatr.config import check_node_name
-from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Action, Command, Reply, topic
+from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Action, Command, Reply, decoded, topic
 from edge_uatr.errors import UatrError
 from edge_uatr.mqtt import Acknowledged, Session
 
@@ -35,7 +35,7 @@ def push(
     payload, deadline_s = msgspec.json.encode(command), time.monotonic() + wait_s
     waiting = {topic(node, "reply"): node for node in nodes}
     with Session.open(broker, f"uatrpush{secrets.token_hex(6)}") as session:
-        if len(payload) + HEADER_BYTES > session.limit("MaximumPacketSize", 1 << 28):
+        if len(payload) + HEADER_BYTES > session.largest_packet:
             raise UatrError(f"{broker} takes no message of {len(payload)} bytes. Raise its max_packet_size.")
         asked = {session.subscribe(name, retained=False): name for name in waiting}
         asked |= {
@@ -47,14 +47,7 @@ def push(
                 if isinstance(event, Acknowledged):
                     if event.refusal and asked[event.mid] in waiting:
                         yield waiting.pop(asked[event.mid]), False, f"the broker denies it: {event.refusal}."
-                elif (reply := _reply(event.payload)) and reply.id == command.id and event.topic in waiting:
+                elif (reply := decoded(event.payload, Reply)) and reply.id == command.id and event.topic in waiting:
                     yield waiting.pop(event.topic), reply.ok, "".join(filter(str.isprintable, reply.detail))
     for node in waiting.values():
         yield node, False, f"no answer in {wait_s:g} s. Is it online, with `commands: true` in its config?"
-
-
-def _reply(payload: bytes) -> Reply | None:
-    try:
-        return msgspec.json.decode(payload, type=Reply)
-    except (ValueError, RecursionError):
-        return None

@@ -38,7 +38,7 @@ HEADERS = [
 @contextmanager
 def serving(broker: Broker, db_path: Path, host: str, port: int) -> Iterator["Fleet"]:
     """Subscribe, and serve the page, in the background."""
-    broker.login(), broker.tls()
+    broker.check_files()
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

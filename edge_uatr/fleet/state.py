@@ -1,6 +1,5 @@
 """Writing the fleet's history."""
 
-import fcntl
 import logging
 import sqlite3
 import threading
@@ -12,8 +11,10 @@ from pathlib import Path
 
 import msgspec
 
+from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import MAX_MESSAGE_BYTES, Health, Passage, Published, Reply, Status, Summary, Window, topic
 from edge_uatr.errors import UatrError
+from edge_uatr.files import locked
 from edge_uatr.mqtt import Received
 
 FORMAT_VERSION = 1
@@ -32,9 +33,8 @@ class History:
         self.counts: Counter[str] = Counter()
         """Messages since the start: stored, duplicate and malformed."""
         self._lock = threading.Lock()
-        self._owner = path.with_name(f"{path.name}.lock").open("a")
         try:
-            fcntl.flock(self._owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._owner = locked(path.with_name(f"{path.name}.lock"))
             self._db = sqlite3.connect(path, check_same_thread=False)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
@@ -151,7 +151,7 @@ class History:
         span_s, *seconds = (max(0, now - then) for now, then in zip(totals, before or (0, 0, 0, 0), strict=True))
         levels = health.levels
         medians = (
-            [levels.broadband[1], *(levels.bands.get(hz, (0, 0))[1] for hz in ("63", "125"))] if levels else [0.0] * 3
+            [levels.broadband[1], *(levels.bands.get(hz, (0, 0))[1] for hz in SHIPPING_BANDS)] if levels else [0.0] * 3
         )
         weight = seconds[0] * bool(levels)
         amounts = *seconds, weight, *(weight * median for median in medians)

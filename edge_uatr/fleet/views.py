@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections import Counter
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from edge_uatr.core.messages import Alarm, Health, Model, Passage, Status, Summary, Window
+from edge_uatr.core.messages import Alarm, Health, Model, Passage, Status, Summary, Window, decoded
 from edge_uatr.fleet.state import HOUR_S
 
 PROBLEMS: dict[Alarm, str] = {
@@ -33,8 +33,6 @@ SHOWN_NODES = 200
 SHOWN_PASSAGES = 25
 COLUMNS = 120
 LANES = 12
-
-T = TypeVar("T")
 
 
 class Node(msgspec.Struct):
@@ -66,9 +64,10 @@ def nodes(db: sqlite3.Connection, now: float) -> list[Node]:
     """Those with problems come first."""
     found = []
     query = "SELECT node, seen, clock_error_s, status, health, window, summary, model FROM nodes"
-    for name, seen, clock_error_s, status, health, window, summary, model in db.execute(query):
-        messages = _decoded(status, Status), _decoded(health, Health), _decoded(window, Window)
-        node = Node(name, seen, {}, *messages, _decoded(summary, Summary), _decoded(model, Model))
+    kinds = Status, Health, Window, Summary, Model
+    for name, seen, clock_error_s, *payloads in db.execute(query):
+        latest: list[Any] = [payload and decoded(payload, kind) for payload, kind in zip(payloads, kinds, strict=True)]
+        node = Node(name, seen, {}, *latest)
         node.problems = _problems(node, now, clock_error_s)
         found.append(node)
     return sorted(found, key=lambda node: (not node.problems, node.name))
@@ -91,13 +90,9 @@ def overview(db: sqlite3.Connection, now: float, hours: int, search: str, chosen
         "nodes": [_row(node) for node in matching[:SHOWN_NODES]],
         "chosen": focus,
         "timeline": _timeline(db, now, hours, focus),
-        "passages": [_decoded(message, Passage) for (message,) in latest],
+        "passages": [decoded(message, Passage) for (message,) in latest],
         "levels": metered and _levels(db, metered, now, hours),
     }
-
-
-def _decoded(payload: bytes | None, kind: type[T]) -> T | None:
-    return msgspec.json.decode(payload, type=kind) if payload else None
 
 
 def _problems(node: Node, now: float, clock_error_s: float) -> dict[str, str]:

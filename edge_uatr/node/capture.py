@@ -1,79 +1,27 @@
-"""Where audio comes from: a sound card, or a file played in its place."""
+"""The sound card, through the recorder process."""
 
 import fcntl
-import logging
 import os
 import select
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from edge_uatr.audiofile import AudioFile
 from edge_uatr.config import Audio
-from edge_uatr.core import Samples
-from edge_uatr.errors import UatrError
 from edge_uatr.node import recorder
 from edge_uatr.node.recorder import BLOCK_S, HEADER
+from edge_uatr.node.source import WAIT_S, AudioGapError, Block
 
-WAIT_S = 0.75
-"""The longest that `read` waits, which is what keeps the daemon's loop turning."""
 OPEN_TIMEOUT_S = 8.0
 STALL_S = 2.5
 RETRY_S = 4.0
 LATE_S = 0.75
 MOST_DRIFT = 0.001
 PIPE_BYTES = 1 << 20
-
-log = logging.getLogger(__name__)
-
-
-class Block(NamedTuple):
-    samples: Samples
-    sample_rate: int
-    end_s: float
-    """The monotonic time of its last sample."""
-
-
-class AudioGapError(UatrError):
-    """The audio broke off. The source tries again by itself, and its next block follows a hole."""
-
-
-class Replay:
-    def __init__(self, audio: Audio) -> None:
-        self._file = AudioFile(Path(str(audio.file)), audio.channel)
-        if self._file.warning:
-            log.warning("%s", self._file.warning)
-        self.name: str | None = self._file.path.name
-        self.sample_rate = self._file.sample_rate
-        self._speed = audio.speed
-        self._blocks = self._file.blocks(min(3.0, BLOCK_S * audio.speed) or 3.0)
-        self._next: Samples | None = None
-        self._started_s: float | None = None
-        self._played = 0
-
-    def read(self) -> Block | None:
-        """The next block, once it is due. Raises `EOFError` after the last."""
-        self._started_s = self._started_s or time.monotonic()
-        samples = self._next = next(self._blocks, None) if self._next is None else self._next
-        if samples is None:
-            raise EOFError
-        end_s = (self._played + len(samples)) / self.sample_rate
-        if self._speed:
-            early_s = self._started_s + end_s / self._speed - time.monotonic()
-            time.sleep(min(max(0, early_s), WAIT_S))
-            if early_s > WAIT_S:
-                return None
-        self._played, self._next = self._played + len(samples), None
-        return Block(samples, self.sample_rate, self._started_s + end_s)
-
-    def close(self) -> None:
-        self._file.close()
 
 
 class _Opened(msgspec.Struct):
@@ -89,6 +37,7 @@ class SoundCard:
 
     def __init__(self, audio: Audio) -> None:
         self.name: str | None = None
+        self.sample_rate: int | None = None
         self.inputs: list[str] = []
         self._audio = audio
         self._child: subprocess.Popen[bytes] | None = None
@@ -98,7 +47,6 @@ class SoundCard:
         self._end_s: float | None = None
 
     def read(self) -> Block | None:
-        """The next block, if one comes soon. Raises `AudioGapError` each time that the card fails."""
         if not self._child:
             if time.monotonic() < self._retry_s:
                 time.sleep(WAIT_S)
@@ -153,17 +101,13 @@ class SoundCard:
         if opened.problem:
             raise self._gap(opened.problem)
         self._opened, self.name = opened, opened.name
-        self._buffer, self._filled = (
-            bytearray(HEADER.size + 4 * opened.channels * round(opened.sample_rate * BLOCK_S)),
-            0,
-        )
+        self._buffer = bytearray(HEADER.size + 4 * opened.channels * round(opened.sample_rate * BLOCK_S))
+        self._filled = 0
         self._deadline_s = time.monotonic() + 2 * STALL_S
 
     def _block(self, opened: _Opened) -> Block:
         arrived_s, overflowed = HEADER.unpack_from(self._buffer)
-        samples = np.frombuffer(self._buffer, np.float32, offset=HEADER.size)[
-            self._audio.channel - 1 :: opened.channels
-        ]
+        frames = np.frombuffer(self._buffer, np.float32, offset=HEADER.size).reshape(-1, opened.channels)
         self._filled, self._deadline_s = 0, time.monotonic() + STALL_S
         # A block can arrive late but never early. So follow early arrivals at once, and late ones only as
         # fast as a crystal can drift: the card's error never builds up, and a hole shows as lateness.
@@ -171,12 +115,8 @@ class SoundCard:
         if overflowed or arrived_s > due_s + LATE_S:
             raise self._gap(f'"{self.name}" overran, or paused, and audio was lost.')
         self._end_s = end_s = min(arrived_s, due_s)
-        return Block(samples.copy(), opened.sample_rate, end_s)
+        return Block(frames[:, self._audio.channel - 1].copy(), opened.sample_rate, end_s)
 
     def _gap(self, problem: str) -> AudioGapError:
         self.close()
         return AudioGapError(problem)
-
-
-def open_source(audio: Audio) -> Replay | SoundCard:
-    return SoundCard(audio) if audio.device else Replay(audio)

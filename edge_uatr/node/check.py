@@ -22,10 +22,11 @@ from edge_uatr.core.messages import topic
 from edge_uatr.errors import UatrError
 from edge_uatr.mqtt import Acknowledged, Session
 from edge_uatr.node import clock
-from edge_uatr.node.capture import SoundCard, open_source
+from edge_uatr.node.capture import SoundCard
 from edge_uatr.node.health import LOW_DISK_MB
 from edge_uatr.node.hearing import FAULTS, HUM_DB
 from edge_uatr.node.modelstore import ModelStore
+from edge_uatr.node.source import open_source
 from edge_uatr.node.vet import vet
 
 LISTEN_S = 6
@@ -108,19 +109,13 @@ class _Checker:
         (dbfs,), scale = Scale()(broadband), Scale(self._config.hydrophone.full_scale_db)
         level = f"{dbfs} dBFS" + (f" ({scale(broadband)[0]} {scale.unit})" if scale.full_scale_db else "")
         if dbfs < FAINTEST_DBFS:
-            yield (
-                "FAIL",
-                f"the level is {level}, no more than a converter's own noise. Check the cable, and raise the gain.",
-            )
+            yield "FAIL", f"the level is {level}, no more than a converter's own noise. Check the cable and the gain."
         else:
-            yield ("ok", f"the level is {level}, with peaks at {20 * np.log10(np.abs(samples).max()):.1f} dBFS.")
+            yield "ok", f"the level is {level}, with peaks at {20 * np.log10(np.abs(samples).max()):.1f} dBFS."
         yield ("FAIL", "it is clipping. Lower the gain.") if clipped else ("ok", "no clipping.")
         mains_hz, clear_db = mains_hum(np.mean([second.low_spectrum for second in seconds], axis=0))
         if clear_db >= HUM_DB:
-            yield (
-                "FAIL",
-                f"{mains_hz} Hz mains hum, {clear_db:.0f} dB above the noise. Check shield, earth and supply.",
-            )
+            yield "FAIL", f"{mains_hz} Hz mains hum, {clear_db:.0f} dB above the noise. Check shield, earth and supply."
         else:
             yield "ok", "no mains hum."
         if self._classifier and (windows := self._classifier.classify(samples, rate)):
@@ -136,18 +131,14 @@ class _Checker:
                 file.flush()
         except OSError as error:
             raise UatrError(f"cannot write to {folder}: {error.strerror}. Mend that, or set state_dir.") from error
-        free_mb, needed_mb = (
-            shutil.disk_usage(folder).free / 1e6,
-            config.link.outbox_mb + (config.clips.quota_mb if config.clips else 0),
-        )
+        free_mb = shutil.disk_usage(folder).free / 1e6
+        needed_mb = config.link.outbox_mb + (config.clips.quota_mb if config.clips else 0)
         text = f"{free_mb:.0f} MB free for {config.state}, which may grow to {needed_mb:.0f} MB."
         if free_mb >= needed_mb + LOW_DISK_MB:
             yield "ok", text
         else:
-            yield (
-                "FAIL" if free_mb < LOW_DISK_MB else "warn",
-                f"{text} Make room, or lower link.outbox_mb or clips.quota_mb.",
-            )
+            verdict: Verdict = "FAIL" if free_mb < LOW_DISK_MB else "warn"
+            yield verdict, f"{text} Make room, or lower link.outbox_mb or clips.quota_mb."
 
     def clock(self) -> Iterator[tuple[Verdict, str]]:
         now, synced = clock.stamp()
@@ -155,7 +146,7 @@ class _Checker:
         if synced:
             yield "ok", f"{text}, synchronised."
         else:
-            yield ("warn", f"{text}, not synchronised. Give the node NTP or GPS; `timedatectl` shows its state.")
+            yield "warn", f"{text}, not synchronised. Give the node NTP or GPS; `timedatectl` shows its state."
 
     def broker(self) -> Iterator[tuple[Verdict, str]]:
         if not (broker := self._config.mqtt):
@@ -169,6 +160,6 @@ class _Checker:
                 answers = [event for event in session.poll(1) if isinstance(event, Acknowledged)]
             if not answers or answers[0].refusal:
                 raise UatrError(f"{broker} does not accept a message on {name}. Check its ACL, and the node's name.")
-            yield ("ok", f"{broker} accepts this node's messages, with MQTT {'5' if session.is_v5 else '3.1.1'}.")
+            yield "ok", f"{broker} accepts this node's messages, with MQTT {session.version}."
             if not session.is_v5:
                 yield "warn", "MQTT 3.1.1 cannot say when an ACL drops a message. See that they arrive."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Command, Name
+from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Command, Name, decoded
 from edge_uatr.errors import UatrError
 from edge_uatr.node import clock, statefile
 
@@ -22,10 +22,8 @@ class _Addressed(msgspec.Struct):
 
 def id_of(payload: bytes) -> str | None:
     """The id to answer to, if the payload has one."""
-    try:
-        return msgspec.json.decode(payload, type=_Addressed).id
-    except (ValueError, RecursionError):
-        return None
+    addressed = decoded(payload, _Addressed)
+    return addressed.id if addressed else None
 
 
 def parse(payload: bytes) -> Command:

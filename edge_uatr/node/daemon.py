@@ -1,6 +1,5 @@
 """The node's main loop: listen, tell, look after the model, obey the shore, report health."""
 
-import fcntl
 import logging
 import time
 from contextlib import ExitStack
@@ -12,14 +11,13 @@ from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.manifest import FAULT
 from edge_uatr.errors import UatrError
+from edge_uatr.files import locked
 from edge_uatr.node import clock, commands, memory
-from edge_uatr.node.budget import paced_s
-from edge_uatr.node.clips import ClipKeeper
 from edge_uatr.node.ear import Ear, Heard
-from edge_uatr.node.health import Summariser, Vitals
 from edge_uatr.node.hearing import Hearing
 from edge_uatr.node.notify import notify
 from edge_uatr.node.printer import Printer
+from edge_uatr.node.reporter import Reporter
 from edge_uatr.node.swap import Outcome, Swapper
 from edge_uatr.node.uplink import Uplink
 from edge_uatr.stream import Envelope, Narrator, Sender, Timed
@@ -27,8 +25,6 @@ from edge_uatr.stream import Envelope, Narrator, Sender, Timed
 PATIENCE_S = 10.0
 CHORES_EVERY_S = 1.0
 WATCHDOG_EVERY_S = 5.0
-FIRST_HEALTH_S = 8.0
-OFFLINE_HEALTH_S = 3600.0
 TESTAMENT_EVERY_S = 30.0
 MODEL_FAULTS = 3
 COMMANDS_AT_ONCE = 10
@@ -56,15 +52,15 @@ class Daemon:
         )
         history = config.state / "hearing.json" if config.audio.device else None
         self._hearing = Hearing(history, f"{config.audio.device} {config.audio.channel} {config.hydrophone}")
-        self._clips = ClipKeeper(config, self._ear.stamp_at) if config.clips else None
-        self._vitals, self._summariser = Vitals(config), Summariser()
+        self._clips = None
+        if config.clips:
+            from edge_uatr.node.clips import ClipKeeper  # Only now, because it loads libsndfile.
+
+            self._clips = ClipKeeper(config, self._ear.stamp_at)
         self._link = (Uplink if config.mqtt else Printer)(config, self._status)
+        self._reporter = Reporter(config, self._sender, self._ear, self._link)
 
         self._label, self._model_faults, self._testament_s = FAULT, 0, 0.0
-        self._health_every_s = paced_s(config, "health", config.health_every_s)
-        self._summary_every_s = paced_s(config, "summary", config.link.summary_every_s)
-        self._health_s = time.monotonic() - self._health_every_s + min(FIRST_HEALTH_S, self._health_every_s)
-        self._reported: tuple[set[str], int] = set(), 1
         self._chores_s = self._fed_s = 0.0
 
     def run(self) -> None:
@@ -82,7 +78,7 @@ class Daemon:
                 self._tell(self._ear.flush())
                 self._ear.close()
                 self._send_passages(self._narrator.passages(self._narrator.tracker.close("stop")))
-                self._send_summary()
+                self._reporter.send_summary(self._model.id)
                 self._send_health()
                 self._link.close(PATIENCE_S, hurried=lambda: self.stopping or self.restarting)
 
@@ -95,7 +91,7 @@ class Daemon:
         self.restarting = self._restart_asked and not (self._link.commands or self._swapper.is_busy)
         for _ in range(min(len(self._link.commands), COMMANDS_AT_ONCE)):
             self._obey(self._link.commands.popleft())
-        if self._health_is_due(now_s):
+        if self._reporter.health_is_due(self._alarms()):
             self._send_health()
         if not self._link.is_working:
             raise RuntimeError("the uplink has stopped working")
@@ -107,10 +103,11 @@ class Daemon:
 
     def _tell(self, heard: Heard) -> None:
         tracker = self._narrator.tracker
-        if self._clips and heard.samples is not None:
+        if self._clips:
             if heard.restart_s is not None and self._ear.sample_rate:
                 self._clips.restart(heard.restart_s, self._ear.sample_rate, tracker.loudest_offset_s)
-            self._clips.hear(heard.samples, tracker.loudest_offset_s, self._label)
+            for block in heard.blocks:
+                self._clips.hear(block, tracker.loudest_offset_s, self._label)
         for timed in heard.windows:
             self._tell_window(timed)
         if self._model_faults >= MODEL_FAULTS:
@@ -131,10 +128,8 @@ class Daemon:
             self._model_faults = (self._model_faults + 1) * bool(window.fault)
         self._hearing.push(window)
         self._ear.count(window, self._hearing.is_deaf)
-        self._vitals.push(timed)
-        self._summariser.push(message)
-        if self._summariser.duration_s >= self._summary_every_s and not self._is_held_up("summary"):
-            self._send_summary()
+        self._reporter.vitals.push(timed)
+        self._reporter.summarise(message)
 
     def _send_passages(self, passages: list[messages.Passage]) -> None:
         for passage in passages:
@@ -205,40 +200,8 @@ class Daemon:
         }
         return {name: why for name, why in own.items() if why} | self._hearing.alarms | self._link.alarms()
 
-    def _health_is_due(self, now_s: float) -> bool:
-        """Its counts run from the boot, so nothing is lost by sending fewer while it cannot get through."""
-        since_s = now_s - self._health_s
-        alarms, connections = self._reported
-        if self._link.connections > connections and since_s >= self._health_every_s:
-            return True
-        if self._is_held_up("health"):
-            return False
-        if self._alarms().keys() != alarms and since_s >= self._health_every_s / 30:
-            return True
-        piling_up = not self._link.is_connected and self._link.waiting["health"] > 2
-        return since_s >= max(self._health_every_s, OFFLINE_HEALTH_S * piling_up)
-
-    def _is_held_up(self, kind: str) -> bool:
-        """Whether the budget is keeping the last one back."""
-        return bool(self._config.link.bytes_per_day and self._link.is_connected and self._link.waiting[kind])
-
     def _send_health(self) -> None:
-        alarms = self._alarms()
-        for name in alarms.keys() & self._hearing.alarms.keys() - self._reported[0]:
-            log.warning("Alarm %s: %s", name, alarms[name])
-        self._health_s, self._reported = time.monotonic(), (set(alarms), max(1, self._link.connections))
-        memory.give_back()
-        audio, outbox = self._ear.health(), self._link.health()
-        self._link.send(
-            self._vitals.report(self._envelope(), alarms, self._model.id, self._health_every_s, audio, outbox)
-        )
-
-    def _send_summary(self) -> None:
-        summariser, self._summariser = self._summariser, Summariser()
-        if summariser.duration_s and "summary" in self._config.link.types:
-            self._link.send(
-                summariser.report(self._sender.envelope(self._ear.stamp_at(summariser.offset_s)), self._model.id)
-            )
+        self._reporter.send_health(self._alarms(), self._model.id)
 
     def _status(self, state: Literal["online", "stopped", "offline"]) -> messages.Status:
         config = self._config
@@ -254,9 +217,7 @@ class Daemon:
         """Two daemons with one outbox would send each other's messages."""
         try:
             self._config.state.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(
-                self._resources.enter_context((self._config.state / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
-            )
+            self._resources.enter_context(locked(self._config.state / "lock"))
         except BlockingIOError:
             raise UatrError(f"another node is using {self._config.state}. Stop it, or set another state_dir.") from None
         except OSError as error:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 
 from edge_uatr.core.messages import topic
-from edge_uatr.mqtt import MOST_IN_FLIGHT, Acknowledged, Session
+from edge_uatr.mqtt import Acknowledged, Session
 from edge_uatr.node import clock
 from edge_uatr.node.budget import MESSAGE_BYTES, Budget
 from edge_uatr.node.outbox import BY_PRIORITY, Entry, Outbox
@@ -47,7 +47,7 @@ class Delivery:
         """Fill the window of unacknowledged messages, most important type first."""
         if time.monotonic() > self._retry_refused_s and not self.in_flight:
             self.rewind()
-        most = min(MOST_IN_FLIGHT, session.limit("ReceiveMaximum", MOST_IN_FLIGHT)) - 1 or 1
+        most = session.most_in_flight - 1 or 1  # One is kept for the status.
         for kind in BY_PRIORITY:
             while (room := most - len(self.in_flight)) > 0 and self._denials[kind] < PAUSE_AFTER_DENIALS:
                 entries = self._outbox.after(kind, self._last_sent[kind], room)
@@ -77,7 +77,7 @@ class Delivery:
             (entry,) = self.in_flight.values()
             self._strikes[entry.id] += len(entry.payload) > self._largest_accepted
             if self._strikes[entry.id] >= STRIKES:
-                self._too_large, self._too_large_until_s = (len(entry.payload), time.monotonic() + self._suspicion_s)
+                self._too_large, self._too_large_until_s = len(entry.payload), time.monotonic() + self._suspicion_s
                 # A link that flaps looks the same, so the suspicion is short at first.
                 self._suspicion_s = min(4 * self._suspicion_s, LONGEST_SUSPICION_S)
                 self._strikes.clear()
@@ -92,7 +92,7 @@ class Delivery:
         """Send or skip the entry; return False if it, and so everything behind it, has to wait."""
         name, size = topic(self._node, entry.type), len(entry.payload)
         suspected = time.monotonic() < self._too_large_until_s and size >= self._too_large
-        if suspected or size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.limit("MaximumPacketSize", 1 << 28):
+        if suspected or size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.largest_packet:
             self._refuse(entry, f"a {entry.type} message of {size} bytes is too large for the broker. Raise its limit.")
             self._last_sent[entry.type] = entry.id
             return True

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from edge_uatr.core.verdict import Window
 from edge_uatr.errors import UatrError
 from edge_uatr.modelfile import Model
 from edge_uatr.node import clock
-from edge_uatr.node.capture import Block, Replay, open_source
+from edge_uatr.node.source import AudioGapError, Block, open_source
 from edge_uatr.stream import Stamp, Timed, TimedPipeline
 
 NOTHING = np.empty(0, np.float32)
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 class Heard(NamedTuple):
     windows: list[Timed]
-    samples: Samples | None = None
+    blocks: Sequence[Samples] = ()
     """What went into the pipeline."""
     restart_s: float | None = None
     """Their offset, if they are the first after a hole."""
@@ -39,8 +40,8 @@ class Ear:
         self.ended = False
         self._overlap, self._classifier = config.overlap, Classifier(model)
         self._source = open_source(config.audio)
-        if isinstance(self._source, Replay):
-            self._classifier.pipeline(self._source.sample_rate)
+        if self._source.sample_rate:
+            self._classifier.check(self._source.sample_rate)
         self._timed: TimedPipeline | None = None
         self._blocks: list[Samples] = []
         self._carried = NOTHING
@@ -61,28 +62,24 @@ class Ear:
         """Wait a moment for audio."""
         try:
             block = self._source.read()
-            if block and not self._timed:
-                self._begin(block)
         except EOFError:
             self.ended = True
             return self.flush(fill_short=True)
-        except UatrError as error:
-            if isinstance(self._source, Replay):
-                raise
-            self._gaps += bool(self._timed)
-            if str(error) != self.problem:
-                log.warning("No audio: %s", error)
-            self.problem = str(error)
-            return self.flush()
-        if not (block and self._timed):
+        except AudioGapError as error:
+            return self._break_off(str(error))
+        if not block:
             return Heard([])
+        try:
+            timed = self._timed = self._timed or self._begin(block)
+        except UatrError as error:
+            return self._break_off(str(error))
         self._end_s += len(block.samples) / block.sample_rate
         self._end_monotonic_s = block.end_s
         self._blocks.append(block.samples)
         # Caches go cold between blocks, so it is cheaper to do all of a window's work in one go.
-        if len(self._carried) + sum(map(len, self._blocks)) <= self._timed.pipeline.missing:
+        if len(self._carried) + sum(map(len, self._blocks)) <= timed.pipeline.missing:
             return Heard([])
-        return self._push(self._timed)
+        return self._push(timed)
 
     def flush(self, fill_short: bool = False) -> Heard:
         """End the pipeline, so that no window spans what comes next."""
@@ -116,21 +113,28 @@ class Ear:
     def health(self) -> AudioHealth:
         until_s = self._timed.pipeline.next_offset_s if self._timed else self.offset_s if self.problem else 0
         lost_s = self._lost_s + max(0, until_s - self._counted_s)
-        heard_s, fault_s, clipped_s = (round(self._heard_s, 1), round(self._fault_s, 1), round(self._clipped_s, 1))
-        return AudioHealth(
-            heard_s, fault_s, round(lost_s, 1), clipped_s, self._gaps, self._source.name, self.sample_rate
-        )
+        seconds = (round(each, 1) for each in (self._heard_s, self._fault_s, lost_s, self._clipped_s))
+        heard_s, fault_s, lost_s, clipped_s = seconds
+        return AudioHealth(heard_s, fault_s, lost_s, clipped_s, self._gaps, self._source.name, self.sample_rate)
 
     def close(self) -> None:
         self._source.close()
 
-    def _begin(self, block: Block) -> None:
+    def _break_off(self, problem: str) -> Heard:
+        self._gaps += bool(self._timed)
+        if problem != self.problem:
+            log.warning("No audio: %s", problem)
+        self.problem = problem
+        return self.flush()
+
+    def _begin(self, block: Block) -> TimedPipeline:
         began_s = block.end_s - len(block.samples) / block.sample_rate
         start_s = self._end_s + max(0, began_s - self._end_monotonic_s) * bool(self.problem)
-        self._timed = self._pipeline(block.sample_rate, start_s)
+        timed = self._pipeline(block.sample_rate, start_s)
         log.info('Hearing "%s" at %d Hz.', self._source.name, block.sample_rate)
         self.problem, self.sample_rate = None, block.sample_rate
         self._end_s = self._restart_s = start_s
+        return timed
 
     def _pipeline(self, sample_rate: int, start_s: float) -> TimedPipeline:
         return TimedPipeline(
@@ -138,7 +142,7 @@ class Ear:
         )
 
     def _push(self, timed: TimedPipeline) -> Heard:
-        samples = np.concatenate([self._carried, *self._blocks])
-        heard = Heard(timed.push(samples), samples[len(self._carried) :], self._restart_s)
+        windows = [window for block in (self._carried, *self._blocks) for window in timed.push(block)]
+        heard = Heard(windows, self._blocks, self._restart_s)
         self._restart_s, self._blocks, self._carried = None, [], NOTHING
         return heard

@@ -1,17 +1,15 @@
-"""What goes into `health` and `summary` messages."""
+"""What goes into a `health` message."""
 
 import shutil
 import time
-from collections import Counter
 from contextlib import suppress
 
 import numpy as np
 import psutil
 
 from edge_uatr.config import Config
-from edge_uatr.core import messages
-from edge_uatr.core.levels import BANDS_HZ, Powers, Scale, stacked
-from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth, Summary
+from edge_uatr.core.levels import Powers, Scale, by_band, stacked
+from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth
 from edge_uatr.node import power
 from edge_uatr.stream import Envelope, Timed, energy_uwh
 
@@ -94,7 +92,7 @@ class Vitals:
         ranked = np.sort(stacked(self._powers), axis=0)
         low, middle, high = (self._scale(ranked[round(share * (len(ranked) - 1))]) for share in (0.1, 0.5, 0.9))
         broadband, *bands = zip(low, middle, high, strict=True)
-        return LevelPercentiles(self._scale.unit, broadband, dict(zip(map(str, BANDS_HZ), bands, strict=False)))
+        return LevelPercentiles(self._scale.unit, broadband, by_band(bands))
 
     def _usage(self) -> tuple[float, float]:
         """CPU seconds and resident megabytes, with the children's."""
@@ -104,30 +102,3 @@ class Vitals:
                 cpu_s += sum(process.cpu_times()[:4])
                 memory_mb += process.memory_info().rss / 1e6
         return cpu_s, memory_mb
-
-
-class Summariser:
-    """The windows since the last `summary`."""
-
-    def __init__(self) -> None:
-        self._labels: Counter[str] = Counter()
-        self._latency_ms = self._energy_uwh = self.offset_s = self.duration_s = 0.0
-
-    def push(self, window: messages.Window) -> None:
-        if not self._labels:
-            self.offset_s = window.offset_s
-        self._labels[window.label] += 1
-        self._latency_ms += window.latency_ms
-        self._energy_uwh += window.energy_uwh
-        self.duration_s = window.offset_s + window.duration_s - self.offset_s
-
-    def report(self, envelope: Envelope, model: str) -> Summary:
-        count = self._labels.total()
-        return Summary(
-            **envelope,
-            duration_s=round(self.duration_s, 1),
-            windows=dict(self._labels),
-            latency_ms=round(self._latency_ms / count, 3),
-            energy_uwh=round(self._energy_uwh / count, 3),
-            model=model,
-        )

@@ -1,5 +1,6 @@
 """Whether the node can still hear. A cut cable sounds like a calm sea to any model, but not to its own history."""
 
+import logging
 from collections import deque
 from pathlib import Path
 
@@ -32,6 +33,8 @@ FAULTS = {
     "invalid": "the input is not finite",
     "model": "the model gives no answer",
 }
+
+log = logging.getLogger(__name__)
 
 
 class History(statefile.State):
@@ -125,6 +128,8 @@ class Hearing:
 
     def _set(self, alarm: Alarm, raised: bool, why: str) -> None:
         if raised:
+            if alarm not in self.alarms:
+                log.warning("Alarm %s: %s", alarm, why)
             self.alarms[alarm] = why
         else:
             self.alarms.pop(alarm, None)

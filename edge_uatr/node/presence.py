@@ -1,13 +1,14 @@
 """The node's retained status, and noticing another node that has its name."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Literal
 
 import msgspec
 
-from edge_uatr.core.messages import Status, topic
+from edge_uatr.core.messages import Status, decoded, topic
 from edge_uatr.mqtt import Session
 
 TWIN_ALARM_S = 86_400.0
@@ -29,11 +30,8 @@ class Presence:
 
     @property
     def alarm(self) -> str | None:
-        return (
-            self._clash
-            if any(time.monotonic() - seen_s < TWIN_ALARM_S for seen_s in list(self._twins.values()))
-            else None
-        )
+        seen_s = max(self._twins.copy().values(), default=-math.inf)
+        return self._clash if time.monotonic() - seen_s < TWIN_ALARM_S else None
 
     def will(self) -> tuple[str, bytes]:
         return self.topic, msgspec.json.encode(self._make_status("offline"))
@@ -44,11 +42,8 @@ class Presence:
 
     def is_contradicted(self, payload: bytes) -> bool:
         """Whether to announce again: to tell a twin about us, or to put right a will that an earlier boot left."""
-        try:
-            status = msgspec.json.decode(payload, type=Status)
-        except (ValueError, RecursionError):
-            return False
-        if status.boot == self._boot or (status.state == "online" and status.boot in self._twins):
+        status = decoded(payload, Status)
+        if not status or status.boot == self._boot or (status.state == "online" and status.boot in self._twins):
             return False
         if status.state == "online":
             log.error("%s", self._clash)

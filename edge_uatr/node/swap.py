@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from edge_uatr import modelfile
 from edge_uatr.config import Config
 from edge_uatr.errors import UatrError
 from edge_uatr.modelfile import Model
+from edge_uatr.node.background import in_background
 from edge_uatr.node.modelstore import Event, History, ModelStore, Wish
 from edge_uatr.node.vet import vet
 
@@ -87,8 +87,7 @@ class Swapper:
             self._conclude(self._jobs.popleft(), self._trial)
             self._trial = None
         if self._jobs and not self._trial:
-            self._trial = Future()
-            threading.Thread(target=self._try, args=(self._jobs[0], self._trial), name="vet", daemon=True).start()
+            self._trial = in_background(partial(self._try, self._jobs[0]))
         outcomes, self._outcomes = self._outcomes, []
         return outcomes
 
@@ -154,17 +153,14 @@ class Swapper:
     def _read_previous(self) -> bytes:
         return modelfile.read_bytes(self._store.previous())
 
-    def _try(self, job: _Job, trial: Future[_Candidate]) -> None:
-        try:
-            content = job.read()
-            model = vet(content, job.origin, self._overlap)
-            if self.sample_rate and self.sample_rate < model.manifest.min_sample_rate:
-                raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
-            with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
-                self._store.keep(content)
-            trial.set_result(_Candidate(model, content))
-        except Exception as error:
-            trial.set_exception(error)
+    def _try(self, job: _Job) -> _Candidate:
+        content = job.read()
+        model = vet(content, job.origin, self._overlap)
+        if self.sample_rate and self.sample_rate < model.manifest.min_sample_rate:
+            raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
+        with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
+            self._store.keep(content)
+        return _Candidate(model, content)
 
     def _conclude(self, job: _Job, trial: Future[_Candidate]) -> None:
         try:

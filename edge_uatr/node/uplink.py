@@ -1,32 +1,27 @@
 """The thread that owns the outbox and the connection, so that neither disk nor network can hold up the audio."""
 
-import hashlib
 import logging
 import queue
-import random
 import socket
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
 import msgspec
-import psutil
 
 from edge_uatr.config import Config
 from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, topic
-from edge_uatr.errors import UatrError
 from edge_uatr.mqtt import Acknowledged, LinkError, Received, Session, daily_ping_bytes
 from edge_uatr.node import clock
-from edge_uatr.node.budget import FAILED_CONNECT_BYTES, Budget, paced_s
+from edge_uatr.node.budget import Budget
 from edge_uatr.node.delivery import Delivery
+from edge_uatr.node.dialler import Dialler
 from edge_uatr.node.outbox import Outbox
 from edge_uatr.node.presence import MakeStatus, Presence
 
-FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 60.0
 ACK_TIMEOUT_S = 45.0
 IDLE_S = 15.0
 STUCK_S = 60.0
@@ -42,8 +37,7 @@ class Uplink:
 
     def __init__(self, config: Config, make_status: MakeStatus) -> None:
         assert config.mqtt
-        # A missing password file or certificate is a mistake in the config, not an outage.
-        config.mqtt.login(), config.mqtt.tls()
+        config.mqtt.check_files()
         self.commands: deque[bytes] = deque()
         self.connections = 0
         self._config, self._broker = config, config.mqtt
@@ -58,12 +52,10 @@ class Uplink:
         self.waiting: Counter[str] = Counter()
 
         self._session: Session | None = None
-        self._connecting: Future[Session] | None = None
-        self._retry_s, self._backoff_s = 0.0, FIRST_RETRY_S
+        self._dialler = Dialler(config, self._budget, self._presence, wake=lambda: self._submit(lambda: None))
         self._counted_bytes = 0
         self._answered_s = self._turned_s = time.monotonic()
         self._give_up_s: Callable[[], float] | None = None
-        self._problem: str | None = None
 
         self._thread = threading.Thread(target=self._run, name="uplink", daemon=True)
         self._thread.start()
@@ -154,7 +146,8 @@ class Uplink:
             except LinkError as error:
                 if self._presence.unanswered is None and time.monotonic() - self._answered_s < ACK_TIMEOUT_S:
                     self._delivery.cut_off()
-                self._lose(f"lost {self._broker}: {error}.")
+                self._hang_up()
+                self._dialler.failed(f"lost {self._broker}: {error}.")
             if self._give_up_s and time.monotonic() > self._give_up_s():
                 break
         self._leave()
@@ -171,43 +164,17 @@ class Uplink:
 
     def _connect(self, wait_s: float) -> None:
         self.waiting = self._outbox.waiting()
-        if self._connecting and self._connecting.done():
-            attempt, self._connecting = self._connecting, None
-            try:
-                self._greet(attempt.result())
-            except UatrError as error:
-                self._budget.spend(cost := getattr(error, "wire_bytes", 0) + FAILED_CONNECT_BYTES)
-                self._lose(str(error), cost)
+        if session := self._dialler.answer():
+            self._greet(session)
             return
-        if self._give_up_s:
-            self._retry_s = min(self._retry_s, time.monotonic() + FIRST_RETRY_S)
-        if not self._connecting and (early_s := self._retry_s - time.monotonic()) > 0:
-            wait_s = min(wait_s, early_s)
-        elif not self._connecting and self._budget.allows("connect", self._budget.connect_bytes):
-            self._connecting = Future()
-            # DNS and the handshakes can block for a minute, and passages must reach the disk meanwhile.
-            threading.Thread(target=self._dial, args=[self._connecting], name="dial", daemon=True).start()
-        elif not self._connecting:
-            self._complain("the budget is spent, and leaves no room to connect.")
+        wait_s = min(wait_s, self._dialler.dial(hurry=bool(self._give_up_s)))
         self._bell.settimeout(wait_s)
         with suppress(TimeoutError, BlockingIOError):
             self._bell.recv(1)
         self._bell.setblocking(False)
 
-    def _dial(self, attempt: Future[Session]) -> None:
-        will = self._presence.will()
-        client_id, keepalive_s, persistent = _client_id(self._config), self._budget.keepalive_s, self._config.commands
-        try:
-            attempt.set_result(
-                Session.open(self._broker, client_id, keepalive_s=keepalive_s, will=will, persistent=persistent)
-            )
-        except Exception as error:
-            attempt.set_exception(error)
-        self._submit(lambda: None)
-
     def _greet(self, session: Session) -> None:
-        log.info("Connected to %s with MQTT %s.", self._broker, "5" if session.is_v5 else "3.1.1")
-        self._session, self._problem, self._counted_bytes = session, None, 0
+        self._session, self._counted_bytes = session, 0
         self.connections += 1
         self._delivery.rewind()
         self._presence.announce(session, "online")
@@ -226,10 +193,10 @@ class Uplink:
             return True
         if not busy and self._budget.per_day and daily_ping_bytes(session.keepalive_s) > self._budget.per_day / 2:
             session.close()
-            self._lose(
+            self._hang_up()
+            self._dialler.call_later(
                 f"{self._broker} imposes a keepalive that the budget cannot pay for: the node calls at intervals."
             )
-            self._retry_s = time.monotonic() + paced_s(self._config, "call", 0)
             return False
         # A half-open link takes writes for ever, and a keepalive may be twenty minutes away.
         self._answered_s = max(self._answered_s, session.heard_s)
@@ -251,7 +218,7 @@ class Uplink:
         if answer.mid == self._presence.unanswered:
             self._presence.unanswered = None
         elif self._delivery.acknowledged(answer):
-            self._backoff_s = FIRST_RETRY_S
+            self._dialler.worked()
 
     def _on_received(self, session: Session, message: Received) -> None:
         if message.topic == topic(self._config.node, "command") and self._config.commands and not message.retained:
@@ -272,20 +239,11 @@ class Uplink:
         if self._budget.per_day:
             self._outbox.note("budget", self._budget.saved())
 
-    def _lose(self, problem: str, cost: int = 0) -> None:
+    def _hang_up(self) -> None:
         if self._session:
             self._session.abandon()
             self._count_bytes(self._session)
             self._session = None
-        self._complain(problem)
-        # With jitter, so that a fleet does not come back to its broker all at once.
-        self._retry_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
-        self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, "retry", LONGEST_RETRY_S, cost))
-
-    def _complain(self, problem: str) -> None:
-        if problem != self._problem:
-            log.warning("Messages wait in the outbox: %s", problem)
-        self._problem = problem
 
     def _leave(self) -> None:
         if session := self._session:
@@ -314,10 +272,3 @@ def _testament(end: Passage | None) -> bytes:
         return b""
     kernel_boot = None if end.clock_synced else clock.kernel_boot()
     return msgspec.msgpack.encode((msgspec.json.encode(end), kernel_boot, _skew_s(end)))
-
-
-def _client_id(config: Config) -> str:
-    """The same at each start, but not for a twin or a cloned SD card: equal ids throw each other off for ever."""
-    addresses = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == psutil.AF_LINK]
-    identity = repr((config.node, config.state.absolute(), sorted(addresses)))
-    return "uatr" + hashlib.sha256(identity.encode()).hexdigest()[:19]
