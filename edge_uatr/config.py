@@ -145,6 +145,8 @@ def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any
     if node.tag.startswith("!"):
         raise UatrError(f"{where}: put quotes around a value that starts with '!'.")
     if isinstance(node, yaml.ScalarNode):
+        if "\0" in node.value:
+            raise UatrError(f"{where}: in double quotes, a backslash starts an escape. Use single quotes.")
         return _scalar(node, expected, key, path.parent)
     if isinstance(node, yaml.SequenceNode) and isinstance(expected, inspect.FrozenSetType):
         return [_plain(item, expected.item_type, key, path) for item in node.value]

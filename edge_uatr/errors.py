@@ -1,6 +1,5 @@
 """The one error that users are meant to see."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -10,6 +9,8 @@ class UatrError(Exception):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` words, or all of them if none is near."""
+    import difflib
+
     known = list(known)
     if nearest := difflib.get_close_matches(word.lower(), known, n=1):
         return f'Did you mean "{nearest[0]}"?'

@@ -87,7 +87,7 @@ class Dating(NamedTuple):
         expression = re.sub("%(.)", lambda found: DIRECTIVES.get(found[1], r"\d\d"), re.escape(pattern))
         try:
             found = re.search(rf"(?<!\d){expression}" if pattern[0] == "%" else expression, name)
-            return datetime.strptime(found[0], pattern) if found else None
+            return _plausible(datetime.strptime(found[0], pattern)) if found else None
         except (ValueError, re.error):
             return None
 
@@ -111,4 +111,8 @@ def _datetime(parts: dict[str, str | None]) -> datetime | None:
         start = datetime(year, month, day, hour, minute, second, int((parts.get("f") or "").ljust(6, "0")), zone)
     except ValueError:
         return None
-    return start if EARLIEST_YEAR <= year <= max(2030, datetime.now(UTC).year + 1) else None
+    return _plausible(start)
+
+
+def _plausible(start: datetime) -> datetime | None:
+    return start if EARLIEST_YEAR <= start.year <= max(2030, datetime.now(UTC).year + 1) else None

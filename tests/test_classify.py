@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 
 import numpy as np
 import pytest
@@ -98,3 +99,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, tones):
         )
 
     assert peak_mb(30) < peak_mb(1) + 8
+
+
+def test_any_name_is_printed_in_any_locale(tmp_path, tones):
+    wav(tmp_path / "Tromsø 海.wav", ("cargo", 3))
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
+    assert classify(tmp_path, "--model", tones, env=ascii_only)[0]["file"].endswith("Tromsø 海.wav")

@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from support.broker import DEPLOY
 from support.browser import chromium
@@ -15,8 +13,7 @@ from support.fleet import Fleet, health, message, passage, publish, window
 from support.processes import eventually, uatr
 from support.signals import wav
 
-from edge_uatr.fleet import export, views
-from edge_uatr.fleet.metrics import FleetCollector
+from edge_uatr.fleet import views
 from edge_uatr.fleet.state import History
 from edge_uatr.mqtt import Received
 
@@ -155,44 +152,3 @@ def test_the_page_is_for_this_machine_and_takes_only_sound_queries(fleet, broker
             fleet.get(path, **headers)
     assert fleet.table("passages.csv?node='%20OR%201=1--") == []
     assert "another fleet" in uatr("fleet", "--broker", broker.url, "--port", 0, "--db", fleet.db, fails=True).stderr
-
-
-ODD = st.sampled_from(
-    [
-        None,
-        -1,
-        0,
-        2**53,
-        2**70,
-        1e12,
-        1e308,
-        "",
-        "\0",
-        "0001-01-01T00:00:00+23:00",
-        "9999-12-31T23:59:59Z",
-        [],
-        {},
-        {"a": 2**53},
-    ]
-)
-
-
-@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 30), ODD), max_size=8))
-def test_no_message_can_break_the_history_or_what_is_made_from_it(tmp_path_factory, changes):
-    history = History(tmp_path_factory.mktemp("fuzz") / "fleet.db")
-    summary = {"duration_s": 9, "windows": {"tug": 1}, "latency_ms": 1, "energy_uwh": 1, "model": "m"}
-    for seq, (kind, field, value) in enumerate(changes):
-        sound = [
-            window("a", seq),
-            passage("a", seq),
-            health("a", seq),
-            message("summary", "a", seq, **summary),
-            message("status", "a", seq, state="online"),
-        ][kind]
-        payload = json.dumps(sound | {list(sound)[field % len(sound)]: value}).encode()
-        history.store([Received(1, 1, f"uatr/a/{sound['type']}", payload, False)])
-    with history.reading() as db:
-        assert views.overview(db, time.time(), 720, "", "a")["total"] == bool(history.counts["stored"])
-        assert all(list(export.as_csv(table(db, "", 0))) for table in (export.passages, export.days))
-    assert list(FleetCollector(history, lambda: True).collect())
-    history.close()

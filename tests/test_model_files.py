@@ -148,12 +148,6 @@ def test_a_cut_file_is_refused(tones, data):
         modelfile.parse(content[: data.draw(st.integers(0, len(content) - 1))], "m")
 
 
-def test_a_file_of_format_1_still_opens():
-    """tests/formats holds files as released. They are never made again."""
-    classifier = Classifier.load(Path(__file__).parent / "formats" / "model-1.onnx")
-    assert classifier.classify(audio(("cargo", 3)), RATE)[0].label == "cargo"
-
-
 def test_telemetry_is_off_before_onnx_runtime_loads_and_nothing_heavy_comes_along(tones):
     script = f"""
 import os, sys

@@ -88,7 +88,9 @@ class LevelMeter(threading.local):
         np.subtract(frames, np.einsum("sft->sf", frames)[..., None] / self._frame, out=tapered)
         tapered *= self._taper
         np.fft.rfft(self._tapered, norm="forward", out=self._spectra)  # type: ignore[arg-type]
-        spectra = np.abs(self._spectra[:rows]).reshape(len(frames), BIN_HZ, -1)
+        # Into the frames' own memory, which is done with.
+        spectra = np.abs(self._spectra[:rows], out=self._tapered[:rows, : self._spectra.shape[1]])
+        spectra = spectra.reshape(len(frames), BIN_HZ, -1)
         power = np.einsum("sfb,sfb->sb", spectra, spectra)
         parts = np.add.reduceat(power, self._edge_bins, axis=1)
         spill = power[:, self._edge_bins] * self._below

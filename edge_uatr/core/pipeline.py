@@ -22,6 +22,8 @@ Metering = Literal["never", "ships", "always"]
 """Which windows get sound levels. Passages need only those of ships."""
 
 MAX_OVERLAP = 0.95
+STEP_S = 1.5
+"""The most that goes into the rings at once."""
 RESAMPLER_LAG_SAMPLES = 8192
 """More than soxr holds back or lets go at once, counted at the lower of its two rates."""
 
@@ -50,8 +52,9 @@ class Pipeline:
         self._metering, self._metered_s = metering, 0
 
         self._ratio = sample_rate / self._rate
-        self._step = math.ceil(self._length * self._ratio)
-        capacity = 2 * self._length + self._rate * (metering != "never")
+        self._step = math.ceil(STEP_S * sample_rate)
+        # A window, the step that completes it, and the second before it whose level is still to be taken.
+        capacity = self._length + math.ceil((STEP_S + (metering != "never")) * self._rate) + 1
         if sample_rate == self._rate:
             self._resampler = None
             self._raw = self._audio = Ring(capacity)

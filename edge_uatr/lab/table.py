@@ -39,6 +39,8 @@ def rows(path: Path, required: set[str]) -> Iterator[tuple[int, dict[str, str]]]
             reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
             for cells in reader:
                 line, cells = header_line + reader.line_num, [cell.strip() for cell in cells]
+                if any("\0" in cell for cell in cells):
+                    raise UatrError(f'{path}, line {line}: a cell holds a NUL character. Save it as "CSV UTF-8".')
                 if any(cells[len(names) :]):
                     raise UatrError(
                         f'{path}, line {line}: more cells than columns. Quote cells that hold "{delimiter}".'
