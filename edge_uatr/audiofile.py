@@ -19,7 +19,6 @@ from edge_uatr.errors import UatrError
 STDIN = Path("-")
 BLOCK_VALUES = 1 << 19
 SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
-RAW_SUBTYPES = {"s16le": "PCM_16", "s24le": "PCM_24", "s32le": "PCM_32", "f32le": "FLOAT"}
 
 
 class Raw(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge_uatr import modelfile
+from edge_uatr import defaults, modelfile
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import MAX_SAMPLE_RATE
 from edge_uatr.core.passages import Passage, PassageRules, passages_in
@@ -27,7 +27,7 @@ class Classifier:
         self.window_s = model.manifest.front_end.window_s
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str] = modelfile.DEFAULT_MODEL) -> Self:
+    def load(cls, model: str | os.PathLike[str] = defaults.MODEL) -> Self:
         """Load a shipped model by name, or a model file by path. Raises `UatrError` if it is unusable."""
         return cls(modelfile.load(model))
 

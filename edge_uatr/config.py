@@ -9,7 +9,7 @@ import msgspec
 import yaml
 from msgspec import Meta, Struct, inspect
 
-from edge_uatr import modelfile
+from edge_uatr import defaults, modelfile
 from edge_uatr.broker import Broker
 from edge_uatr.core.manifest import SampleRate
 from edge_uatr.core.messages import NODE_NAME, Hydrophone, Position, doc
@@ -17,7 +17,6 @@ from edge_uatr.core.passages import PassageRules
 from edge_uatr.core.pipeline import MAX_OVERLAP
 from edge_uatr.errors import UatrError, did_you_mean
 from edge_uatr.mqtt import daily_ping_bytes
-from edge_uatr.stream import CPU_POWER_W
 
 MAX_CONFIG_BYTES = 100_000
 MIN_BYTES_PER_DAY = 50_000
@@ -69,12 +68,12 @@ class Clips(Struct, frozen=True, forbid_unknown_fields=True):
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     node: Annotated[str, doc("The name in its topics: up to 64 letters, digits, spaces, `.`, `_` and `-`.")]
     audio: Audio
-    model: Annotated[str, doc("A shipped model's name, or a file, which is watched.")] = modelfile.DEFAULT_MODEL
+    model: Annotated[str, doc("A shipped model's name, or a file, which is watched.")] = defaults.MODEL
     state_dir: Annotated[
         str | None, doc("For the outbox, kept models and clips. By default `~/.local/state/edge-uatr/NODE`.")
     ] = None
     overlap: Annotated[float, Meta(ge=0, le=MAX_OVERLAP), doc("The share of a window that the next repeats.")] = 0.0
-    cpu_power_w: Annotated[float, Meta(gt=0, le=1000), doc("P_cpu in the energy estimate.")] = CPU_POWER_W
+    cpu_power_w: Annotated[float, Meta(gt=0, le=1000), doc("P_cpu in the energy estimate.")] = defaults.CPU_POWER_W
     health_every_s: Annotated[Period, doc("A budget may lengthen it.")] = 60.0
     commands: Annotated[bool, doc("Obey commands from the shore. Beyond loopback this needs TLS and a login.")] = False
     mqtt: Broker | None = None
@@ -157,9 +156,13 @@ def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any
     values: dict[str, Any] = {}
     for key_node, value_node in node.value:
         name, where = key_node.value, f"{path}, line {key_node.start_mark.line + 1}"
-        # In braces, `password:secret` without its space is all key.
-        if not isinstance(name, str) or ":" in name:
-            raise UatrError(f"{where}: put a space after the colon.")
+        # In braces, a password becomes a key if it lacks its colon or the space after it, or holds a comma.
+        if (
+            not isinstance(name, str)
+            or ":" in name
+            or (node.flow_style and name not in fields and not value_node.value)
+        ):
+            raise UatrError(f"{where}: put a colon and a space after each key, and quotes around a value with a comma.")
         if name not in fields:
             raise UatrError(f'{where}: unknown key "{name}"{key and " in " + key}. {did_you_mean(name, fields)}')
         if name in values:

@@ -12,12 +12,15 @@ log = logging.getLogger(__name__)
 
 
 def find(folder: Path) -> list[Path]:
-    """The audio files at any depth below `folder`, in order, without hidden files and folders."""
+    """The audio files at any depth below `folder`, in order, without hidden ones, and each folder once."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, onerror=_passed_over, followlinks=True):
-        real = Path(parent).resolve()
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
         seen.add(real)
-        folders[:] = [name for name in folders if name[0] != "." and (real / name).resolve() not in seen]
+        # Links come last, so that a folder is known by its own name.
+        folders[:] = sorted((n for n in folders if n[0] != "."), key=lambda name: ((real / name).is_symlink(), name))
         found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix[1:].lower() in SUFFIXES]
     return sorted(found)
 

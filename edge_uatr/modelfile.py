@@ -16,7 +16,6 @@ from edge_uatr.errors import UatrError
 from edge_uatr.runtime import Network
 
 METADATA_KEY = "edge_uatr"
-DEFAULT_MODEL = "shufflefac"
 MAX_MODEL_BYTES = 64_000_000
 
 _PACKAGE = Path(__file__).parent

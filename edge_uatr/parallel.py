@@ -6,13 +6,17 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
 from typing import Any, TypeVar
+
+from edge_uatr.errors import UatrError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _function: Callable[[Any], Any]
 """Set only in a worker, which inherits it by the fork: a loaded model cannot be pickled."""
+_busy = _interrupted = False
 
 
 def mapped(
@@ -24,24 +28,32 @@ def mapped(
         yield from map(function, items)
         return
     # Here, because they would be a tenth of the start-up for one short clip.
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import active_children, get_context
 
     pool = ProcessPoolExecutor(jobs, get_context("fork"), _begin, (function,))
+    ahead: deque[Future[Result]] = deque()
     try:
         futures = (pool.submit(_call, item) for item in items)
-        ahead = deque(itertools.islice(futures, 4 * jobs))
+        ahead.extend(itertools.islice(futures, 4 * jobs))
         while ahead:
             ahead.extend(itertools.islice(futures, 1))
             yield ahead.popleft().result()
+    except BrokenProcessPool:
+        raise UatrError(
+            "a worker process was killed, perhaps for lack of memory. Run on one core: taskset -c 0 edge-uatr ..."
+        ) from None
     finally:
+        for worker in active_children() if ahead else ():
+            if worker.pid:
+                os.kill(worker.pid, signal.SIGINT)
         pool.shutdown(cancel_futures=True)
 
 
 def _begin(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, _interrupt)
     # A pool's workers would otherwise wait for ever on a parent that was killed.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
@@ -55,4 +67,19 @@ def _exit_with_parent() -> None:
 
 
 def _call(item: object) -> Any:
-    return _function(item)
+    global _busy
+    try:
+        _busy = True
+        if _interrupted:
+            raise KeyboardInterrupt
+        return _function(item)
+    finally:
+        _busy = False
+
+
+def _interrupt(*_: object) -> None:
+    """Give up this item and those that are queued. Dying while it sends a result would hang the pool."""
+    global _interrupted
+    already, _interrupted = _interrupted, True
+    if _busy and not already:
+        raise KeyboardInterrupt

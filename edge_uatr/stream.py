@@ -12,9 +12,9 @@ from edge_uatr.core.levels import Scale, by_band
 from edge_uatr.core.passages import Passage, PassageRules, PassageTracker
 from edge_uatr.core.pipeline import Pipeline
 from edge_uatr.core.verdict import Window
+from edge_uatr.defaults import CPU_POWER_W
 from edge_uatr.modelfile import Model
 
-CPU_POWER_W = 10.0
 CPU_UTILISATION = 0.9
 
 

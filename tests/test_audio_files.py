@@ -117,6 +117,7 @@ def test_hidden_and_sidecar_files_are_passed_over(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
+    (tmp_path / "0-latest").symlink_to(tmp_path / "a")
     assert folders.find(tmp_path) == [tmp_path / "a/B.WAV", tmp_path / "d.Flac"]
 
 

@@ -26,6 +26,13 @@ def test_a_passage_names_a_clip_of_its_loudest_part(make_node, tmp_path, tones):
     assert classify(path.rename(tmp_path / "renamed.flac"), "--model", tones)[0]["time"] == tag["time"]
 
 
+def test_the_clip_is_of_the_ship_at_offsets_that_are_not_round(make_node, tmp_path, tones):
+    replay = {"file": wav(tmp_path / "sea.wav", ("background", 9), ("tanker", 40), ("background", 90)), "speed": 0}
+    node = make_node(audio=replay, overlap=0.3333, clips={"quota_mb": 9, "random_per_day": 0}).start().wait()
+    labels = [window["label"] for window in classify(node.state / "clips", "--model", tones)]
+    assert labels[2:4] == ["tanker", "tanker"]
+
+
 def test_random_clips_keep_within_the_quota_oldest_out_first(make_node, tmp_path):
     replay = {"file": wav(tmp_path / "sea.wav", ("background", 900), subtype="FLOAT"), "speed": 0}
     node = make_node(audio=replay, clips={"quota_mb": 1, "length_s": 6, "random_per_day": 4000})

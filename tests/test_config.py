@@ -77,6 +77,13 @@ def test_no_error_shows_a_password(load, line):
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.parametrize("slip", ["password hunter2", "password:hunter2", "password: ab,hunter2"])
+def test_no_error_shows_a_password_in_braces(load, slip):
+    with pytest.raises(UatrError, match="colon") as error:
+        load(f"node: a{AUDIO}mqtt: {{url: 'mqtt://localhost', {slip}}}")
+    assert "hunter2" not in str(error.value)
+
+
 def test_a_password_in_the_url_is_used_and_never_shown(load):
     loaded = load("node: a" + AUDIO + "mqtt: {url: 'mqtts://me:hunter%402@broker.invalid'}")
     assert loaded.mqtt.login() == ("me", "hunter@2")

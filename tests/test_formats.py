@@ -1,6 +1,7 @@
 """What users stored opens whole. tests/formats holds files as each release wrote them: they are never made again."""
 
 import shutil
+import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -68,3 +69,13 @@ def test_a_fleets_history_of_format_1(tmp_path):
     assert (node.state, node.window.label, node.health.uptime_s) == ("online", "background", 1800)
     assert (str(day["day"]), day["hours_heard"], day["tanker"], day["latency_ms"]) == ("2026-03-01", 0.5, 1, 2)
     assert (passage["label"], passage["band_63_hz"]) == ("tanker", -55.5)
+
+
+def test_damaged_notes_in_the_outbox_do_not_stop_a_node(make_node, broker, shore, tmp_path):
+    node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("cargo", 3)), "speed": 0}, mqtt={"url": broker.url})
+    shutil.copytree(FORMATS / "state-1", node.state)
+    with closing(sqlite3.connect(node.state / "outbox.db")) as db, db:
+        db.executemany("REPLACE INTO notes VALUES (?, x'7b22')", [["budget"], ["open passage"]])
+    node.start().wait()
+    assert first(shore, "health")["outbox"]["shed"] == {"passage": 1}
+    assert len(shore.of("passage")) == 3

@@ -142,3 +142,16 @@ def test_label_writes_what_train_reads_and_keeps_the_users_answers(tmp_path, ton
     assert "vessel" in [r.label for r in dataset.read(out)]
     wav(tmp_path / "audio/undated.wav", ("tanker", 3))
     assert "undated.wav has no readable date" in uatr(*arguments, fails=True).stderr
+
+
+def test_dead_audio_gets_no_label_and_a_broken_file_costs_only_itself(tmp_path, tones):
+    wav(tmp_path / "audio/20240203T124930Z.wav", ("tanker", 30))
+    wav(tmp_path / "audio/20240203T125000Z.wav", ("zeros", 30))
+    wav(tmp_path / "audio/20240203T120000Z.wav", ("zeros", 30))
+    cut = wav(tmp_path / "audio/20240203T120100Z.flac", ("background", 60))
+    cut.write_bytes(cut.read_bytes()[:500_000])
+    options = "--ais", write_log(tmp_path / "ais.csv", TANKER + RECEIVER), "--position", "49,-123.5", "--model", tones
+    done = uatr("label", tmp_path / "audio", *options, "--out", tmp_path / "site.csv", fails=True)
+    assert f"{cut} is damaged" in done.stderr
+    assert "1.0 minutes  thrown away: the audio was dead" in done.stdout
+    assert [r.label for r in dataset.read(tmp_path / "site.csv")] == ["tanker"]

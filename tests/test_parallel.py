@@ -1,7 +1,9 @@
 import itertools
+import multiprocessing
 import os
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import psutil
@@ -26,6 +28,17 @@ def test_a_workers_error_reaches_the_reader():
 
     with pytest.raises(UatrError, match="cannot read a"):
         list(parallel.mapped(refuse, "ab", 2))
+
+
+def test_work_that_is_no_longer_wanted_is_given_up():
+    with closing(parallel.mapped(time.sleep, [0.5, *[86_400] * 9], 2)) as results:
+        assert next(results) is None
+    assert not multiprocessing.active_children()
+
+
+def test_a_killed_worker_is_an_error_with_a_remedy():
+    with pytest.raises(UatrError, match="taskset"):
+        list(parallel.mapped(os._exit, [1], 2))
 
 
 def test_workers_do_not_outlive_a_killed_parent():

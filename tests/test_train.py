@@ -1,6 +1,7 @@
 """`train`, `evaluate` and `explain`, on made-up ships that are easy to tell apart."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -16,10 +17,12 @@ from support.signals import LABELS, RATE, audio, tone_model, wav
 
 from edge_uatr import Classifier
 from edge_uatr.core.verdict import Window
+from edge_uatr.lab import dataset
 from edge_uatr.lab.calibrate import calibrate
 from edge_uatr.lab.dataset import Recording
 from edge_uatr.lab.listening import Heard, score
 from edge_uatr.lab.metrics import metrics
+from edge_uatr.train.shelf import AudioShelf
 
 QUICK = "--epochs", 3
 
@@ -203,3 +206,17 @@ def test_calibration_undoes_a_liking_for_one_type(classifier):
     rows = [("cargo", [0.9, 0.09, 0.01]), ("tanker", [0.6, 0.39, 0.01])]
     calibration = calibrate([heard(classifier, *row) for row in rows * 30])
     assert calibration.type_logit("tanker", np.log(0.39)) > calibration.type_logit("cargo", np.log(0.6))
+
+
+def test_the_dead_part_of_a_recording_is_not_learned(tmp_path, caplog):
+    wav(tmp_path / "tug/a.wav", ("tanker", 6), ("zeros", 30), ("tanker", 3))
+    shelf = AudioShelf(tmp_path, RATE)
+    (recording,) = shelf.stock(dataset.read(tmp_path), 3 * RATE)
+    assert shelf.length(recording) == 9 * RATE
+    assert "dead or stuck for 30 s" in caplog.text
+
+
+def test_scores_do_not_depend_on_the_number_of_cores(folders):
+    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
+    shared, alone = (uatr("evaluate", "shufflefac", folders, "--json", **options).stdout for options in ({}, one_core))
+    assert json.loads(shared) == json.loads(alone)

@@ -25,7 +25,9 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:  # All of them, for click to suggest one.
+            self.add_command(importlib.import_module(f"{__name__}.{name}").command)
+        return super().get_command(ctx, cmd_name)
 
 
 @click.group(

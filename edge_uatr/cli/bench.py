@@ -3,6 +3,7 @@ import time
 
 import click
 
+from edge_uatr import defaults
 from edge_uatr.cli import options
 
 PAPER_MS = 6.05
@@ -16,7 +17,12 @@ log = logging.getLogger(__name__)
 @click.option(
     "--seconds", type=options.Between(PACE_S, 86_400), default=15.0, help="How long to run at the node's pace."
 )
-@click.option("--cpu-power-w", type=options.Between(0.01, 1000), default=10.0, help="P_cpu in the energy estimate.")
+@click.option(
+    "--cpu-power-w",
+    type=options.Between(0.01, 1000),
+    default=defaults.CPU_POWER_W,
+    help="P_cpu in the energy estimate.",
+)
 @click.option("--json", "as_json", is_flag=True)
 def command(models: tuple[str, ...], seconds: float, cpu_power_w: float, as_json: bool) -> None:
     """Measure this machine's latency and energy for a window of 48 kHz audio.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from edge_uatr import defaults
 from edge_uatr.cli import options
 from edge_uatr.errors import UatrError
 
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 @options.channel
 @click.option("--full-scale-db", type=options.Between(60, 280), help="Of the recorder, for levels in dB re 1 uPa.")
 @options.dating
-@click.option("--raw", type=click.Choice(["s16le", "s24le", "s32le", "f32le"]), help="The samples have no header.")
+@click.option("--raw", type=click.Choice(list(defaults.RAW_SUBTYPES)), help="The samples have no header.")
 @click.option("--rate", type=click.IntRange(1000, 10**7), help="For --raw: the sample rate in Hz.")
 @click.option("--channels", type=click.IntRange(1, 1024), default=1, help="For --raw: how many are interleaved.")
 @click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use.  [default: one for each core]")
@@ -67,7 +68,7 @@ def command(
     classifier = Classifier.load(model)
     settings = classifier.manifest.front_end
     classifier.check(settings.sample_rate, overlap)
-    layout = audiofile.Raw(rate, channels, audiofile.RAW_SUBTYPES[raw]) if raw and rate else None
+    layout = audiofile.Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None
     shows_passages = passages or plot or format_name in ("table", "jsonl")
     batch = Batch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
     timeline = None

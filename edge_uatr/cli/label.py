@@ -1,8 +1,10 @@
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from edge_uatr import defaults
 from edge_uatr.cli import options
 
 if TYPE_CHECKING:
@@ -34,9 +36,9 @@ def _position(_: click.Context, __: click.Parameter, text: str) -> tuple[float, 
 )
 @click.option("--position", metavar="LAT,LON", required=True, callback=_position, help="Of the hydrophone.")
 @click.option("--out", type=options.OUT, required=True, help="The CSV to write, for `train`.")
-@click.option("--near-km", type=KM, default=2.0, help="A moving ship this near gives its type...")
-@click.option("--alone-km", type=KM, default=4.0, help="...if no other is this near.")
-@click.option("--empty-km", type=KM, default=8.0, help="With no ship this near, it is background.")
+@click.option("--near-km", type=KM, default=defaults.NEAR_KM, help="A moving ship this near gives its type...")
+@click.option("--alone-km", type=KM, default=defaults.ALONE_KM, help="...if no other is this near.")
+@click.option("--empty-km", type=KM, default=defaults.EMPTY_KM, help="With no ship this near, it is background.")
 @options.dating
 @click.option("--trust-clock", is_flag=True, help="Use a node's clips even if its clock was not synchronised.")
 @options.model
@@ -61,7 +63,7 @@ def command(
 
     from edge_uatr import folders
     from edge_uatr.classifier import Classifier
-    from edge_uatr.lab.label import label, pictures_folder
+    from edge_uatr.lab.label import UNREADABLE, label, pictures_folder
     from edge_uatr.lab.traffic import Radii
 
     radii = Radii(near_km, alone_km, empty_km)
@@ -87,3 +89,4 @@ def command(
             f"{tally.unexplained} passages are unexplained: heard, with no AIS ship in range. See the spectrograms in "
             f"{pictures_folder(out)}, and fill in their labels. `train` passes over blank ones."
         )
+    sys.exit(int(UNREADABLE in tally.thrown_s))

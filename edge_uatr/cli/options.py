@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edge_uatr import defaults
 from edge_uatr.errors import UatrError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Between(click.FloatRange):
 PATH = click.Path(path_type=Path, readable=False)
 OUT = click.Path(path_type=Path, dir_okay=False)
 
-model = click.option("--model", default="shufflefac", metavar="M", help="A shipped model's name, or a model file.")
+model = click.option("--model", default=defaults.MODEL, metavar="M", help="A shipped model's name, or a model file.")
 config = click.option("--config", "config_path", type=PATH, required=True, help="The node's node.yaml.")
 channel = click.option("--channel", type=click.IntRange(1), default=1, help="Counted from 1.")
 

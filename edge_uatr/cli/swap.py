@@ -15,7 +15,7 @@ def _on_nodes(function: options.Command) -> options.Command:
     for option in (
         click.option(
             "--wait",
-            type=options.Between(1),
+            type=options.Between(1, 30 * 86_400),
             default=120.0,
             help="Seconds to wait for answers, after which the command expires.",
         ),

@@ -56,6 +56,8 @@ def command(
     if out.exists() and source.exists() and out.samefile(source):
         raise UatrError("--out would overwrite the source. Choose another name.")
     names = tuple(label.strip() for label in labels.split(","))
+    if len(names) < 2 or not all(1 <= len(name) <= 64 for name in names):
+        raise click.UsageError("--labels takes two names or more, of 1 to 64 characters, with commas between them.")
     background = background or next((name for name in names if name.lower() == BACKGROUND), None)
     content = wrap.wrap(source, out.stem[:64], names, background, front_end, frames_first=frames_first)
     model = modelfile.parse(content, str(source))

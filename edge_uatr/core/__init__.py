@@ -8,3 +8,5 @@ Samples = NDArray[np.float32]
 
 LogMel = NDArray[np.float32]
 """A spectrogram `[bands, frames]` in dB."""
+
+Floats = NDArray[np.float64]

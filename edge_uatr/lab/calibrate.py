@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logsumexp
 
+from edge_uatr.core import Floats
 from edge_uatr.core.manifest import Calibration
 from edge_uatr.lab.listening import Heard, is_ship
 
@@ -19,8 +20,6 @@ SHIP_SHARE = 0.25
 THRESHOLDS = np.arange(50, 91, 5) / 100
 PRIOR = 2.0
 """The pull towards changing nothing, worth about as many recordings. It keeps a few from swinging the fit."""
-
-Floats = NDArray[np.float64]
 
 
 def calibrate(heard: Sequence[Heard]) -> Calibration:

@@ -17,6 +17,7 @@ from edge_uatr.lab.dataset import Recording, label_name
 from edge_uatr.lab.listening import Heard, Learned, headline_scores, is_ship, listen
 from edge_uatr.lab.metrics import Metrics, Reliability, metrics, reliability
 from edge_uatr.lab.scenes import PassageScores, PassageTrial
+from edge_uatr.lab.simulate import RATE
 
 Subset = Literal["all", "left-out", "validation", "test"]
 
@@ -91,7 +92,7 @@ def evaluate(
             continue
         for name, each in _under_conditions(classifier, [each.recording for each in own], seas):
             altered[name].append(each)
-        if classifier.manifest.background:
+        if classifier.manifest.background and classifier.manifest.min_sample_rate <= RATE:
             passages.add(classifier, own, seas)
     if not heard:
         raise UatrError("none of the recordings could be scored.")

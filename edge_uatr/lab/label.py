@@ -15,7 +15,7 @@ from edge_uatr import parallel
 from edge_uatr.audiofile import AudioFile
 from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import BACKGROUND
-from edge_uatr.core.passages import PassageRules, passages_in
+from edge_uatr.core.passages import Passage, PassageRules, passages_in
 from edge_uatr.errors import UatrError
 from edge_uatr.files import unused_name, write_atomically
 from edge_uatr.lab import table
@@ -41,6 +41,8 @@ COLUMNS = (
     "spectrogram",
 )
 UNEXPLAINED = "unexplained"
+DEAD = "the audio was dead, stuck or too short"
+UNREADABLE = "its file could not be read to the end"
 SHORTEST_S = 3.0
 LONGEST_PICTURE_S = 300.0
 
@@ -89,10 +91,15 @@ def label(
     traffic = _traffic(logs, position, radii, files)
 
     def examine(plan: tuple[_Dated, list[Stretch]]) -> list[tuple[Stretch, str | None]]:
-        found = list(_listened(*plan, classifier))
-        for stretch, heard_as in found:
-            if heard_as and _is_usable(stretch):
-                _draw(plan[0], stretch, heard_as, out)
+        file, stretches = plan
+        try:
+            found = list(_listened(file, stretches, classifier))
+            for stretch, heard_as in found:
+                if heard_as and _is_usable(stretch):
+                    _draw(file, stretch, heard_as, out)
+        except UatrError as error:
+            log.error("%s", error)
+            return [(Stretch(0, file.duration_s, None, UNREADABLE), None)]
         return found
 
     text = io.StringIO()
@@ -173,22 +180,30 @@ def _dated(paths: Sequence[Path], dating: Dating, trust_clock: bool) -> list[_Da
 def _listened(file: _Dated, stretches: list[Stretch], classifier: Classifier) -> Iterator[tuple[Stretch, str | None]]:
     """The file's stretches. Where AIS shows no ship and one is heard all the same, also what it was heard as."""
     for stretch in stretches:
-        if stretch.label != BACKGROUND:
+        if not _is_usable(stretch):
             yield stretch, None
-            continue
-        if file.tag and file.tag.passage:
-            yield stretch, file.tag.label
             continue
         recording = Recording(
             file.path, file.path.name, BACKGROUND, stretch.start_s, stretch.end_s, sample_rate=file.sample_rate
         )
-        at_s = stretch.start_s
-        for passage in passages_in(listen(classifier, recording).windows, classifier.manifest, PassageRules()):
-            start_s = stretch.start_s + passage.offset_s
-            yield stretch._replace(start_s=at_s, end_s=start_s), None
-            at_s = start_s + passage.duration_s
-            yield stretch._replace(start_s=start_s, end_s=at_s), passage.label
-        yield stretch._replace(start_s=at_s), None
+        if not (windows := listen(classifier, recording).windows):
+            yield Stretch(stretch.start_s, stretch.end_s, None, DEAD), None
+        elif stretch.label != BACKGROUND:
+            yield stretch, None
+        elif file.tag and file.tag.passage:
+            yield stretch, file.tag.label
+        else:
+            yield from _cut_at(passages_in(windows, classifier.manifest, PassageRules()), stretch)
+
+
+def _cut_at(passages: list[Passage], stretch: Stretch) -> Iterator[tuple[Stretch, str | None]]:
+    at_s = stretch.start_s
+    for passage in passages:
+        start_s = stretch.start_s + passage.offset_s
+        yield stretch._replace(start_s=at_s, end_s=start_s), None
+        at_s = start_s + passage.duration_s
+        yield stretch._replace(start_s=start_s, end_s=at_s), passage.label
+    yield stretch._replace(start_s=at_s), None
 
 
 def _is_usable(stretch: Stretch) -> bool:

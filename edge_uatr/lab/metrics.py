@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
+from edge_uatr.core import Floats
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 from edge_uatr.core.verdict import likeliest_type
 from edge_uatr.lab.listening import Heard, best_guess, is_ship
 
 RESAMPLES = 1000
 CALIBRATION_BINS = 10
-
-Floats = NDArray[np.float64]
 
 
 class Estimate(Struct):

@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from numpy.typing import NDArray
 
 from edge_uatr.audiofile import AudioFile
-from edge_uatr.core import messages
+from edge_uatr.core import Floats, messages
 from edge_uatr.core.levels import decibels
 from edge_uatr.errors import UatrError
 
@@ -28,7 +27,6 @@ COLOURS = {
     "fault": "#000000",
 }
 
-Floats = NDArray[np.float64]
 
 # A dollar sign in a label or a file's name is text.
 matplotlib.rcParams["text.parse_math"] = False

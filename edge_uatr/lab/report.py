@@ -7,11 +7,12 @@ from html import escape
 
 from matplotlib.figure import Figure
 
+from edge_uatr.defaults import CPU_POWER_W
 from edge_uatr.lab import charts
 from edge_uatr.lab.charts import Entry
 from edge_uatr.lab.tables import Table, tables, text
 from edge_uatr.lab.timing import Stopwatch
-from edge_uatr.stream import CPU_POWER_W, energy_uwh
+from edge_uatr.stream import energy_uwh
 
 STYLE = """
     body { font: 15px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 1150px; padding: 0 1em; color: #17222b; }

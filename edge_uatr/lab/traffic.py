@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_uatr import defaults
+from edge_uatr.core import Floats
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 from edge_uatr.errors import UatrError
 from edge_uatr.lab.ais.report import Report
@@ -32,15 +34,13 @@ SEVERAL = "several ships were near"
 STILL = "the only near ship was not moving"
 BETWEEN = "a ship was neither near nor far"
 
-Floats = NDArray[np.float64]
-
 
 class Radii(NamedTuple):
     """In km: a ship within `near`, with no other within `alone`, gives a label; none within `empty` is background."""
 
-    near: float = 2.0
-    alone: float = 4.0
-    empty: float = 8.0
+    near: float = defaults.NEAR_KM
+    alone: float = defaults.ALONE_KM
+    empty: float = defaults.EMPTY_KM
 
 
 class Stretch(NamedTuple):

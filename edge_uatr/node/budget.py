@@ -42,8 +42,8 @@ class Budget:
         self.connect_bytes = CONNECT_BYTES[config.mqtt.uses_tls]
         self._hours: Counter[int] = Counter()
 
-    def restore(self, saved: bytes) -> None:
-        self._hours += Counter(msgspec.json.decode(saved, type=dict[int, int]))
+    def restore(self, saved: dict[int, int]) -> None:
+        self._hours += Counter(saved)
 
     def spend(self, count: int) -> None:
         now = _hour()

@@ -68,7 +68,8 @@ class ClipKeeper:
         return self._settings.length_s + random.expovariate(per_day / 86_400) if per_day else float("inf")
 
     def _hold(self, loudest_s: float | None) -> None:
-        if loudest_s is not None and not (self._loudest and self._loudest.centre_s == loudest_s):
+        # A message's offset is rounded to the millisecond.
+        if loudest_s is not None and not (self._loudest and abs(self._loudest.centre_s - loudest_s) < 0.001):
             self._loudest = self._cut(loudest_s)
 
     def _cut(self, centre_s: float) -> _Cut:

@@ -127,9 +127,8 @@ class Daemon:
         if window.fault in (None, "model"):
             self._model_faults = (self._model_faults + 1) * bool(window.fault)
         self._hearing.push(window)
-        self._ear.count(window, self._hearing.is_deaf)
-        self._reporter.vitals.push(timed)
-        self._reporter.summarise(message)
+        self._ear.tally.count(window, self._hearing.is_deaf)
+        self._reporter.push(timed, message)
 
     def _send_passages(self, passages: list[messages.Passage]) -> None:
         for passage in passages:

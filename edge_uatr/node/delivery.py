@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 
-from edge_uatr.core.messages import topic
+from edge_uatr.core.messages import decoded, topic
 from edge_uatr.mqtt import Acknowledged, Session
 from edge_uatr.node import clock
 from edge_uatr.node.budget import MESSAGE_BYTES, Budget
@@ -123,11 +123,13 @@ class Delivery:
         # With nothing to correct, the note may be from before the clock lost its source, and vouches for nothing.
         if true_skew_s is None or not (synced or abs(true_skew_s - entry.skew_s) > 1):
             return entry.payload
-        return clock.redated(entry.payload, true_skew_s - entry.skew_s)
+        try:
+            return clock.redated(entry.payload, true_skew_s - entry.skew_s)
+        except (ValueError, OverflowError):  # Damaged on the disk. The shore will count it as malformed.
+            return entry.payload
 
     def _true_skew_s(self, kernel_boot: str) -> float | None:
-        saved = self._outbox.notes.get(f"skew {kernel_boot}")
-        return float(saved) if saved else None
+        return decoded(self._outbox.notes.get(f"skew {kernel_boot}", b""), float)
 
     def _note_true_skew(self) -> None:
         self._outbox.note(f"skew {self._kernel_boot}", b"%.2f" % clock.skew_s())

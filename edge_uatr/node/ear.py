@@ -1,4 +1,4 @@
-"""From a source's blocks to windows, across gaps and changes of model, with every second accounted for."""
+"""From a source's blocks to windows, across gaps and changes of model."""
 
 import logging
 import time
@@ -11,11 +11,11 @@ from edge_uatr.classifier import Classifier
 from edge_uatr.config import Config
 from edge_uatr.core import Samples
 from edge_uatr.core.messages import AudioHealth
-from edge_uatr.core.verdict import Window
 from edge_uatr.errors import UatrError
 from edge_uatr.modelfile import Model
 from edge_uatr.node import clock
 from edge_uatr.node.source import AudioGapError, Block, open_source
+from edge_uatr.node.tally import Tally
 from edge_uatr.stream import Stamp, Timed, TimedPipeline
 
 NOTHING = np.empty(0, np.float32)
@@ -38,6 +38,7 @@ class Ear:
         self.problem: str | None = None
         self.sample_rate: int | None = None
         self.ended = False
+        self.tally = Tally()
         self._overlap, self._classifier = config.overlap, Classifier(model)
         self._source = open_source(config.audio)
         if self._source.sample_rate:
@@ -47,8 +48,6 @@ class Ear:
         self._carried = NOTHING
         self._restart_s: float | None = None
         self._end_s, self._end_monotonic_s = 0.0, time.monotonic()
-        self._counted_s = self._heard_s = self._fault_s = self._lost_s = self._clipped_s = 0.0
-        self._gaps = 0
 
     @property
     def offset_s(self) -> float:
@@ -100,28 +99,15 @@ class Ear:
             except UatrError as error:
                 self._timed, self._blocks, self._carried, self.problem = None, [], NOTHING, str(error)
 
-    def count(self, window: Window, deaf: bool) -> None:
-        fresh_s = max(0, window.end_s - max(window.offset_s, self._counted_s))
-        self._lost_s += max(0, window.offset_s - self._counted_s)
-        self._counted_s = max(self._counted_s, window.end_s)
-        if window.fault or deaf:
-            self._fault_s += fresh_s
-        else:
-            self._heard_s += fresh_s
-            self._clipped_s += fresh_s * window.clipped
-
     def health(self) -> AudioHealth:
         until_s = self._timed.pipeline.next_offset_s if self._timed else self.offset_s if self.problem else 0
-        lost_s = self._lost_s + max(0, until_s - self._counted_s)
-        seconds = (round(each, 1) for each in (self._heard_s, self._fault_s, lost_s, self._clipped_s))
-        heard_s, fault_s, lost_s, clipped_s = seconds
-        return AudioHealth(heard_s, fault_s, lost_s, clipped_s, self._gaps, self._source.name, self.sample_rate)
+        return self.tally.report(until_s, self._source.name, self.sample_rate)
 
     def close(self) -> None:
         self._source.close()
 
     def _break_off(self, problem: str) -> Heard:
-        self._gaps += bool(self._timed)
+        self.tally.gaps += bool(self._timed)
         if problem != self.problem:
             log.warning("No audio: %s", problem)
         self.problem = problem

@@ -54,6 +54,8 @@ class Outbox:
         self.problem: str | None = None
         self.set_aside: Path | None = None
         self.shed: Counter[str] = Counter()
+        self.shed_s = -float("inf")
+        """When it last shed anything."""
         self.notes: dict[str, bytes] = {}
         self._inherited: dict[str, bytes] | None = None
         self._path, self._limit_bytes = path, limit_bytes
@@ -83,7 +85,7 @@ class Outbox:
         if count > MOST_IN_MEMORY:
             lowest = next(kind for kind in reversed(BY_PRIORITY) if self._fresh[kind])
             del self._fresh[lowest][next(iter(self._fresh[lowest]))]
-            self.shed[lowest] += 1
+            self._count_shed([lowest])
 
     def note(self, name: str, value: bytes) -> None:
         """Remember a value for the next start. It is saved with the next messages, or soon."""
@@ -140,7 +142,7 @@ class Outbox:
             self._saved_bytes = size - sum(size for _, size in shed)
             self._saved += Counter(entry.type for entry in entries)
             self._saved -= Counter(kind for kind, _ in gone + shed)
-            self.shed += Counter(kind for kind, _ in shed)
+            self._count_shed([kind for kind, _ in shed])
             for pending in (self._fresh, self._done, self._changed_notes):
                 pending.clear()
             self.problem = None
@@ -149,6 +151,10 @@ class Outbox:
         self.save()
         if self._db:
             self._db.close()
+
+    def _count_shed(self, kinds: list[str]) -> None:
+        if kinds:
+            self.shed, self.shed_s = self.shed + Counter(kinds), time.monotonic()
 
     def _fresh_count(self) -> int:
         return sum(map(len, self._fresh.values()))

@@ -12,7 +12,7 @@ from edge_uatr.node.health import Vitals
 from edge_uatr.node.printer import Printer
 from edge_uatr.node.summary import Summariser
 from edge_uatr.node.uplink import Uplink
-from edge_uatr.stream import Sender
+from edge_uatr.stream import Sender, Timed
 
 FIRST_HEALTH_S = 8.0
 OFFLINE_HEALTH_S = 3600.0
@@ -20,7 +20,7 @@ OFFLINE_HEALTH_S = 3600.0
 
 class Reporter:
     def __init__(self, config: Config, sender: Sender, ear: Ear, link: Uplink | Printer) -> None:
-        self.vitals = Vitals(config)
+        self._vitals = Vitals(config)
         self._config, self._sender, self._ear, self._link = config, sender, ear, link
         self._summariser = Summariser()
         self._health_every_s = paced_s(config, "health", config.health_every_s)
@@ -45,9 +45,10 @@ class Reporter:
         self._health_s, self._alarms, self._connections = time.monotonic(), set(alarms), max(1, self._link.connections)
         memory.give_back()
         envelope, audio, outbox = self._sender.envelope(clock.stamp()), self._ear.health(), self._link.health()
-        self._link.send(self.vitals.report(envelope, alarms, model, self._health_every_s, audio, outbox))
+        self._link.send(self._vitals.report(envelope, alarms, model, self._health_every_s, audio, outbox))
 
-    def summarise(self, window: messages.Window) -> None:
+    def push(self, timed: Timed, window: messages.Window) -> None:
+        self._vitals.push(timed)
         self._summariser.push(window)
         if self._summariser.duration_s >= self._summary_every_s and not self._is_held_up("summary"):
             self.send_summary(window.model)

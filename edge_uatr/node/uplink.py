@@ -13,7 +13,7 @@ from functools import partial
 import msgspec
 
 from edge_uatr.config import Config
-from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, topic
+from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage, decoded, topic
 from edge_uatr.mqtt import Acknowledged, LinkError, Received, Session, daily_ping_bytes
 from edge_uatr.node import clock
 from edge_uatr.node.budget import Budget
@@ -30,6 +30,9 @@ MOST_COMMAND_BYTES = 20_000_000
 OPEN_PASSAGE = "open passage"
 
 log = logging.getLogger(__name__)
+
+_Testament = tuple[bytes, str | None, float | None]
+"""The arguments with which the next start puts an `end` in the outbox."""
 
 
 class Uplink:
@@ -95,7 +98,7 @@ class Uplink:
         since_s = time.monotonic() - ALARM_HOLD_S
         if self._outbox.set_aside:
             alarms["outbox"] = f"the outbox was corrupt, and is kept as {self._outbox.set_aside.name}."
-        if self._outbox.shed and self.waiting.total() > 1:
+        if self._outbox.shed_s > since_s:
             alarms["outbox"] = "the outbox filled up, and shed messages."
         if problem := self._outbox.problem:
             alarms["disk"] = problem
@@ -155,9 +158,14 @@ class Uplink:
     def _inherit(self) -> None:
         if (notes := self._outbox.inherit()) is None:
             return
-        self._budget.restore(notes.get("budget", b"{}"))
+        # SQLite does not notice a flipped bit in a value, and no note is worth failing at every start for.
+        self._budget.restore(decoded(notes.get("budget", b""), dict[int, int]) or {})
         if crashed := notes.get(OPEN_PASSAGE):
-            self._outbox.put("passage", *msgspec.msgpack.decode(crashed))
+            try:
+                self._outbox.put("passage", *msgspec.msgpack.decode(crashed, type=_Testament))
+            except ValueError:
+                log.error("The end of the passage that was open at the crash is damaged, and is lost.")
+                self._dropped["passage"] += 1
             if self._outbox.notes[OPEN_PASSAGE] == crashed:
                 self._outbox.note(OPEN_PASSAGE, b"")
         self._delivery.rewind()
@@ -267,7 +275,6 @@ def _skew_s(message: Message) -> float | None:
 
 
 def _testament(end: Passage | None) -> bytes:
-    """The arguments with which the next start puts this `end` in the outbox."""
     if not end:
         return b""
     kernel_boot = None if end.clock_synced else clock.kernel_boot()

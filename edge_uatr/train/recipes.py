@@ -11,7 +11,6 @@ from edge_uatr.lab.split import SplitBy
 
 @dataclass(frozen=True)
 class Recipe:
-    name: str
     front_end: FrontEndSettings
     epochs: int
     batch: int
@@ -40,7 +39,6 @@ class Recipe:
 # taken between the reach of a hydrophone's high-pass and that of sampling at 8 kHz.
 _GAIN_FREE = FrontEndSettings(max_hz=7400, level_band_hz=(500, 3000), min_db=-35, max_db=55)
 _OURS = Recipe(
-    "default",
     _GAIN_FREE,
     epochs=60,
     batch=64,
@@ -51,7 +49,6 @@ _OURS = Recipe(
     scene_uses=4,
 )
 _PAPER = Recipe(
-    "paper",
     PAPER_FRONT_ENDS["shufflefac"],
     epochs=200,
     batch=48,

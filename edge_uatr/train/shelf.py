@@ -36,7 +36,7 @@ class Shelf:
 
 
 class AudioShelf:
-    """Recordings at the model's sample rate."""
+    """Recordings at the model's sample rate, without their dead or stuck stretches."""
 
     def __init__(self, folder: Path, sample_rate: int) -> None:
         self.sample_rate = sample_rate
@@ -46,10 +46,16 @@ class AudioShelf:
     def add(self, recording: Recording) -> None:
         start = self._shelf.end
         resampler = soxr.ResampleStream(recording.sample_rate, self.sample_rate, 1, "float32")
+        faulty_s = 0.0
         for block in recording.blocks():
             if not (np.abs(block) < quality.LARGEST_SAMPLE).all():
                 raise UatrError(f"{recording.path} holds samples that are not finite. Mend or remove it.")
-            self._shelf.append(resampler.resample_chunk(block))
+            if len(block) >= recording.sample_rate / 4 and quality.inspect(block)[0]:
+                faulty_s += len(block) / recording.sample_rate
+            else:
+                self._shelf.append(resampler.resample_chunk(block))
+        if faulty_s:
+            log.warning("%s is dead or stuck for %.0f s, which are left out.", recording.name, faulty_s)
         self._shelf.append(resampler.resample_chunk(np.empty(0, np.float32), last=True))
         self._places[recording.path, recording.start_s, recording.end_s] = range(start, self._shelf.end)
 
