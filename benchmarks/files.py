@@ -10,10 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import soundfile
+import soxr
 from baselines import stock_command
 from support.processes import command, uatr
-from support.signals import audio, wav
+from support.signals import wav
+
+from edge_uatr.lab.simulate import RATE, sound
 
 
 def main(hours, folder):
@@ -24,28 +28,26 @@ def main(hours, folder):
     )
     print(f"a 5 s clip: {times['ours']:.3f} s, {times['ours'] / times['imports']:.2f} of the bare imports")
 
-    minute = (32_768 * audio(("background", 60), rate=48_000)).astype("int16")
-    for name, minutes in (("minute", 1), ("long", round(60 * hours))):
-        with soundfile.SoundFile(folder / f"{name}.wav", "w", 48_000, 1, format="RF64") as file:
-            for _ in range(minutes):
+    for kind in ("sea", "tanker"):
+        minute = soxr.resample(600 * sound(kind, 60, np.random.default_rng(0)), RATE, 48_000).astype("int16")
+        soundfile.write(short := folder / "minute.wav", minute, 48_000)
+        with soundfile.SoundFile(long := folder / "long.wav", "w", 48_000, 1, format="RF64") as file:
+            for _ in range(round(60 * hours)):
                 file.write(minute)
-    long = folder / "long.wav"
-    started = common.cpu_s()
-    common.quietly(stock_command(folder, long))
-    stock_s = common.cpu_s() - started
-    print(f"{hours:g} hours, stock: {stock_s:.1f} CPU s")
-    for path, options in (
-        (long, ["--format", "csv"]),
-        (long, ["--format", "jsonl", "--jobs", 1]),
-        (folder / "minute.wav", []),
-    ):
-        cpu_s, wall_s = common.cpu_s(), time.perf_counter()
-        peak_mb = common.peak_mb(uatr("classify", path, *options, prelude=common.PEAK).stderr)
-        cpu_s, wall_s = common.cpu_s() - cpu_s, time.perf_counter() - wall_s
-        ratio = f" ({stock_s / cpu_s:.2f}x)" if path == long else ""
-        print(
-            f"{path.name} {' '.join(map(str, options))}: {cpu_s:.1f} CPU s{ratio} in {wall_s:.1f} s, {peak_mb:.0f} MB"
-        )
+        started = common.cpu_s()
+        common.quietly(stock_command(folder, long))
+        stock_s = common.cpu_s() - started
+        print(f"{hours:g} hours of simulated {kind}, stock: {stock_s:.1f} CPU s")
+        for options in (["--format", "csv"], ["--format", "jsonl"], []):
+            cpu_s, wall_s, peak_mb = cost(long, *options)
+            print(f"  {options}: {cpu_s:.1f} CPU s ({stock_s / cpu_s:.2f}x) in {wall_s:.1f} s, {peak_mb:.0f} MB")
+        print(f"  a minute: {cost(short)[2]:.0f} MB")
+
+
+def cost(*arguments):
+    cpu_s, wall_s = common.cpu_s(), time.perf_counter()
+    peak_mb = common.peak_mb(uatr("classify", *arguments, prelude=common.PEAK).stderr)
+    return common.cpu_s() - cpu_s, time.perf_counter() - wall_s, peak_mb
 
 
 if __name__ == "__main__":
