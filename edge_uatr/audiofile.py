@@ -17,6 +17,7 @@ from edge_uatr.core.manifest import MAX_SAMPLE_RATE
 from edge_uatr.errors import UatrError
 
 STDIN = Path("-")
+UNRECOGNISED_FORMAT = 1
 BLOCK_VALUES = 1 << 19
 SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 
@@ -39,16 +40,16 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
 class _Tail(io.FileIO):
     """A file from `offset` on."""
 
-    def __init__(self, path: Path, offset: int) -> None:
-        super().__init__(path)
-        self._offset = offset
+    def __init__(self, fd: int, offset: int) -> None:
+        super().__init__(f"/dev/fd/{fd}")
+        self.offset = offset
         self.seek(0)
 
     def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
-        return super().seek(position + self._offset * (whence == os.SEEK_SET), whence) - self._offset
+        return super().seek(position + self.offset * (whence == os.SEEK_SET), whence) - self.offset
 
     def tell(self) -> int:
-        return super().tell() - self._offset
+        return super().tell() - self.offset
 
 
 class AudioFile:
@@ -58,10 +59,12 @@ class AudioFile:
         self.path, self._channel = path, channel - 1
         self.warning: str | None = None
         self.bext_time = ""
+        self._tail: _Tail | None = None
         with ExitStack() as self._stack:
+            self._part = self._stack.enter_context(ExitStack())
             try:
                 fd = 0 if path == STDIN else self._stack.enter_context(path.open("rb", buffering=0)).fileno()
-                self._file = self._open(fd, raw)
+                self._fd, self._file = fd, self._open(fd, raw)
                 self.comment: str = self._file.comment
                 self.date: str = self._file.date
                 is_pipe = not soundfile.SoundFile.seekable(self._file)
@@ -70,8 +73,7 @@ class AudioFile:
             except OSError as error:
                 raise UatrError(f"cannot read {path}: {error.strerror}.") from error
             except soundfile.LibsndfileError as error:
-                remedy = " Describe samples without a header with --raw." if path == STDIN else ""
-                raise UatrError(f"cannot read {path} as audio: {error.error_string}{remedy}") from error
+                raise UatrError(f"cannot read {path} as audio: {_why_not(path, error)}") from error
             self.sample_rate: int = self._file.samplerate
             self.duration_s: float | None = (
                 None if is_pipe or self._file.frames > 1 << 60 else self._file.frames / self.sample_rate
@@ -95,19 +97,42 @@ class AudioFile:
     def blocks(self, block_s: float = 3.0, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Samples]:
         """The samples from `start_s` to `end_s`, in blocks of at most `block_s`. It can be called once."""
         size = max(1, min(round(block_s * self.sample_rate), BLOCK_VALUES // self._file.channels))
-        position = round(start_s * self.sample_rate)
+        start = round(start_s * self.sample_rate)
         stop = float("inf") if end_s is None else round(end_s * self.sample_rate)
         # libsndfile converts 16-bit samples to float several times slower than NumPy does.
-        dtype, scale = ("int16", 2.0**-15) if self._file.subtype == "PCM_16" else ("float32", 1)
+        dtype = "int16" if self._file.subtype == "PCM_16" else "float32"
+        position = min(start, self._file.frames)
         try:
             if position:
                 self._file.seek(position)
-            while len(block := self._file.read(min(size, stop - position), dtype, always_2d=True)):
-                position += len(block)
-                yield np.multiply(block[:, self._channel], scale, dtype=np.float32)
+            while position < stop:
+                block = self._file.read(min(size, stop - position), dtype, always_2d=True)[:, self._channel]
+                if not (len(block) or self._resume_mp3()):
+                    break
+                wanted, position = block[max(0, start - position) :], position + len(block)
+                if len(wanted):
+                    yield wanted * np.float32(2**-15) if dtype == "int16" else np.ascontiguousarray(wanted)
         except soundfile.LibsndfileError as error:
             at_s = position / self.sample_rate
             raise UatrError(f"{self.path} is damaged after {at_s:.0f} s: {error.error_string}") from error
+
+    def _resume_mp3(self) -> bool:
+        """libsndfile stops at the length that it guesses from an MP3's first frame, whatever follows."""
+        if self._file.format != "MP3" or self.duration_s is None:
+            return False
+        offset = os.lseek(self._tail.fileno() if self._tail else self._fd, 0, os.SEEK_CUR)
+        if self._tail and offset <= self._tail.offset:
+            return False
+        channels = self._file.channels
+        self._part.close()
+        self._tail = self._part.enter_context(_Tail(self._fd, offset))
+        try:
+            self._file = self._part.enter_context(_Stream(self._tail))
+        except soundfile.LibsndfileError:
+            return False  # Only a tag, or nothing, is left.
+        if (self._file.samplerate, self._file.channels) != (self.sample_rate, channels):
+            raise UatrError(f"{self.path} goes on at another sample rate or with other channels. Split it there.")
+        return True
 
     def _open(self, source: int | io.FileIO, raw: Raw | None) -> Any:
         layout = raw._asdict() | {"format": "RAW"} if raw else {}
@@ -130,10 +155,7 @@ class AudioFile:
         self.bext_time = layout.bext_time
         size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
         if not size or wavheader.holds_samples(fd, layout.data_offset + size, layout.big_endian):
-            file = self._open(
-                self._stack.enter_context(_Tail(Path(f"/dev/fd/{fd}"), layout.data_offset)),
-                self._as_raw(layout.big_endian),
-            )
+            file = self._open(self._stack.enter_context(_Tail(fd, layout.data_offset)), self._as_raw(layout.big_endian))
         elif self._file.format != "RF64" and abs(layout.data_size - size) > 1024:
             file = self._file
         else:
@@ -142,3 +164,11 @@ class AudioFile:
             held_s = file.frames / file.samplerate
             self.warning = f"{self.path} has a wrong length in its header. Read the {held_s:.1f} s that it holds."
         return file
+
+
+def _why_not(path: Path, error: soundfile.LibsndfileError) -> str:
+    if path.is_file() and not path.stat().st_size:
+        return "it is empty."
+    if error.code == UNRECOGNISED_FORMAT:
+        return "it has no known header. For bare samples, `classify` takes --raw."
+    return f"{error.error_string}{' Name the file instead of piping it.' * (path == STDIN)}"

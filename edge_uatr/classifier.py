@@ -37,11 +37,13 @@ class Classifier:
         Audio of half a window to one is repeated to fill it; anything shorter gives no result.
         `overlap` is the share of each window that the next one repeats.
         """
-        return self.pipeline(sample_rate, overlap=overlap).whole(_mono(samples))
+        audio = _mono(samples)
+        return self.pipeline(sample_rate, overlap=overlap).whole(audio)
 
     def passages(self, samples: ArrayLike, sample_rate: float) -> list[Passage]:
         """One result for each ship that passes in `samples`."""
-        windows = self.pipeline(sample_rate, metering="ships").whole(_mono(samples))
+        audio = _mono(samples)
+        windows = self.pipeline(sample_rate, metering="ships").whole(audio)
         return passages_in(windows, self.manifest, PassageRules())
 
     def pipeline(

@@ -20,6 +20,7 @@ from edge_uatr.mqtt import daily_ping_bytes
 
 MAX_CONFIG_BYTES = 100_000
 MIN_BYTES_PER_DAY = 50_000
+BACKSLASH = "in double quotes, a backslash starts an escape. Use single quotes."
 
 Period = Annotated[float, Meta(ge=1, le=86_400)]
 Sendable = Literal["window", "passage", "health", "summary", "model"]
@@ -125,6 +126,8 @@ def load(path: Path) -> Config:
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if error.context == "while scanning a double-quoted scalar" and "escape" in str(error.problem):
+            raise UatrError(f"{path}, line {line}: {BACKSLASH}") from None
         raise UatrError(
             f"{path}, line {line}: this is not YAML. Indent with spaces, put a space after each colon, "
             "and put quotes around values with punctuation."
@@ -134,7 +137,8 @@ def load(path: Path) -> Config:
     except msgspec.ValidationError as error:
         what, _, where = str(error).partition(" - at `$.")
         what = what.replace("Object missing required field", "it needs").replace(", got `str`", "")
-        raise UatrError(f"{path}: {where.rstrip('`') + ': ' if where else ''}{what}.") from None
+        key = where.rstrip("`")
+        raise UatrError(f"{path}: {key and key + ': '}{what}. {_description(key)}".strip()) from None
 
 
 def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any:
@@ -145,7 +149,9 @@ def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any
         raise UatrError(f"{where}: put quotes around a value that starts with '!'.")
     if isinstance(node, yaml.ScalarNode):
         if "\0" in node.value:
-            raise UatrError(f"{where}: in double quotes, a backslash starts an escape. Use single quotes.")
+            raise UatrError(f"{where}: {BACKSLASH}")
+        if isinstance(expected, inspect.IntType | inspect.FloatType) and "," in node.value:
+            raise UatrError(f"{where}: write {key} without a comma, like 166000 or 49.04.")
         return _scalar(node, expected, key, path.parent)
     if isinstance(node, yaml.SequenceNode) and isinstance(expected, inspect.FrozenSetType):
         return [_plain(item, expected.item_type, key, path) for item in node.value]
@@ -189,6 +195,14 @@ def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Pat
             text = text.replace("$CREDENTIALS_DIRECTORY/secret_", "credentials/")
         return str(folder.absolute() / os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111
     return text
+
+
+def _description(key: str) -> str:
+    """What the reference page says of a key such as `audio.speed`."""
+    kind = inspect.type_info(Config)
+    for name in key.split("."):
+        kind = next((field.type for field in getattr(bare(kind), "fields", ()) if field.name == name), kind)
+    return str((getattr(kind, "extra_json_schema", None) or {}).get("description", ""))
 
 
 def bare(annotated: inspect.Type) -> inspect.Type:

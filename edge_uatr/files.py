@@ -1,10 +1,12 @@
-"""Writing files without loss."""
+"""Writing files without loss, and naming them."""
 
 import fcntl
 import itertools
 import os
 from pathlib import Path
 from typing import IO
+
+from edge_uatr.errors import UatrError
 
 
 def unused_name(path: Path, ending: str) -> Path:
@@ -40,3 +42,22 @@ def locked(path: Path) -> IO[bytes]:
         file.close()
         raise
     return file
+
+
+def keep_copy(path: Path, unless: bytes) -> Path | None:
+    """Before a user's file is replaced by other content: copy it to `NAME.N.bak`, and return that."""
+    if not path.is_file() or (old := path.read_bytes()) in (b"", unless):
+        return None
+    write_atomically(backup := unused_name(path, ".{}.bak"), old)
+    return backup
+
+
+def as_text(name: str | Path) -> str:
+    """A file's name is any bytes. Pictures, JSON and CSV hold only text."""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def needs_text_name(path: Path) -> Path:
+    if as_text(path) != str(path):
+        raise UatrError(f"the name {as_text(path)} is not UTF-8. Rename it.")
+    return path

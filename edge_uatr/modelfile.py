@@ -37,6 +37,12 @@ class Model:
         """The name and content hash by which messages refer to it."""
         return f"{self.manifest.name}@{self.sha256[:12]}"
 
+    @property
+    def caveat(self) -> str | None:
+        if self.manifest.background:
+            return None
+        return f"{self.id} has no background label, so it calls everything a ship and makes no passages."
+
     def predict(self, log_mel: LogMel) -> list[float]:
         """The logits, or NaN where the network fails: the pipeline makes that a fault, and goes on."""
         try:

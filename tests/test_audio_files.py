@@ -191,3 +191,16 @@ def test_a_pattern_and_a_zone_can_be_given(tmp_path):
         start_of(tmp_path, "31.10.2021 02h30.wav", **oslo)
     with pytest.raises(UatrError, match="needs a year"):
         start_of(tmp_path, "0506.wav", pattern="%H%M")
+
+
+@pytest.mark.parametrize("shape", ["joined", "captured from a stream", "tagged"])
+def test_an_mp3_is_read_past_the_length_that_its_first_frame_suggests(tmp_path, shape):
+    samples = np.r_[30 * audio(("background", 1)), audio(("cargo", 19)) / 30]
+    soundfile.write(path := tmp_path / "a.mp3", samples, RATE, bitrate_mode="VARIABLE")
+    content = path.read_bytes()
+    without_xing = content[content.index(content[:2], 100) :]
+    path.write_bytes({"joined": 3 * content, "tagged": content + b"TAG" + bytes(125)}.get(shape, without_xing))
+    seconds = 60 if shape == "joined" else 20
+    assert len(read(path)[0]) / RATE == pytest.approx(seconds, abs=0.5)
+    with AudioFile(path) as file:
+        assert sum(map(len, file.blocks(start_s=seconds - 5, end_s=seconds - 2))) == 3 * RATE

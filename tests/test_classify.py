@@ -105,3 +105,14 @@ def test_any_name_is_printed_in_any_locale(tmp_path, tones):
     wav(tmp_path / "Tromsø 海.wav", ("cargo", 3))
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
     assert classify(tmp_path, "--model", tones, env=ascii_only)[0]["file"].endswith("Tromsø 海.wav")
+
+
+def test_passages_alone_do_not_hide_a_dead_channel(tmp_path, tones):
+    done = uatr("classify", wav(tmp_path / "a.wav", ("zeros", 9)), "--model", tones, "--passages")
+    assert "3 dead, of 3 windows. Is the hydrophone on another --channel?\nNo passages." in done.stderr
+
+
+def test_a_name_that_is_not_utf_8_can_be_drawn(tmp_path, tones):
+    path = wav(tmp_path / "a.wav", ("cargo", 6)).rename(tmp_path / os.fsdecode(b"lat\xe9n.wav"))
+    assert "lat\ufffdn.wav" in uatr("classify", path, "--model", tones, "--plot", tmp_path / "a.png").stdout
+    assert (tmp_path / "a.png").exists()

@@ -103,3 +103,16 @@ def test_any_edit_gives_a_config_or_a_clear_error(load, edits):
         text = text[: at % len(text)] + insert + text[at % len(text) :]
     with suppress(UatrError):
         assert "/" not in load(text).node
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("link:\n  bytes_per_day: 166,000", "without a comma"),
+        ('state_dir: "C:\\Users\\me"', "single quotes"),
+        ("hydrophone: {full_scale_db: -165}", "sensitivity"),
+    ],
+)
+def test_a_usual_slip_is_answered_with_its_remedy(load, line, remedy):
+    with pytest.raises(UatrError, match=remedy):
+        load(f"node: a{AUDIO}{line}")

@@ -215,3 +215,19 @@ def test_commands_are_off_by_default(node, broker, shore):
     shore.publish("uatr/buoy/command", command("1", "restart"))
     first(shore, "window", offset_s=shore.of("window")[-1]["offset_s"] + 18)
     assert (shore.of("reply"), len(shore.of("status"))) == ([], 1)
+
+
+def test_a_rollback_undoes_an_install_that_the_node_has_not_yet_taken(make_node, tmp_path):
+    node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("cargo", 3)), "speed": 0})
+    (new := tmp_path / "new.onnx").write_bytes(tone_model("new"))
+    for _ in ("before its first start", "and after it"):
+        uatr("model", "install", new, "--config", node.write_config())
+        uatr("model", "rollback", "--config", node.config)
+        assert first(node.start().wait(), "window")["model"].startswith("tones@")
+
+
+def test_a_model_that_makes_no_passages_raises_an_alarm(make_node, tmp_path):
+    node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("cargo", 3)), "speed": 0})
+    (new := tmp_path / "new.onnx").write_bytes(tone_model(labels=("cargo", "tanker", "tug")))
+    assert "makes no passages" in uatr("model", "install", new, "--config", node.write_config()).stderr
+    assert "makes no passages" in first(node.start().wait(), "health")["alarms"]["model"]

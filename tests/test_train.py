@@ -220,3 +220,11 @@ def test_scores_do_not_depend_on_the_number_of_cores(folders):
     one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
     shared, alone = (uatr("evaluate", "shufflefac", folders, "--json", **options).stdout for options in ({}, one_core))
     assert json.loads(shared) == json.loads(alone)
+
+
+@pytest.mark.parametrize(("slip", "meant"), [("backgroud", "background"), ("taker", "tanker")])
+def test_a_misspelled_label_is_not_taught_as_a_new_type(folders, tmp_path, slip, meant):
+    shutil.copytree(folders, tmp_path / "data")
+    (tmp_path / "data" / meant).rename(tmp_path / "data" / slip)
+    done = uatr("train", tmp_path / "data", "--from", "shufflefac", "--out", tmp_path / "m.onnx", fails=True)
+    assert f'"{slip}". Write "{meant}"' in done.stderr

@@ -1,5 +1,6 @@
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -68,6 +69,7 @@ def command(
     classifier = Classifier.load(model)
     settings = classifier.manifest.front_end
     classifier.check(settings.sample_rate, overlap)
+    options.warn(classifier.model.caveat if passages else None)
     layout = audiofile.Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None
     shows_passages = passages or plot or format_name in ("table", "jsonl")
     batch = Batch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
@@ -78,12 +80,13 @@ def command(
         timeline = Timeline(plot, classifier.labels)
 
     output = FORMATS[format_name](classifier.labels, settings.max_hz, channel, passages)
-    sender, failed = Sender("classify"), False
+    sender, failed, any_passage = Sender("classify"), False, False
     for opened in batch.run(files, jobs):
         try:
             if isinstance(opened, UatrError):
                 raise opened
             for result in _results(*opened, classifier.model, sender, dating, full_scale_db):
+                any_passage |= result.type == "passage"
                 if result.type == "passage" or not passages:
                     output.write(result)
                 if opened[0].duration_s is None:
@@ -94,6 +97,8 @@ def command(
             log.error("%s", error)
             failed = True
         output.end_file(0 if isinstance(opened, UatrError) else opened[0].duration_s or 0)
+    if passages and not any_passage:
+        log.info("No passages.")
     if failed:
         sys.exit(1)
     if timeline:
@@ -125,17 +130,23 @@ def _results(
 
     scale = Scale(full_scale_db or (tag.full_scale_db if tag else None))
     narrator = Narrator(sender, model, stamp_at, PassageRules(), scale, file=click.format_filename(audio.path))
-    window = None
+    windows_told, faults = 0, Counter[str]()
     try:
         for timed in windows:
             window, passages = narrator.tell(timed)
+            windows_told += 1
+            faults.update([window.fault] if window.fault else [])
             yield window
             yield from passages
     except UatrError:
         yield from narrator.passages(narrator.tracker.close("fault"))
         raise
     yield from narrator.passages(narrator.tracker.close("stop"))
-    if not window:
+    if faults:
+        counts = ", ".join(f"{count} {fault}" for fault, count in faults.items())
+        remedy = " Is the hydrophone on another --channel?" * (faults["dead"] == windows_told)
+        log.warning("%s has faults: %s, of %d windows.%s", audio.path, counts, windows_told, remedy)
+    if not windows_told:
         raise UatrError(
             f"{audio.path} is too short: this model needs {model.manifest.front_end.window_s / 2:g} s or more."
         )

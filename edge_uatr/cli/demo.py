@@ -36,6 +36,7 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
     import soundfile
 
     from edge_uatr import folders, modelfile
+    from edge_uatr.files import needs_text_name
     from edge_uatr.fleet.demo_broker import embedded_broker
     from edge_uatr.fleet.server import serving
     from edge_uatr.lab import simulate
@@ -61,7 +62,7 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
                 "model": str(model_path),
                 "state_dir": "state",
                 "health_every_s": 10,
-                "audio": {"file": str(path.absolute()), "speed": speed},
+                "audio": {"file": str(needs_text_name(path.absolute())), "speed": speed},
                 "mqtt": {"url": broker.url, "protocol": broker.protocol},
             }
             (folder / "node.yaml").write_bytes(msgspec.json.encode(config))

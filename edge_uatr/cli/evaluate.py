@@ -32,7 +32,7 @@ def command(
 
     from edge_uatr.classifier import Classifier
     from edge_uatr.lab import dataset, tables
-    from edge_uatr.lab.evaluate import evaluate, select
+    from edge_uatr.lab.evaluate import calibrated_on, evaluate, select
 
     if page:
         from edge_uatr.lab import charts, report
@@ -45,6 +45,9 @@ def command(
         entries.append((classifier, chosen, evaluation))
         if evaluation.caveat:
             log.warning("%s --split left-out scores only the others.", evaluation.caveat)
+        if count := calibrated_on(classifier, chosen):
+            flattered = "which flatters it. `model info` has scores without that"
+            log.warning("%s was calibrated on %d of these recordings, %s.", evaluation.model, count, flattered)
         if as_json:
             click.echo(msgspec.json.encode(evaluation))
         else:

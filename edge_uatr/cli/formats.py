@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 
 from edge_uatr.core.messages import Passage, Window
-from edge_uatr.spreadsheet import cells
+from edge_uatr.spreadsheet import cells, printable
 
 Result = Window | Passage
 
@@ -67,20 +67,21 @@ class Raven(Format):
 
     def _begin(self) -> None:
         self._selections = itertools.count(1)
-        self._file_start_s = 0.0
+        self._file_start_s = self._end_s = 0.0
         times = ["Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"]
         self._row("Selection", "View", "Channel", *times, "Begin Path", "File Offset (s)", "Label", "Confidence")
 
     def write(self, r: Result) -> None:
         if self._is_row(r):
             begin_s = self._file_start_s + r.offset_s
-            box = round(begin_s, 3), round(begin_s + r.duration_s, 3), 0, round(self._max_hz)
+            self._end_s = begin_s + r.duration_s
+            box = round(begin_s, 3), round(self._end_s, 3), 0, round(self._max_hz)
             self._row(
                 next(self._selections), "Spectrogram 1", self._channel, *box, r.file, r.offset_s, r.label, r.confidence
             )
 
     def end_file(self, duration_s: float) -> None:
-        self._file_start_s += duration_s
+        self._file_start_s = max(self._file_start_s + duration_s, self._end_s)  # An MP3 may understate its length.
         super().end_file(duration_s)
 
     def _row(self, *values: object) -> None:
@@ -101,7 +102,7 @@ class Table(Format):
         if result.file != self._file:
             self._file = result.file
             started = f"  (starts {result.time:%Y-%m-%d %H:%M:%S} UTC)" if result.time and not result.offset_s else ""
-            print(*cells([result.file]), started, sep="")
+            print(printable(str(result.file)), started, sep="")
         if isinstance(result, Passage):
             self._passages += [result] * (result.state == "end")
             return

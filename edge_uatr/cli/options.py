@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -81,3 +82,8 @@ def writable(path: Path) -> Path:
     """Make the folder for an output, so that a mistake in its name shows before the work and not after."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def warn(caveat: str | None) -> None:
+    if caveat:
+        logging.getLogger(__name__).warning("%s", caveat)

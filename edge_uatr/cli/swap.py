@@ -67,7 +67,7 @@ def _swap(
     if nodes:
         content = modelfile.read_bytes(path) if path else None
         if content is not None:
-            vet(content, str(path), overlap=0)
+            options.warn(vet(content, str(path), overlap=0).caveat)
         failed = False
         for node, ok, detail in push(
             options.required(broker or (local.mqtt if local else None)), nodes, action, content, wait
@@ -78,8 +78,9 @@ def _swap(
     if not local:
         raise click.UsageError("Give --config for the node on this machine, or --node and --broker for nodes at sea.")
     store = ModelStore(local)
-    source = path or store.previous()
+    source = path or store.before_the_last_choice()
     content = modelfile.read_bytes(source)
     model = vet(content, str(source), local.overlap)
+    options.warn(model.caveat)
     store.choose(content, "swapped" if path else "rolled_back", f"by `model {action}`")
     click.echo(f"{model.id} passed its checks. {local.node} takes it within 10 s, or when it next starts.")

@@ -73,6 +73,7 @@ def command(
 
         trainer = Trainer(Job(options={"gamma": gamma} if gamma else chosen, **job), report)
         model, heard = trainer.run()
+    options.warn(model.caveat)
     click.echo(f"Wrote {job['out']}: {model.id}, {model.size_bytes / 1000:.0f} kB.")
     for line in describe_scores(model.manifest):
         click.echo(line)

@@ -62,4 +62,5 @@ def command(
     content = wrap.wrap(source, out.stem[:64], names, background, front_end, frames_first=frames_first)
     model = modelfile.parse(content, str(source))
     write_atomically(options.writable(out), content)
+    options.warn(model.caveat)
     click.echo(f"Wrote {out}: {model.id}.")

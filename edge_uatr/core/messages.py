@@ -116,7 +116,10 @@ class Hydrophone(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     name: Annotated[Name | None, doc("Its make and serial number.")] = None
     full_scale_db: Annotated[
         Annotated[float, Meta(ge=60, le=280)] | None,
-        doc("The pressure in dB re 1 uPa that gives a full-scale sample, through hydrophone, gain and converter."),
+        doc(
+            "The pressure in dB re 1 uPa that gives a full-scale sample, through hydrophone, gain and converter. "
+            "With 1 V at full scale, 20 dB of gain and a sensitivity of -165 dB re 1 V/uPa, it is 145."
+        ),
     ] = None
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from edge_uatr.core.levels import Powers, decibels, stacked
-from edge_uatr.core.manifest import VESSEL, Manifest, Probability
+from edge_uatr.core.manifest import VESSEL, Manifest
 from edge_uatr.core.verdict import Window, decide, presence_of
 
 State = Literal["start", "ongoing", "end"]
@@ -28,8 +28,10 @@ class PassageRules(Struct, frozen=True, forbid_unknown_fields=True):
     average_s: Annotated[
         float, Meta(ge=1, le=600, description="The span over which the probability of a ship is averaged.")
     ] = 18.0
-    open_above: Annotated[Probability, Meta(description="A passage starts when that average reaches this.")] = 0.75
-    close_below: Annotated[Probability, Meta(description="It may end once the average is below this.")] = 0.4
+    open_above: Annotated[float, Meta(gt=0.5, le=1, description="A passage starts when that average reaches this.")] = (
+        0.75
+    )
+    close_below: Annotated[float, Meta(gt=0, le=1, description="It may end once the average is below this.")] = 0.4
     close_after_s: Annotated[
         float, Meta(ge=0, le=3600, description="It ends this long after the ship was last heard.")
     ] = 45.0
@@ -38,8 +40,8 @@ class PassageRules(Struct, frozen=True, forbid_unknown_fields=True):
     ] = 1800.0
 
     def __post_init__(self) -> None:
-        if not 0 < self.close_below <= self.open_above or self.open_above <= 0.5:
-            raise ValueError("open_above must be over 0.5, and close_below above 0 and no higher than it")
+        if self.close_below > self.open_above:
+            raise ValueError("close_below must be no higher than open_above")
 
 
 class Passage(Struct, frozen=True):

@@ -12,6 +12,7 @@ from edge_uatr.config import check_node_name
 from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Action, Command, Reply, decoded, topic
 from edge_uatr.errors import UatrError
 from edge_uatr.mqtt import Acknowledged, Session
+from edge_uatr.spreadsheet import printable
 
 HEADER_BYTES = 200
 
@@ -48,6 +49,6 @@ def push(
                     if event.refusal and asked[event.mid] in waiting:
                         yield waiting.pop(asked[event.mid]), False, f"the broker denies it: {event.refusal}."
                 elif (reply := decoded(event.payload, Reply)) and reply.id == command.id and event.topic in waiting:
-                    yield waiting.pop(event.topic), reply.ok, "".join(filter(str.isprintable, reply.detail))
+                    yield waiting.pop(event.topic), reply.ok, printable(reply.detail)
     for node in waiting.values():
         yield node, False, f"no answer in {wait_s:g} s. Is it online, with `commands: true` in its config?"

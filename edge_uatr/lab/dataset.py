@@ -13,6 +13,7 @@ from edge_uatr.audiofile import AudioFile
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Part
 from edge_uatr.errors import UatrError, did_you_mean
+from edge_uatr.files import as_text
 from edge_uatr.lab import deepship, table
 
 PARTS: dict[str, Part] = {
@@ -104,7 +105,7 @@ def _from_folders(root: Path) -> list[Recording]:
         if len(parts) == depth + 1:
             raise UatrError(f"{path} is in no class folder. Move it into one that is named for its label.")
         part = PARTS[parts[depth].casefold()] if is_split else None
-        recordings.append(Recording(path, "/".join(parts), label_name(parts[depth + is_split]), part=part))
+        recordings.append(Recording(path, as_text("/".join(parts)), label_name(parts[depth + is_split]), part=part))
     return recordings
 
 

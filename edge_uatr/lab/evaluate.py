@@ -56,17 +56,26 @@ class Evaluation(Struct):
 def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], subset: Subset) -> list[Recording]:
     """The recordings that are in this part of every model's saved split or, failing that, of the data's own."""
     chosen = list(recordings)
-    for manifest in (classifier.manifest for classifier in classifiers):
+    for classifier in classifiers:
+        manifest = classifier.manifest
         parts = {entry.fingerprint: entry.part for entry in manifest.provenance.split}
         if subset == "left-out":
             learned = Learned(manifest)
             chosen = [r for r in chosen if r not in learned]
         elif subset != "all":
             chosen = [r for r in chosen if parts.get(r.fingerprint, r.part) == subset]
-    if not chosen:
-        names = " and ".join(classifier.model.id for classifier in classifiers)
-        raise UatrError(f'no recording is in the "{subset}" split of {names}. Try other data, or one model at a time.')
+        if not chosen:
+            why = "was trained on all of" if subset == "left-out" else f'has in its "{subset}" split none of'
+            raise UatrError(
+                f"{classifier.model.id} {why} the recordings in question. Give other data, or leave it out."
+            )
     return chosen
+
+
+def calibrated_on(classifier: Classifier, recordings: Sequence[Recording]) -> int:
+    """How many of the recordings its confidence, and its threshold for naming a type, were fitted to."""
+    fitted = {entry.fingerprint for entry in classifier.manifest.provenance.split if entry.part == "validation"}
+    return sum(recording.fingerprint in fitted for recording in recordings)
 
 
 def evaluate(

@@ -17,7 +17,7 @@ from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.passages import Passage, PassageRules, passages_in
 from edge_uatr.errors import UatrError
-from edge_uatr.files import unused_name, write_atomically
+from edge_uatr.files import keep_copy, needs_text_name, write_atomically
 from edge_uatr.lab import table
 from edge_uatr.lab.ais.log import Log
 from edge_uatr.lab.dataset import Recording
@@ -64,15 +64,12 @@ class Tally:
     thrown_s: Counter[str] = field(default_factory=Counter)
     unexplained: int = 0
 
-    def add(self, stretch: Stretch, unexplained: bool) -> None:
-        seconds = round(stretch.end_s - stretch.start_s)
-        if not (stretch.label and _is_usable(stretch)):
-            self.thrown_s[stretch.why_not or "too short to use"] += seconds
-        elif unexplained:
-            self.unexplained += 1
+    def add(self, label: str, stretch: Stretch) -> None:
+        if label:
+            self.seconds[label] += round(stretch.end_s - stretch.start_s)
+            self.vessels[label] |= {stretch.mmsi} if stretch.mmsi else set()
         else:
-            self.seconds[stretch.label] += seconds
-            self.vessels[stretch.label] |= {stretch.mmsi} if stretch.mmsi else set()
+            self.unexplained += 1
 
 
 def label(
@@ -108,18 +105,18 @@ def label(
     plans = ((file, list(traffic.stretches(file.start.timestamp(), file.duration_s))) for file in files)
     for file, found in zip(files, parallel.mapped(examine, plans), strict=True):
         for stretch, heard_as in found:
-            tally.add(stretch, bool(heard_as))
             if not _is_usable(stretch):
+                tally.thrown_s[stretch.why_not or "too short to use"] += round(stretch.end_s - stretch.start_s)
                 continue
             row = _row(file, stretch, out)
             if heard_as:
                 row["label"] = earlier.get((str(row["path"]), round(stretch.start_s)), "")
                 row["source"], row["heard_as"] = UNEXPLAINED, *cells([heard_as])
                 row["spectrogram"] = _relative(_picture(file, stretch, out), out)
+            tally.add(str(row["label"]), stretch)
             writer.writerow(row)
     content = text.getvalue().encode()
-    if out.is_file() and out.read_bytes() not in (b"", content):
-        backup = out.rename(unused_name(out, ".{}.bak"))
+    if backup := keep_copy(out, unless=content):
         log.info("The earlier %s, with any edits of yours, is kept as %s.", out, backup)
     write_atomically(out, content)
     return tally
@@ -148,16 +145,19 @@ def _labels_given(out: Path) -> dict[tuple[str, int], str]:
     try:
         rows = [row for _, row in table.rows(out, {"path", "label", "start_s", "source"})]
         given = (row for row in rows if row.get("source") == UNEXPLAINED and row["label"])
-        return {(row["path"], round(float(row["start_s"].replace(",", ".")))): row["label"] for row in given}
+        return {
+            (row["path"].replace("\\", "/"), round(float(row["start_s"].replace(",", ".")))): row["label"]
+            for row in given
+        }
     except (UatrError, ValueError) as error:
-        raise UatrError(f"{out} exists, and is not from `label`. Choose another --out.") from error
+        raise UatrError(f"{out} exists, and its answers cannot be kept: {error} Or choose another --out.") from error
 
 
 def _dated(paths: Sequence[Path], dating: Dating, trust_clock: bool) -> list[_Dated]:
     files, problems = [], []
     for path in paths:
         try:
-            with AudioFile(path) as audio:
+            with AudioFile(needs_text_name(path)) as audio:
                 start, tag = dating.start_of(audio), clip_tag(audio)
                 if not start:
                     raise UatrError(f"{path} has no readable date in its name or header. Give --time-pattern.")
@@ -165,7 +165,8 @@ def _dated(paths: Sequence[Path], dating: Dating, trust_clock: bool) -> list[_Da
                     raise UatrError(
                         f"{path} is from a clock that was not synchronised. If it was right, give --trust-clock."
                     )
-                duration_s = audio.duration_s or sum(map(len, audio.blocks())) / audio.sample_rate
+                known_s = audio.duration_s if audio.seeks_exactly else None
+                duration_s = known_s or sum(map(len, audio.blocks())) / audio.sample_rate
                 if not duration_s:
                     raise UatrError(f"{path} holds no audio.")
                 files.append(_Dated(path, start, duration_s, audio.sample_rate, tag))

@@ -1,5 +1,6 @@
 """Pictures of recordings."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from edge_uatr.audiofile import AudioFile
 from edge_uatr.core import Floats, messages
 from edge_uatr.core.levels import decibels
 from edge_uatr.errors import UatrError
+from edge_uatr.files import as_text
 
 COLUMNS, ROWS = 1200, 300
 LOWEST_HZ, HIGHEST_HZ = 10, 8000
@@ -30,6 +32,7 @@ COLOURS = {
 
 # A dollar sign in a label or a file's name is text.
 matplotlib.rcParams["text.parse_math"] = False
+warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 
 def colours(labels: Sequence[str]) -> dict[str, str]:
@@ -113,7 +116,7 @@ class Timeline:
         figure = Figure((12, 6), layout="constrained")
         top, windows, passages = figure.subplots(3, sharex=True, height_ratios=[9, 1, 1])
         draw_spectrogram(top, audio, 0, self._runs[-1][2])
-        top.set_title(audio.path.name)
+        top.set_title(as_text(audio.path.name))
         spans = [(p.label, p.offset_s, p.offset_s + p.duration_s) for p in self._passages]
         for axes, name, bars in ((windows, "windows", self._runs), (passages, "passages", spans)):
             tints = [self._colours[label] for label, _, _ in bars]

@@ -75,8 +75,8 @@ class _Checker:
         path = ModelStore(self._config).wish().path
         self._classifier = Classifier(vet(modelfile.read_bytes(path), str(path), self._config.overlap))
         yield "ok", f"{self._classifier.model.id} passes its own test, and is fast enough."
-        if not self._classifier.manifest.background:
-            yield "warn", "it has no background label, so it calls everything a ship and makes no passages."
+        if caveat := self._classifier.model.caveat:
+            yield "warn", caveat
 
     def device(self) -> Iterator[tuple[Verdict, str]]:
         blocks: list[Samples] = []

@@ -194,7 +194,7 @@ class Daemon:
     def _alarms(self) -> dict[messages.Alarm, str]:
         own: dict[messages.Alarm, str | None] = {
             "no_audio": self._ear.problem,
-            "model": self._swapper.alarm,
+            "model": self._swapper.alarm or self._model.caveat,
             "disk": self._clips.problem if self._clips else None,
         }
         return {name: why for name, why in own.items() if why} | self._hearing.alarms | self._link.alarms()

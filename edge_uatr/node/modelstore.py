@@ -84,6 +84,13 @@ class ModelStore:
             raise UatrError(f"{self._folder} holds no earlier model to return to.")
         return self.path_of(good[1])
 
+    def before_the_last_choice(self) -> Path:
+        """The same, unless an install is still waiting for the daemon: then what that would replace."""
+        wish, serving = self.wish(), [self.path_of(sha256) for sha256 in self.history().good[:1]]
+        if wish.event == "swapped" and wish.path not in (self._path, *serving):
+            return serving[0] if serving else self._path
+        return self.previous()
+
     def promote(self, content: bytes, event: Event) -> None:
         """Note that this model is in service. A rollback forgets the models that it leaves behind."""
         with suppress(OSError):

@@ -1,5 +1,6 @@
 """What a data set lets a new model claim: its labels, and the narrowest audio that it takes."""
 
+import difflib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,17 +11,22 @@ from edge_uatr.lab.dataset import Recording, labels_of
 from edge_uatr.train.augment import LOWEST_SAMPLE_RATE
 from edge_uatr.train.recipes import Recipe
 
+SLIP_LIKENESS = 0.87
+
 log = logging.getLogger(__name__)
 
 
 def choose_labels(recordings: Sequence[Recording], parent: Manifest | None, data: Path) -> tuple[str, ...]:
     """A parent's types are all kept if the data has no others. Its background always is."""
     labels = labels_of(recordings)
+    _refuse_slips(labels, (BACKGROUND, VESSEL, *(parent.labels if parent else ())), data)
     if parent and set(labels) - {BACKGROUND}:
         if set(labels) <= {*parent.labels, VESSEL, BACKGROUND}:
             labels = (*parent.types, *{BACKGROUND} & set(labels))
         if BACKGROUND in parent.labels and BACKGROUND not in labels:
             labels = (*labels, BACKGROUND)
+        if added := [label for label in labels if label not in (*parent.labels, BACKGROUND)]:
+            log.warning("These are new, and are taught as types of ship: %s.", ", ".join(added))
         if dropped := [label for label in parent.labels if label not in labels]:
             log.warning("The data has new types, so the new model will not know %s.", ", ".join(dropped))
     if len(labels) < 2:
@@ -38,3 +44,11 @@ def choose_min_sample_rate(recordings: Sequence[Recording], recipe: Recipe) -> i
             f"{narrow.name} is sampled at {narrow.sample_rate} Hz, and this recipe needs {rate}. Remove it."
         )
     return rate
+
+
+def _refuse_slips(labels: Sequence[str], known: Sequence[str], data: Path) -> None:
+    """A misspelled `background` would be taught as a type of ship. `vessel2` is no slip."""
+    for label in labels:
+        near = difflib.get_close_matches(label, known, 1, SLIP_LIKENESS)
+        if near and label not in known and (near[0] == BACKGROUND or not label.startswith(near[0])):
+            raise UatrError(f'{data} has the label "{label}". Write "{near[0]}", or give this type a clearer name.')

@@ -18,6 +18,7 @@ from edge_uatr.core.frontend import front_end
 from edge_uatr.core.pipeline import Pipeline
 from edge_uatr.core.verdict import Window
 from edge_uatr.errors import UatrError, did_you_mean
+from edge_uatr.files import as_text
 from edge_uatr.lab.plots import picture_path
 from edge_uatr.train import weights
 from edge_uatr.train.lhknet import LHKNet
@@ -80,7 +81,8 @@ def explain(model: str, path: Path, out: Path, at_s: float | None, label: str | 
     x, target = torch.tensor(shown.log_mel)[None, None], classifier.labels.index(label)
 
     window = shown.window
-    title = f"{path.name} at {window.offset_s:g} s: {window.label} ({window.confidence:.2f}). Red speaks for {label}."
+    answer = f"{window.label} ({window.confidence:.2f})"
+    title = f"{as_text(path.name)} at {window.offset_s:g} s: {answer}. Red speaks for {label}."
     if isinstance(net, LHKNet):
         figure = Figure((14, 8.5), layout="constrained")
         _draw_lhknet(figure, net, x, target, shown)
@@ -149,7 +151,7 @@ def _draw_shufflefac(figure: Figure, net: ShuffleFAC, x: Tensor, target: int, sh
         position = stage.aware.position.detach()
         encoding.plot(position, shown.band_places(len(position)), label=f"stage {number}")
     encoding.set(title="Frequency encoding")
-    encoding.legend()
+    encoding.legend(loc="upper center", bbox_to_anchor=(0.5, -0.06), ncols=3, fontsize=8, columnspacing=1)
     shown.mark_hz(encoding)
 
 

@@ -27,7 +27,7 @@ from edge_uatr.core.manifest import (
     SplitEntry,
 )
 from edge_uatr.errors import UatrError
-from edge_uatr.files import write_atomically
+from edge_uatr.files import keep_copy, write_atomically
 from edge_uatr.lab import dataset, split
 from edge_uatr.lab.calibrate import calibrate
 from edge_uatr.lab.dataset import Recording
@@ -158,6 +158,9 @@ class Trainer:
             log.warning("No recording could be left out, so the model has no scores.")
         content = final.content(calibration=calibration, scores=headline_scores(scored))
         model = modelfile.parse(content, str(job.out))
+        if backup := keep_copy(job.out, unless=content):
+            keep_copy(job.out.with_suffix(".safetensors"), unless=b"")
+            log.info("The earlier %s is kept as %s, and its weights likewise.", job.out, backup)
         weights.save(final.net, model, job.out)
         write_atomically(job.out, content)
         return model, tested or uncalibrated
