@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 from support.signals import audio
 
-from edge_uatr.core.levels import BANDS_HZ, Scale, level_meter, mains_hum
+from edge_uatr.core.levels import BANDS_HZ, Scale, level_meter, mains_hum, percentile
 
 
 def mean_levels(samples, rate, scale=None):
@@ -49,3 +51,9 @@ def test_hum_is_found_at_its_frequency_and_not_in_the_sea(mains_hz):
 
     assert judge(sea + hum)[0] == mains_hz
     assert judge(sea + hum)[1] > 20 > 5 > judge(sea)[1]
+
+
+@given(st.integers(1, 40), st.floats(0, 100), st.integers(0, 9))
+def test_our_percentile_is_numpys(rows, percent, seed):
+    values = np.random.default_rng(seed).standard_normal((rows, 3))
+    np.testing.assert_allclose(percentile(values, percent), np.percentile(values, percent, axis=0), atol=1e-9)

@@ -1,14 +1,15 @@
 """Sound levels, second by second, from the input as it was recorded: no model has a say in them."""
 
 import functools
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from edge_uatr.core import Samples
+from edge_uatr.core import Floats, Samples
 
 Powers = NDArray[np.float32]
 """Mean squares, where a signal at full scale throughout has 1."""
@@ -50,12 +51,12 @@ class Scale(NamedTuple):
     def unit(self) -> Unit:
         return "dBFS" if self.full_scale_db is None else "dB re 1 uPa"
 
-    def __call__(self, powers: Powers) -> list[float]:
+    def __call__(self, powers: ArrayLike) -> list[float]:
         levels: list[float] = np.round(decibels(powers) + (self.full_scale_db or 0), 1).tolist()
         return levels
 
 
-def decibels(powers: Powers) -> NDArray[np.float64]:
+def decibels(powers: ArrayLike) -> NDArray[np.float64]:
     return 10 * np.log10(np.asarray(powers, np.float64) + 1e-20)
 
 
@@ -105,6 +106,13 @@ def level_meter(sample_rate: int) -> LevelMeter:
     return LevelMeter(sample_rate)
 
 
+def percentile(values: ArrayLike, percent: float) -> Floats:
+    """`np.percentile` along the first axis. NumPy's own loads its masked arrays: a megabyte of a buoy's memory."""
+    ranked = np.sort(values, axis=0)
+    part, whole = math.modf(percent / 100 * (len(ranked) - 1))
+    return np.asarray((1 - part) * ranked[int(whole)] + part * ranked[math.ceil(whole + part)], np.float64)
+
+
 def by_band(values: Iterable[T]) -> dict[str, T]:
     """By the bands' names, as far as there are values."""
     return dict(zip(map(str, BANDS_HZ), values, strict=False))
@@ -125,7 +133,7 @@ def mains_hum(low_spectrum: Powers) -> tuple[int, float]:
     found = []
     for mains_hz in MAINS_HZ:
         lines = np.array([harmonic * mains_hz // BIN_HZ for harmonic in range(1, HUM_HARMONICS + 1)])
-        beside = np.median(levels[lines[:, None] + [-6, -5, -4, -3, 3, 4, 5, 6]], axis=1)
+        beside = percentile(levels[np.add.outer([-6, -5, -4, -3, 3, 4, 5, 6], lines)], 50)
         *_, second, first = np.sort(levels[lines] - beside)
         found.append((float(max(second, first - 10)), mains_hz))
     clear_db, mains_hz = max(found)

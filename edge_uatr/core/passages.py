@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from edge_uatr.core.levels import Powers, decibels, stacked
+from edge_uatr.core.levels import Powers, decibels, percentile, stacked
 from edge_uatr.core.manifest import VESSEL, Manifest
 from edge_uatr.core.verdict import Window, decide, presence_of
 
@@ -216,7 +216,7 @@ def _merged(first: _Step, second: _Step) -> _Step:
 def _nearness(levels_db: NDArray[np.float64]) -> NDArray[np.float64]:
     """How much each step says about the type. A faint ship is mostly sea, but no one bang may outvote the rest."""
     levels_db = np.maximum(levels_db, -300)
-    return np.asarray(2 ** (np.minimum(0, levels_db - np.percentile(levels_db, 80)) / HALVING_DB))
+    return np.asarray(2 ** (np.minimum(0, levels_db - percentile(levels_db, 80)) / HALVING_DB))
 
 
 def _type_changes(types: NDArray[np.float64]) -> bool:
@@ -233,6 +233,6 @@ def _two_peaks(durations: NDArray[np.float64], levels_db: NDArray[np.float64]) -
     levels_db = levels_db[np.isfinite(levels_db)]
     if len(levels_db) <= span:
         return False
-    smooth = np.median(np.lib.stride_tricks.sliding_window_view(levels_db, span), axis=1)
+    smooth = percentile(np.lib.stride_tricks.sliding_window_view(levels_db, span).T, 50)
     walls = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
     return bool((walls - smooth).max() >= SEVERAL_DIP_DB)

@@ -72,7 +72,7 @@ def _spectrogram(audio: AudioFile, start_s: float, end_s: float) -> tuple[Floats
         position, left = position + len(frames) * hop, left[len(frames) * hop :]
     filled = np.flatnonzero(counts)
     means = power[filled] / counts[filled, None] / np.maximum(1, np.diff(bins))
-    return start_s + step_s * np.append(filled, filled[-1] + 1), edges_hz, decibels(means.T.astype(np.float32))
+    return start_s + step_s * np.append(filled, filled[-1] + 1), edges_hz, decibels(means.T)
 
 
 def draw_spectrogram(axes: Axes, audio: AudioFile, start_s: float, end_s: float) -> None:

@@ -4,11 +4,10 @@ import shutil
 import time
 from contextlib import suppress
 
-import numpy as np
 import psutil
 
 from edge_uatr.config import Config
-from edge_uatr.core.levels import Powers, Scale, by_band, stacked
+from edge_uatr.core.levels import Powers, Scale, by_band, percentile, stacked
 from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth
 from edge_uatr.node import power
 from edge_uatr.stream import Envelope, Timed, energy_uwh
@@ -89,8 +88,8 @@ class Vitals:
     def _levels(self) -> LevelPercentiles | None:
         if not self._powers:
             return None
-        ranked = np.sort(stacked(self._powers), axis=0)
-        low, middle, high = (self._scale(ranked[round(share * (len(ranked) - 1))]) for share in (0.1, 0.5, 0.9))
+        seconds = stacked(self._powers)
+        low, middle, high = (self._scale(percentile(seconds, percent)) for percent in (10, 50, 90))
         broadband, *bands = zip(low, middle, high, strict=True)
         return LevelPercentiles(self._scale.unit, broadband, by_band(bands))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_uatr.core.levels import Second, decibels, mains_hum, stacked
+from edge_uatr.core.levels import Second, decibels, mains_hum, percentile, stacked
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.messages import Alarm
 from edge_uatr.core.verdict import Window
@@ -86,12 +86,12 @@ class Hearing:
         self._humming = (self._humming + 1 / (HUM_BESIDE_SHIP_MINUTES if ship else HUM_MINUTES)) * (clear_db >= HUM_DB)
         self._set("hum", self._humming >= 0.999, f"{mains_hz} Hz mains hum. Check the cable's shield and the earthing.")
 
-        levels = decibels(np.median(stacked([second.powers for second in self._seconds]), axis=0))[1:]
+        levels = decibels(percentile(stacked([second.powers for second in self._seconds]), 50))[1:]
         if self._latest and len(self._latest[0]) != len(levels):
             self._latest.clear()
         self._latest.append(levels)
         # The sea never holds still from minute to minute. A preamplifier's hiss does.
-        steady = len(self._latest) < DROP_MINUTES or np.median(np.ptp(self._latest, axis=0)) < STEADY_DB
+        steady = len(self._latest) < DROP_MINUTES or percentile(np.ptp(self._latest, axis=0), 50) < STEADY_DB
         if len(self._history.minutes) >= LEAST_HISTORY:
             self._compare(levels, ship, bool(steady))
         # What is strange but alive is learned in time. What is strange and steady never is.
@@ -103,8 +103,8 @@ class Hearing:
     def _compare(self, levels: NDArray[np.float64], ship: bool, steady: bool) -> None:
         ships = np.array([had_ship for had_ship, _ in self._history.minutes])
         *known, levels = stacked([*(row for _, row in self._history.minutes), levels])  # type: ignore[list-item]
-        floor = np.percentile(known - SHIP_ALLOWANCE_DB * ships[:, None], 10, axis=0)
-        self._dropped = (self._dropped + 1) * bool(np.median(floor - levels) >= DROP_DB)
+        floor = percentile(known - SHIP_ALLOWANCE_DB * ships[:, None], 10)
+        self._dropped = (self._dropped + 1) * bool(percentile(floor - levels, 50) >= DROP_DB)
         self._set(
             "level_drop",
             self._dropped >= DROP_MINUTES,

@@ -2,9 +2,11 @@
 
 When a card freezes, every PortAudio call hangs, even the ones that close it, and a card that is plugged
 in late is seen only by a fresh PortAudio. So the card lives in a process that can be killed and started
-again. It imports no NumPy, to stay small. It writes one line of JSON, then blocks: a `HEADER` and
+again. It imports neither NumPy nor typing, to stay small. It writes one line of JSON, then blocks: a `HEADER` and
 `BLOCK_S` of interleaved float32.
 """
+
+from __future__ import annotations
 
 import ctypes
 import json
@@ -13,7 +15,10 @@ import signal
 import struct
 import sys
 import time
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 BLOCK_S = 0.5
 HEADER = struct.Struct("=d?7x")
@@ -78,6 +83,7 @@ def main(wanted: str, channel: int, sample_rate: int) -> None:
         remedy = ". Install it: apt install libportaudio2" if isinstance(error, OSError) else ""
         print(json.dumps({"inputs": names, "problem": f"{error}{remedy}"}), flush=True)
         return
+    ctypes.CDLL(None).malloc_trim(0)
     rate = round(stream.samplerate)
     opened = {"inputs": names, "name": device["name"], "sample_rate": rate, "channels": stream.channels}
     print(json.dumps(opened), flush=True)
