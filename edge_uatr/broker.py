@@ -81,8 +81,10 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
         if self.password_file:
             try:
                 password = Path(self.password_file).read_text("utf-8-sig").rstrip("\r\n")
-            except (OSError, UnicodeDecodeError):
-                raise UatrError(f"cannot read the password file {self.password_file} as text.") from None
+            except OSError as error:
+                raise UatrError(f"cannot read the password file {self.password_file}: {error.strerror}.") from None
+            except UnicodeDecodeError:
+                raise UatrError(f"the password file {self.password_file} is not UTF-8 text. Save it so.") from None
         return self.username or unquote(self._parts.username or "") or None, password
 
     def tls(self) -> ssl.SSLContext | None:
