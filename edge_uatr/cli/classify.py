@@ -1,8 +1,5 @@
 import logging
 import sys
-from collections import Counter
-from collections.abc import Iterator
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +10,6 @@ from edge_uatr.cli import options
 from edge_uatr.errors import UatrError
 
 if TYPE_CHECKING:
-    from edge_uatr.audiofile import AudioFile
-    from edge_uatr.cli.formats import Result
-    from edge_uatr.modelfile import Model
-    from edge_uatr.stream import Sender, Timed
     from edge_uatr.timestamps import Dating
 
 log = logging.getLogger(__name__)
@@ -59,6 +52,7 @@ def command(
     from edge_uatr.batch import Batch
     from edge_uatr.classifier import Classifier
     from edge_uatr.cli.formats import FORMATS
+    from edge_uatr.cli.results import results
     from edge_uatr.stream import Sender
 
     if bool(raw) != bool(rate):
@@ -85,7 +79,7 @@ def command(
         try:
             if isinstance(opened, UatrError):
                 raise opened
-            for result in _results(*opened, classifier.model, sender, dating, full_scale_db):
+            for result in results(*opened, classifier.model, sender, dating, full_scale_db):
                 any_passage |= result.type == "passage"
                 if result.type == "passage" or not passages:
                     output.write(result)
@@ -104,49 +98,3 @@ def command(
     if timeline:
         with batch.open(files[0]) as audio:
             timeline.save(audio)
-
-
-def _results(
-    audio: "AudioFile",
-    windows: Iterator["Timed"],
-    model: "Model",
-    sender: "Sender",
-    dating: "Dating",
-    full_scale_db: float | None,
-) -> Iterator["Result"]:
-    from edge_uatr.core.levels import Scale
-    from edge_uatr.core.passages import PassageRules
-    from edge_uatr.stream import Narrator, Stamp
-    from edge_uatr.timestamps import clip_tag
-
-    if audio.warning:
-        log.warning("%s", audio.warning)
-    start, tag = dating.start_of(audio), clip_tag(audio)
-    if dating.pattern and not start:
-        log.warning("%s does not fit the time pattern.", audio.path)
-
-    def stamp_at(offset_s: float) -> Stamp:
-        return Stamp(start and start + timedelta(seconds=offset_s), tag.clock_synced if tag else None)
-
-    scale = Scale(full_scale_db or (tag.full_scale_db if tag else None))
-    narrator = Narrator(sender, model, stamp_at, PassageRules(), scale, file=click.format_filename(audio.path))
-    windows_told, faults = 0, Counter[str]()
-    try:
-        for timed in windows:
-            window, passages = narrator.tell(timed)
-            windows_told += 1
-            faults.update([window.fault] if window.fault else [])
-            yield window
-            yield from passages
-    except UatrError:
-        yield from narrator.passages(narrator.tracker.close("fault"))
-        raise
-    yield from narrator.passages(narrator.tracker.close("stop"))
-    if faults:
-        counts = ", ".join(f"{count} {fault}" for fault, count in faults.items())
-        remedy = " Is the hydrophone on another --channel?" * (faults["dead"] == windows_told)
-        log.warning("%s has faults: %s, of %d windows.%s", audio.path, counts, windows_told, remedy)
-    if not windows_told:
-        raise UatrError(
-            f"{audio.path} is too short: this model needs {model.manifest.front_end.window_s / 2:g} s or more."
-        )

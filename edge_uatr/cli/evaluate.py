@@ -31,6 +31,7 @@ def command(
     import msgspec
 
     from edge_uatr.classifier import Classifier
+    from edge_uatr.files import as_text
     from edge_uatr.lab import dataset, tables
     from edge_uatr.lab.evaluate import calibrated_on, evaluate, select
 
@@ -53,7 +54,5 @@ def command(
         else:
             click.echo("\n\n".join([f"# {evaluation.model}", *map(tables.markdown, tables.tables(evaluation))]) + "\n")
     if page:
-        page.write_text(
-            report.report([charts.Entry(*entry) for entry in entries], click.format_filename(data)), "utf-8"
-        )
+        page.write_text(report.report([charts.Entry(*entry) for entry in entries], as_text(data)), "utf-8")
         log.info("Wrote %s.", page)

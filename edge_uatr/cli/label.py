@@ -63,7 +63,8 @@ def command(
 
     from edge_uatr import folders
     from edge_uatr.classifier import Classifier
-    from edge_uatr.lab.label import UNREADABLE, label, pictures_folder
+    from edge_uatr.lab.label import UNREADABLE, label
+    from edge_uatr.lab.sheet import pictures_folder
     from edge_uatr.lab.traffic import Radii
 
     radii = Radii(near_km, alone_km, empty_km)

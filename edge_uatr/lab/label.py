@@ -1,13 +1,10 @@
 """From recordings and an AIS log to the CSV that `train` reads."""
 
-import csv
-import io
 import logging
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,30 +14,15 @@ from edge_uatr.classifier import Classifier
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.passages import Passage, PassageRules, passages_in
 from edge_uatr.errors import UatrError
-from edge_uatr.files import keep_copy, needs_text_name, write_atomically
-from edge_uatr.lab import table
+from edge_uatr.files import needs_text_name
 from edge_uatr.lab.ais.log import Log
 from edge_uatr.lab.dataset import Recording
 from edge_uatr.lab.listening import listen
 from edge_uatr.lab.plots import save_spectrogram
+from edge_uatr.lab.sheet import Sheet
 from edge_uatr.lab.traffic import Radii, Stretch, Traffic
-from edge_uatr.spreadsheet import cells
 from edge_uatr.timestamps import ClipTag, Dating, clip_tag
 
-COLUMNS = (
-    "path",
-    "label",
-    "start_s",
-    "end_s",
-    "vessel",
-    "range_km",
-    "speed_kn",
-    "time",
-    "source",
-    "heard_as",
-    "spectrogram",
-)
-UNEXPLAINED = "unexplained"
 DEAD = "the audio was dead, stuck or too short"
 UNREADABLE = "its file could not be read to the end"
 SHORTEST_S = 3.0
@@ -83,7 +65,7 @@ def label(
     trust_clock: bool = False,
 ) -> Tally:
     """Write `out`, and a spectrogram of each unexplained passage beside it."""
-    earlier, tally = _labels_given(out), Tally()
+    sheet, tally = Sheet(out), Tally()
     files = _dated(paths, dating, trust_clock)
     traffic = _traffic(logs, position, radii, files)
 
@@ -93,37 +75,21 @@ def label(
             found = list(_listened(file, stretches, classifier))
             for stretch, heard_as in found:
                 if heard_as and _is_usable(stretch):
-                    _draw(file, stretch, heard_as, out)
+                    _draw(file, stretch, heard_as, sheet.picture(file.path, file.start, stretch))
         except UatrError as error:
             log.error("%s", error)
             return [(Stretch(0, file.duration_s, None, UNREADABLE), None)]
         return found
 
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
-    writer.writeheader()
     plans = ((file, list(traffic.stretches(file.start.timestamp(), file.duration_s))) for file in files)
     for file, found in zip(files, parallel.mapped(examine, plans), strict=True):
         for stretch, heard_as in found:
             if not _is_usable(stretch):
                 tally.thrown_s[stretch.why_not or "too short to use"] += round(stretch.end_s - stretch.start_s)
                 continue
-            row = _row(file, stretch, out)
-            if heard_as:
-                row["label"] = earlier.get((str(row["path"]), round(stretch.start_s)), "")
-                row["source"], row["heard_as"] = UNEXPLAINED, *cells([heard_as])
-                row["spectrogram"] = _relative(_picture(file, stretch, out), out)
-            tally.add(str(row["label"]), stretch)
-            writer.writerow(row)
-    content = text.getvalue().encode()
-    if backup := keep_copy(out, unless=content):
-        log.info("The earlier %s, with any edits of yours, is kept as %s.", out, backup)
-    write_atomically(out, content)
+            tally.add(sheet.add(file.path, file.start, stretch, heard_as), stretch)
+    sheet.save()
     return tally
-
-
-def pictures_folder(out: Path) -> Path:
-    return out.with_name(f"{out.stem}-{UNEXPLAINED}")
 
 
 def _traffic(logs: Sequence[Path], position: tuple[float, float], radii: Radii, files: list[_Dated]) -> Traffic:
@@ -136,21 +102,6 @@ def _traffic(logs: Sequence[Path], position: tuple[float, float], radii: Radii, 
             log.warning("Skipped %d bad lines of %s, the first at line %d.", count, reader.path, reader.first_bad_line)
     traffic.check()
     return traffic
-
-
-def _labels_given(out: Path) -> dict[tuple[str, int], str]:
-    """The unexplained rows that the user has labelled since an earlier run."""
-    if not (out.is_file() and out.stat().st_size):
-        return {}
-    try:
-        rows = [row for _, row in table.rows(out, {"path", "label", "start_s", "source"})]
-        given = (row for row in rows if row.get("source") == UNEXPLAINED and row["label"])
-        return {
-            (row["path"].replace("\\", "/"), round(float(row["start_s"].replace(",", ".")))): row["label"]
-            for row in given
-        }
-    except (UatrError, ValueError) as error:
-        raise UatrError(f"{out} exists, and its answers cannot be kept: {error} Or choose another --out.") from error
 
 
 def _dated(paths: Sequence[Path], dating: Dating, trust_clock: bool) -> list[_Dated]:
@@ -211,34 +162,7 @@ def _is_usable(stretch: Stretch) -> bool:
     return bool(stretch.label) and stretch.end_s - stretch.start_s >= SHORTEST_S
 
 
-def _picture(file: _Dated, stretch: Stretch, out: Path) -> Path:
-    """With the time, because recorders in different folders give their files the same names."""
-    return (
-        pictures_folder(out) / f"{file.start + timedelta(seconds=stretch.start_s):%Y%m%dT%H%M%SZ}_{file.path.stem}.png"
-    )
-
-
-def _draw(file: _Dated, stretch: Stretch, heard_as: str, out: Path) -> None:
+def _draw(file: _Dated, stretch: Stretch, heard_as: str, picture: Path) -> None:
     title = f"{file.path.name}: heard as {heard_as}, with no AIS ship in range"
     end_s = min(stretch.end_s, stretch.start_s + LONGEST_PICTURE_S)
-    save_spectrogram(file.path, stretch.start_s, end_s, title, _picture(file, stretch, out))
-
-
-def _row(file: _Dated, stretch: Stretch, out: Path) -> dict[str, object]:
-    return {
-        "path": _relative(file.path, out),
-        "label": stretch.label,
-        "start_s": round(stretch.start_s, 2),
-        "end_s": round(stretch.end_s, 2),
-        "vessel": stretch.mmsi,
-        "range_km": stretch.range_km and round(stretch.range_km, 2),
-        "speed_kn": stretch.knots and round(stretch.knots, 1),
-        "time": cells([file.start + timedelta(seconds=stretch.start_s)])[0],
-        "source": "ais",
-    }
-
-
-def _relative(path: Path, out: Path) -> str:
-    """As `train` will look for it, and so that a spreadsheet cannot take it for a formula."""
-    name = os.path.relpath(path.resolve(), out.resolve().parent)
-    return name if name[0].isalnum() or name[0] == "." else f"./{name}"
+    save_spectrogram(file.path, stretch.start_s, end_s, title, picture)

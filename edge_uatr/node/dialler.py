@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Dialler:
-    """For the uplink's thread. `wake` is called from another when an attempt has ended."""
+    """For the uplink's thread. `wake` is called, from any thread, when an attempt has ended."""
 
     def __init__(self, config: Config, budget: Budget, presence: Presence, wake: Callable[[], object]) -> None:
         self._config, self._budget, self._presence, self._wake = config, budget, presence, wake

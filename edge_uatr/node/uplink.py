@@ -55,7 +55,7 @@ class Uplink:
         self.waiting: Counter[str] = Counter()
 
         self._session: Session | None = None
-        self._dialler = Dialler(config, self._budget, self._presence, wake=lambda: self._submit(lambda: None))
+        self._dialler = Dialler(config, self._budget, self._presence, wake=self._ring)
         self._counted_bytes = 0
         self._answered_s = self._turned_s = time.monotonic()
         self._give_up_s: Callable[[], float] | None = None
@@ -126,9 +126,12 @@ class Uplink:
             self._tasks.put(task, self.is_working, STUCK_S)
         except queue.Full:
             return False
+        self._ring()
+        return True
+
+    def _ring(self) -> None:
         with suppress(BlockingIOError):
             self._ringer.send(b"!", socket.MSG_DONTWAIT)
-        return True
 
     # From here on, the uplink's own thread.
 
