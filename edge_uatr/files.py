@@ -33,6 +33,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         os.close(folder)
 
 
+def remove_partials(folder: Path) -> None:
+    """What `write_atomically` left anywhere below `folder`, in processes that were cut off."""
+    for path in folder.rglob(".*.*.partial"):
+        if not Path("/proc", path.suffixes[-2][1:]).exists():
+            path.unlink(missing_ok=True)
+
+
 def locked(path: Path) -> IO[bytes]:
     """A lock that holds until it is closed. Raises `BlockingIOError` if another process has it."""
     file = path.open("ab")

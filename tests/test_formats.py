@@ -38,7 +38,9 @@ def test_a_nodes_state_of_format_1(make_node, broker, shore, tmp_path):
     replay = {"file": wav(tmp_path / "sea.wav", ("background", 3)), "speed": 0}
     node = make_node(model="shufflefac", audio=replay, mqtt={"url": broker.url})
     shutil.copytree(FORMATS / "state-1", node.state)
+    (cut_off := node.state / "clips/.a.flac.99999999.partial").touch()
     node.start().wait()
+    assert not cut_off.exists()
     first(shore, "status", state="stopped")
     assert [(p["label"], p.get("ending")) for p in shore.of("passage")] == [
         ("tanker", None),

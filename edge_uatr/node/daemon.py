@@ -11,7 +11,7 @@ from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.manifest import FAULT
 from edge_uatr.errors import UatrError
-from edge_uatr.files import locked
+from edge_uatr.files import locked, remove_partials
 from edge_uatr.node import clock, commands, memory
 from edge_uatr.node.ear import Ear, Heard
 from edge_uatr.node.hearing import Hearing
@@ -41,7 +41,7 @@ class Daemon:
         self._resources = ExitStack()
         memory.share_one_heap()
         if config.mqtt:
-            self._lock_state()
+            self._claim_state()
         self._swapper = Swapper(config)
         self._model = self._swapper.model
         self._ear = Ear(config, self._model)
@@ -212,11 +212,12 @@ class Daemon:
     def _envelope(self) -> Envelope:
         return self._sender.envelope(clock.stamp())
 
-    def _lock_state(self) -> None:
+    def _claim_state(self) -> None:
         """Two daemons with one outbox would send each other's messages."""
         try:
             self._config.state.mkdir(parents=True, exist_ok=True)
             self._resources.enter_context(locked(self._config.state / "lock"))
+            remove_partials(self._config.state)
         except BlockingIOError:
             raise UatrError(f"another node is using {self._config.state}. Stop it, or set another state_dir.") from None
         except OSError as error:
