@@ -41,7 +41,7 @@ docs: .venv/installed
 
 # The shipped models. Each takes over an hour on one core; `make -j2 models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
-EPOCHS_shufflefac := --fold-epochs 65 --epochs 270
+EPOCHS_shufflefac := --fold-epochs 70 --epochs 340
 EPOCHS_lhknet := --fold-epochs 28 --epochs 84
 
 models: model-shufflefac model-lhknet

@@ -25,6 +25,8 @@ def race(runners, rounds, calls=1, clock=time.perf_counter):
     times = {name: [] for name in runners}
     for _ in range(rounds):
         for name, runner in runners.items():
+            if calls > 1:
+                runner()  # Or whoever follows the largest would pay for cold caches.
             started = clock()
             for _ in range(calls):
                 runner()

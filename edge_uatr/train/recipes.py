@@ -39,7 +39,8 @@ class Recipe:
 # taken between the reach of a hydrophone's high-pass and that of sampling at 8 kHz.
 _GAIN_FREE = FrontEndSettings(max_hz=7400, level_band_hz=(500, 3000), min_db=-35, max_db=55)
 _OURS = Recipe(
-    _GAIN_FREE,
+    # Twenty frames that just span the window. The paper's 24 take a fifth more work, and tell no more.
+    msgspec.structs.replace(_GAIN_FREE, hop=2304, padding="none"),
     epochs=60,
     batch=64,
     optimiser="muon",
