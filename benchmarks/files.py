@@ -5,6 +5,7 @@ python benchmarks/files.py [HOURS]
 
 import common  # isort: skip
 
+import os
 import sys
 import tempfile
 import time
@@ -34,11 +35,12 @@ def main(hours, folder):
         with soundfile.SoundFile(long := folder / "long.wav", "w", 48_000, 1, format="RF64") as file:
             for _ in range(round(60 * hours)):
                 file.write(minute)
+        os.sync()
         started = common.cpu_s()
         common.quietly(stock_command(folder, long))
         stock_s = common.cpu_s() - started
         print(f"{hours:g} hours of simulated {kind}, stock: {stock_s:.1f} CPU s")
-        for options in (["--format", "csv"], ["--format", "jsonl"], []):
+        for options in (["--format", "jsonl", "--jobs", "1"], ["--format", "csv"], []):
             cpu_s, wall_s, peak_mb = cost(long, *options)
             print(f"  {options}: {cpu_s:.1f} CPU s ({stock_s / cpu_s:.2f}x) in {wall_s:.1f} s, {peak_mb:.0f} MB")
         print(f"  a minute: {cost(short)[2]:.0f} MB")

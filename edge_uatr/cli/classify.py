@@ -48,7 +48,7 @@ def command(
 
     A file that cannot be read is named, the rest are done, and the exit status is 1.
     """
-    from edge_uatr import audiofile, folders
+    from edge_uatr import audiofile, folders, heap
     from edge_uatr.batch import Batch
     from edge_uatr.classifier import Classifier
     from edge_uatr.cli.formats import FORMATS
@@ -57,6 +57,7 @@ def command(
 
     if bool(raw) != bool(rate):
         raise click.UsageError("--raw and --rate go together.")
+    heap.keep_freed()
     files = folders.expand(paths)
     if plot and (len(files) > 1 or not files[0].is_file()):
         raise click.UsageError("--plot draws one file.")

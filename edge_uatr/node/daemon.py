@@ -5,14 +5,14 @@ import time
 from contextlib import ExitStack
 from typing import Literal
 
-from edge_uatr import __version__
+from edge_uatr import __version__, heap
 from edge_uatr.config import Config
 from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.manifest import FAULT
 from edge_uatr.errors import UatrError
 from edge_uatr.files import locked, remove_partials
-from edge_uatr.node import clock, commands, memory
+from edge_uatr.node import clock, commands
 from edge_uatr.node.ear import Ear, Heard
 from edge_uatr.node.hearing import Hearing
 from edge_uatr.node.notify import notify
@@ -39,7 +39,7 @@ class Daemon:
         self.stopping = self.reloading = self.restarting = self._restart_asked = False
         self._config, self._sender = config, Sender(config.node)
         self._resources = ExitStack()
-        memory.share_one_heap()
+        heap.share_among_threads()
         if config.mqtt:
             self._claim_state()
         self._swapper = Swapper(config)

@@ -2,10 +2,11 @@
 
 import time
 
+from edge_uatr import heap
 from edge_uatr.config import Config
 from edge_uatr.core import messages
 from edge_uatr.core.messages import Alarm
-from edge_uatr.node import clock, memory
+from edge_uatr.node import clock
 from edge_uatr.node.budget import paced_s
 from edge_uatr.node.ear import Ear
 from edge_uatr.node.health import Vitals
@@ -43,7 +44,7 @@ class Reporter:
 
     def send_health(self, alarms: dict[Alarm, str], model: str) -> None:
         self._health_s, self._alarms, self._connections = time.monotonic(), set(alarms), max(1, self._link.connections)
-        memory.give_back()
+        heap.give_back()
         envelope, audio, outbox = self._sender.envelope(clock.stamp()), self._ear.health(), self._link.health()
         self._link.send(self._vitals.report(envelope, alarms, model, self._health_every_s, audio, outbox))
 
