@@ -32,6 +32,12 @@ def mapped(
     from multiprocessing import active_children, get_context
 
     pool = ProcessPoolExecutor(jobs, get_context("fork"), _begin, (function,))
+    # The first task forks the workers. An interrupt must wait until they have their own handler for it.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        pool.submit(int)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     ahead: deque[Future[Result]] = deque()
     try:
         futures = (pool.submit(_call, item) for item in items)
@@ -56,6 +62,7 @@ def _begin(function: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, _interrupt)
     # A pool's workers would otherwise wait for ever on a parent that was killed.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 def _exit_with_parent() -> None:

@@ -31,7 +31,11 @@ def test_a_workers_error_reaches_the_reader():
 
 
 def test_work_that_is_no_longer_wanted_is_given_up():
-    with closing(parallel.mapped(time.sleep, [0.5, *[86_400] * 9], 2)) as results:
+    def work(endless):
+        while endless:
+            time.sleep(0.01)
+
+    with closing(parallel.mapped(work, [False, *[True] * 9], 2)) as results:
         assert next(results) is None
     assert not multiprocessing.active_children()
 
