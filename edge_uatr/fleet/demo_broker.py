@@ -6,11 +6,13 @@ import socket
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import amqtt.broker
 
 from edge_uatr.broker import Broker
+
+SHUTDOWN_S = 1.0
 
 
 @contextmanager
@@ -36,5 +38,7 @@ def embedded_broker() -> Iterator[Broker]:
     try:
         yield Broker(f"mqtt://{address}", protocol="3.1.1")
     finally:
-        asyncio.run_coroutine_threadsafe(server.shutdown(), loop).exception()
+        # On Python 3.12 amqtt's shutdown sometimes never ends, and this broker has nothing to save.
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(server.shutdown(), loop).exception(SHUTDOWN_S)
         loop.call_soon_threadsafe(loop.stop)
