@@ -1,7 +1,9 @@
+import math
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from edge_uatr.mqtt import Session
 
 NODE = "demo"
+LAG_S = 5.0
 
 
 @click.command("demo")
@@ -68,8 +71,7 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
             (folder / "node.yaml").write_bytes(msgspec.json.encode(config))
             with subprocess.Popen([sys.executable, "-m", "edge_uatr", "run", "--config", folder / "node.yaml"]) as node:
                 try:
-                    while _show(session) or node.poll() is None:
-                        pass
+                    _follow(session, node)
                 finally:
                     node.terminate()
             if node.returncode:
@@ -80,15 +82,24 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
                 _show(session)
 
 
-def _show(session: "Session") -> bool:
-    """Print what arrives in the next moment; return whether anything did."""
+def _follow(session: "Session", node: subprocess.Popen[bytes]) -> None:
+    """Until the node's last word has come through the broker, which may lag behind it."""
+    stopped, deadline_s = False, math.inf
+    while time.monotonic() < deadline_s:
+        stopped |= "stopped" in _show(session)
+        if node.poll() is not None:
+            deadline_s = 0 if stopped or node.returncode else min(deadline_s, time.monotonic() + LAG_S)
+
+
+def _show(session: "Session") -> list[str]:
+    """Print what arrives in the next moment, and return it."""
     import msgspec
 
     from edge_uatr.core.messages import Health, Passage, Published, Status, Window
     from edge_uatr.mqtt import Received
 
-    arrived = [event for event in session.poll(0.3) if isinstance(event, Received)]
-    for event in arrived:
+    shown = []
+    for event in (event for event in session.poll(0.3) if isinstance(event, Received)):
         text = event.payload.decode(errors="replace")
         with suppress(ValueError):
             match m := msgspec.json.decode(event.payload, type=Published):
@@ -107,4 +118,5 @@ def _show(session: "Session") -> bool:
                 case Status():
                     text = m.state
         click.echo(f"{event.topic:<18} {text}")
-    return bool(arrived)
+        shown.append(text)
+    return shown

@@ -7,12 +7,31 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import amqtt.broker
 
 from edge_uatr.broker import Broker
 
+DRAIN_EVERY_S = 0.01
 SHUTDOWN_S = 1.0
+
+
+class _Broker(amqtt.broker.Broker):  # type: ignore[misc]
+    """When a client leaves, amqtt drops what it has acknowledged and not yet passed on. This one finishes first."""
+
+    async def _client_message_loop(self, client_session: Any, handler: Any) -> None:
+        wait_disconnect = handler.wait_disconnect
+
+        async def wait_until_passed_on() -> Any:
+            farewell = await wait_disconnect()
+            await asyncio.sleep(DRAIN_EVERY_S)
+            while not client_session.delivered_message_queue.empty():
+                await asyncio.sleep(DRAIN_EVERY_S)
+            return farewell
+
+        handler.wait_disconnect = wait_until_passed_on
+        await super()._client_message_loop(client_session, handler)
 
 
 @contextmanager
@@ -26,9 +45,7 @@ def embedded_broker() -> Iterator[Broker]:
     async def start() -> amqtt.broker.Broker:
         plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
         with warnings.catch_warnings(action="ignore"):
-            server = amqtt.broker.Broker(
-                {"listeners": {"default": {"type": "tcp", "bind": address}}, "plugins": plugins}
-            )
+            server = _Broker({"listeners": {"default": {"type": "tcp", "bind": address}}, "plugins": plugins})
             await server.start()
         return server
 
