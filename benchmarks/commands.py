@@ -20,7 +20,7 @@ from support.shipping import NOON, far_away, track, write_log
 
 from edge_uatr.lab.simulate import RATE, demo_scene, sound
 
-TYPES = {"cargo": 70, "passenger": 60, "tanker": 80, "tug": 52}
+TYPES = ("cargo", "passenger", "tanker", "tug")
 
 
 def recording(folder, hours, suffix="wav"):
@@ -36,7 +36,7 @@ def data_set(folder, count):
     """Recordings of 30 s, of which half are empty sea."""
     rng = np.random.default_rng(0)
     for index in range(count):
-        name = "sea" if index % 2 else list(TYPES)[index // 2 % 4]
+        name = "sea" if index % 2 else TYPES[index // 2 % 4]
         (path := folder / "data" / name.replace("sea", "background")).mkdir(parents=True, exist_ok=True)
         soundfile.write(path / f"{index}.wav", 0.02 * sound(name, 30, rng), RATE)
     return folder / "data"

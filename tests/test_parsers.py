@@ -26,12 +26,13 @@ from edge_uatr.mqtt import Received
 from edge_uatr.node import commands
 from edge_uatr.timestamps import Dating, time_zone
 
-EDGES = [0, -1, 1e-300, 0.5, 1e12, 2**53, 2**64, 1e308, "", "\0", "x" * 200, None, True, [], {}, [0, 0, 0], {"": 0}]
+NUMBERS = [0, -1, 1e-300, 0.5, 1e12, 2**53, 2**64, 2**70, 1e308]
+EDGES = [*NUMBERS, "", "\0", "x" * 200, None, True, [], {}, [0, 0, 0], {"": 0}, {"a": 2**53}]
 TIMES = [
     f"{day}T23:59:59{zone}"
     for day in ("0001-01-01", "1970-01-01", "2242-01-01", "9999-12-31")
     for zone in ("Z", "-23:59")
-]
+] + ["0001-01-01T00:00:00+23:00"]
 ODD = st.sampled_from(EDGES + TIMES) | st.text(max_size=9) | st.floats(allow_nan=False, allow_infinity=False)
 CHANGES = st.lists(st.tuples(st.lists(st.integers(0, 40), min_size=1, max_size=3), ODD), max_size=2)
 
@@ -64,7 +65,7 @@ def edited(text, changes):
     return text
 
 
-@given(st.lists(st.tuples(st.integers(0, 5), CHANGES, st.booleans()), max_size=6))
+@given(st.lists(st.tuples(st.integers(0, 5), CHANGES, st.booleans()), max_size=8))
 def test_no_message_can_break_the_history_or_what_is_made_from_it(sent):
     summary = {"duration_s": 9, "windows": {"tug": 1}, "latency_ms": 1, "energy_uwh": 1, "model": "m"}
     history = History(Path((folder := TemporaryDirectory()).name, "fleet.db"))

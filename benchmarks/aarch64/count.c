@@ -1,4 +1,4 @@
-/* A plugin for qemu 7 and 8. The guest's getppid() starts a count of its instructions, and its getgid() prints it. */
+/* A plugin for qemu 7.2. The guest's getppid() starts a count of its instructions, and its getgid() prints it. */
 #include <stdint.h>
 #include <stdio.h>
 

@@ -43,7 +43,8 @@ def results(
         for timed in windows:
             window, passages = narrator.tell(timed)
             windows_told += 1
-            faults.update([window.fault] if window.fault else [])
+            if window.fault:
+                faults[window.fault] += 1
             yield window
             yield from passages
     except UatrError:
