@@ -8,7 +8,7 @@ UATR := $(BIN)/edge-uatr
 demo: .venv/demo-installed
 	$(UATR) demo
 
-test: lint debian-packages
+test: lint debian-packages .venv/lowest-installed
 	$(BIN)/pytest --numprocesses 4
 
 lint: .venv/installed
@@ -17,7 +17,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-setup: .venv/installed debian-packages
+setup: .venv/installed .venv/lowest-installed debian-packages
 
 # The tests start a broker, a sound server and a browser.
 debian-packages:
@@ -34,6 +34,13 @@ $(BIN)/pip:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,fleet,dev]'
 	@touch $@ .venv/demo-installed
+
+# The node and the fleet on the lowest versions that pyproject.toml allows, for tests/project/test_lowest_versions.py.
+.venv/lowest-installed: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv --clear .venv/lowest
+	sed -nE 's/^  "([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml >.venv/lowest/versions.txt
+	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/versions.txt --editable '.[fleet]'
+	@touch $@
 
 # The reference pages and JSON Schemas, from the structs.
 docs: .venv/installed

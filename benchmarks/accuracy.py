@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 from edge_uatr import Classifier
-from edge_uatr.lab import dataset, tables
-from edge_uatr.lab.evaluate import evaluate, select
-from edge_uatr.lab.metrics import metrics
+from edge_uatr.data import dataset
+from edge_uatr.evaluation.evaluate import evaluate, select
+from edge_uatr.evaluation.metrics import metrics
+from edge_uatr.evaluation.report import tables
 
 SUBSETS = {"DeepShip": "deepship/", "other vessels": "/vessel/", "empty sea": "/background/", "weather": "weather/"}
 

@@ -18,7 +18,7 @@ from support.broker import Mosquitto
 from support.processes import Node, uatr
 from support.shipping import NOON, far_away, track, write_log
 
-from edge_uatr.lab.simulate import RATE, demo_scene, sound
+from edge_uatr.evaluation.scenes.simulate import RATE, demo_scene, sound
 
 TYPES = ("cargo", "passenger", "tanker", "tug")
 

@@ -18,7 +18,7 @@ from baselines import stock_command
 from support.processes import command, uatr
 from support.signals import wav
 
-from edge_uatr.lab.simulate import RATE, sound
+from edge_uatr.evaluation.scenes.simulate import RATE, sound
 
 
 def main(hours, folder):

@@ -21,8 +21,8 @@ from support.browser import chromium
 from support.fleet import Fleet, health, message, passage, window
 from support.processes import eventually
 
-from edge_uatr.fleet.state import History
-from edge_uatr.mqtt import Received
+from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.mqtt.session import Received
 
 TYPES = ["cargo"] * 4 + ["tanker"] * 3 + ["passenger"] * 2 + ["tug", "vessel"]
 LOAD_S = 30
@@ -55,7 +55,7 @@ def copy_node(history, source, names):
 
 
 def screenshot(fleet, path):
-    history, rng = History(fleet.db), random.Random(3)
+    history, rng = FleetHistory(fleet.db), random.Random(3)
     troubles = {
         2: {"alarms": {"level_drop": "the level is far below this node's quietest. Is the cable cut?"}},
         5: {"waiting": 4120},
@@ -75,7 +75,7 @@ def screenshot(fleet, path):
 
 
 def load(fleet, shore):
-    names, history = [f"n{index:03}" for index in range(1000)], History(fleet.db)
+    names, history = [f"n{index:03}" for index in range(1000)], FleetHistory(fleet.db)
     for first in range(0, 1000, 100):
         store(history, past(names[first], 30, random.Random(first)))
         copy_node(history, names[first], names[first + 1 : first + 100])

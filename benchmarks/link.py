@@ -16,11 +16,13 @@ from support.broker import Link, Mosquitto
 from support.processes import Node, eventually
 from support.signals import tone_model, wav
 
-from edge_uatr import config
-from edge_uatr.core.messages import Published
-from edge_uatr.mqtt import Session
-from edge_uatr.node.budget import BUDGET_KEEPALIVE_S
-from edge_uatr.node.uplink import Uplink
+from edge_uatr.core.messages.builder import Sender
+from edge_uatr.core.messages.table import AnyMessage
+from edge_uatr.mqtt.session import Session
+from edge_uatr.node import config_file
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.link.budget import BUDGET_KEEPALIVE_S
+from edge_uatr.node.link.uplink import Uplink
 
 A_DAY = {"passage": 100, "health": 24, "summary": 24}
 
@@ -38,7 +40,7 @@ def real_messages(folder):
             .start()
             .wait()
         )
-        found |= {kind: node.of(kind) for kind in (*send, "status")}
+        found |= {kind: node.of(kind) for kind in send}
     # As large as they are with the shipped model's five labels, and with an outbox.
     for message in (*found["window"], found["passage"][1]):
         message["probabilities"] = dict.fromkeys(("cargo", "passenger", "tanker", "tug", "background"), 0.1234)
@@ -46,7 +48,7 @@ def real_messages(folder):
         found["health"][-1]
         | {"outbox": {"waiting": 1, "delivered": 99_999, "shed": {}, "refused": {}, "link_bytes": 99_999}}
     ]
-    return {kind: msgspec.convert(each, list[Published]) for kind, each in found.items()}
+    return {kind: msgspec.convert(each, list[AnyMessage]) for kind, each in found.items()}
 
 
 def main(stack, folder):
@@ -56,19 +58,19 @@ def main(stack, folder):
 
     def cost(name, link, counts):
         node = Node(folder / name, audio={"device": "none"}, mqtt=broker.login("buoy") | {"url": relay.url}, link=link)
-        uplink, relayed = Uplink(config.load(node.write_config()), lambda _: messages["status"][0]), relay.bytes
+        uplink, relayed = Uplink(config_file.load(node.write_config()), Sender("buoy"), Clock()), relay.bytes
         for kind, count in counts.items():
             for index in range(count):
-                delivered = uplink.health().delivered
+                delivered = uplink.status.outbox.delivered
                 uplink.send(messages[kind][index % len(messages[kind])])
-                eventually(lambda delivered=delivered: uplink.health().delivered > delivered)
+                eventually(lambda delivered=delivered: uplink.status.outbox.delivered > delivered)
                 time.sleep(0.25)  # Past the delayed ACK, so that no packet serves two messages.
         uplink.close(1, lambda: False)
-        return uplink.health().link_bytes, relay.bytes - relayed
+        return uplink.status.outbox.link_bytes, relay.bytes - relayed
 
     with Session.open(
         msgspec.structs.replace(
-            config.load(Node(folder, audio={"device": "none"}, mqtt=broker.login("buoy")).write_config()).mqtt,
+            config_file.load(Node(folder, audio={"device": "none"}, mqtt=broker.login("buoy")).write_config()).mqtt,
             keepalive_s=2,
         ),
         "ping",

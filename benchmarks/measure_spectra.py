@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import scipy.signal
 
-from edge_uatr.lab import dataset
-from edge_uatr.lab.conditions import excerpt
-from edge_uatr.lab.simulate import RATE, SPECTRA, SPECTRUM_HZ
+from edge_uatr.data import dataset
+from edge_uatr.evaluation.scenes.simulate import RATE, SPECTRA, SPECTRUM_HZ
+from edge_uatr.evaluation.scenes.sounds import excerpt
 
 SOURCES = {
     "sea": "SB03_13_windwaves",

@@ -22,10 +22,10 @@ from support.processes import uatr
 from support.shipping import NOON, POSITION, far_away, track, write_log
 
 from edge_uatr import Classifier
-from edge_uatr.lab import dataset, split
-from edge_uatr.lab.conditions import excerpt
-from edge_uatr.lab.listening import listen
-from edge_uatr.lab.metrics import metrics
+from edge_uatr.data import dataset, split
+from edge_uatr.data.answers import listen
+from edge_uatr.evaluation.metrics import metrics
+from edge_uatr.evaluation.scenes.sounds import excerpt
 
 AIS_TYPES = {"cargo": 70, "passenger": 60, "tanker": 80, "tug": 52}
 RATE, APART_S = 16_000, 3 * 3600

@@ -60,7 +60,7 @@ def main(stack, folder, days):
     node = Node(folder, model=model, audio={"file": pipe, "speed": 0}, mqtt={"url": link.url}, health_every_s=10)
     stack.callback(
         node.start(
-            "import edge_uatr.node.uplink as u, edge_uatr.node.daemon as d; u.ACK_TIMEOUT_S = 10; d.PATIENCE_S = 90"
+            "from edge_uatr.node import daemon, link; link.worker.ACK_TIMEOUT_S = 10; daemon.PATIENCE_S = 90"
         ).kill
     )
     memory_mb, started = [], time.monotonic()

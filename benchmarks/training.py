@@ -21,15 +21,15 @@ from support.signals import audio
 from torch.nn import functional as F
 
 from edge_uatr.core.frontend import front_end
-from edge_uatr.lab import dataset
-from edge_uatr.train import weights
-from edge_uatr.train.augment import Composer
-from edge_uatr.train.depthwise import Depthwise
+from edge_uatr.data import dataset
+from edge_uatr.train.augment.audio_cache import AudioCache
+from edge_uatr.train.augment.composer import Composer
+from edge_uatr.train.augment.teachers import Teachers
 from edge_uatr.train.examples import Scenes, Windows
 from edge_uatr.train.fit import Fit
+from edge_uatr.train.nets import weights
+from edge_uatr.train.nets.depthwise import Depthwise
 from edge_uatr.train.recipes import RECIPES
-from edge_uatr.train.shelf import AudioShelf
-from edge_uatr.train.teachers import Teachers
 
 SCENES = {"shufflefac": 2048, "lhknet": 256}
 
@@ -53,14 +53,14 @@ def plain_epoch(net, composer, recipe, count):
 
 def epoch(folder):
     recordings = dataset.read(common.DATA / "sea")
-    labels, shelf, nobody = dataset.labels_of(recordings), AudioShelf(folder, 16_000), Teachers([], [])
-    recordings = list(shelf.stock(recordings, 96_000))
+    labels, cache, nobody = dataset.labels_of(recordings), AudioCache(folder, 16_000), Teachers([], [])
+    recordings = list(cache.add_usable(recordings, 96_000))
     for name, count in SCENES.items():
         recipe = replace(RECIPES[name, "default"], epochs=4)
-        composer = Composer(recordings, labels, shelf, recipe.front_end, nobody, nobody)
+        composer = Composer(recordings, labels, cache, recipe.front_end, nobody, nobody)
         scenes, nothing = (
             Scenes(composer, recipe.front_end, count, recipe.scene_uses),
-            Windows([], labels, shelf, recipe.front_end, folder),
+            Windows([], labels, cache, recipe.front_end, folder),
         )
         started = time.process_time()
         Fit(recipe, scenes, nothing, True, 0, folder / name, "").run(

@@ -11,10 +11,11 @@ from baselines import REFERENCE, mel_matrix, plain_shufflefac
 from msgspec.structs import replace
 from stock import Stock
 
-from edge_uatr import Classifier, modelfile
-from edge_uatr.lab.packaging import seal
-from edge_uatr.runtime import Network
-from edge_uatr.train import weights
+from edge_uatr import Classifier
+from edge_uatr.model import modelfile
+from edge_uatr.model.packaging import seal
+from edge_uatr.model.runtime import Network
+from edge_uatr.train.nets import weights
 
 
 def compare(title, runners, ours):

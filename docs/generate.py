@@ -6,11 +6,14 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect
 
-from edge_uatr.config import Config, bare
-from edge_uatr.core.messages import TYPES, Message
+from edge_uatr.core.messages import Command, Message
+from edge_uatr.core.messages.table import MESSAGE_TYPES
+from edge_uatr.node.config import Config
+from edge_uatr.node.config_file import bare
 
 DOCS = Path(__file__).parent
 MARK = "<!-- The rest is made by `make docs`. -->\n"
+TYPES = {name: row.struct for name, row in MESSAGE_TYPES.items()} | {"command": Command}
 NAMES = {
     inspect.StrType: "text",
     inspect.BytesType: "text",

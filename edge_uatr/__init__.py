@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from edge_uatr.classifier import Classifier
+    from edge_uatr.common.errors import UatrError
     from edge_uatr.core.verdict import Window
-    from edge_uatr.errors import UatrError
+    from edge_uatr.model.classifier import Classifier
 
 __version__ = "0.1.0"
 __all__ = ["Classifier", "UatrError", "Window"]
@@ -17,4 +17,4 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module("edge_uatr.classifier"), name)
+    return getattr(import_module("edge_uatr.model.classifier"), name)

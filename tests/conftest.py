@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from support.broker import Listener, Mosquitto
+from support.clock import SetClock
 from support.processes import Node
 from support.signals import tone_model
 from support.soundcard import SoundCard
@@ -40,6 +41,11 @@ def tones(tmp_path_factory):
 @pytest.fixture(scope="session")
 def classifier(tones):
     return Classifier.load(tones)
+
+
+@pytest.fixture
+def clock():
+    return SetClock()
 
 
 @pytest.fixture

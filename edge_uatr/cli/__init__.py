@@ -9,11 +9,11 @@ import sys
 import click
 
 from edge_uatr import __version__
-from edge_uatr.errors import UatrError
+from edge_uatr.common.errors import UatrError
 
 COMMANDS = ("bench", "check", "classify", "demo", "evaluate", "explain", "fleet", "label", "model", "run", "train")
 EXTRAS = {
-    "train": {"matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
+    "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
     "fleet": {"amqtt", "prometheus_client", "starlette", "uvicorn"},
 }
 

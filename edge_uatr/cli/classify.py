@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge_uatr import defaults
 from edge_uatr.cli import options
-from edge_uatr.errors import UatrError
+from edge_uatr.common import defaults
+from edge_uatr.common.errors import UatrError
 
 if TYPE_CHECKING:
-    from edge_uatr.timestamps import Dating
+    from edge_uatr.audio.start_time import Dating
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +48,13 @@ def command(
 
     A file that cannot be read is named, the rest are done, and the exit status is 1.
     """
-    from edge_uatr import audiofile, folders, heap
-    from edge_uatr.batch import Batch
-    from edge_uatr.classifier import Classifier
-    from edge_uatr.cli.formats import FORMATS
-    from edge_uatr.cli.results import results
-    from edge_uatr.stream import Sender
+    from edge_uatr.archive.batch import FileBatch
+    from edge_uatr.archive.formats import FORMATS
+    from edge_uatr.archive.results import results
+    from edge_uatr.audio import folders, reader
+    from edge_uatr.common import heap
+    from edge_uatr.core.messages.builder import Sender
+    from edge_uatr.model.classifier import Classifier
 
     if bool(raw) != bool(rate):
         raise click.UsageError("--raw and --rate go together.")
@@ -65,12 +66,12 @@ def command(
     settings = classifier.manifest.front_end
     classifier.check(settings.sample_rate, overlap)
     options.warn(classifier.model.caveat if passages else None)
-    layout = audiofile.Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None
+    layout = reader.Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None
     shows_passages = passages or plot or format_name in ("table", "jsonl")
-    batch = Batch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
+    batch = FileBatch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
     timeline = None
     if plot:
-        from edge_uatr.lab.plots import Timeline
+        from edge_uatr.archive.plot import Timeline
 
         timeline = Timeline(plot, classifier.labels)
 

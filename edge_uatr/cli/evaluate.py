@@ -7,7 +7,7 @@ import click
 from edge_uatr.cli import options
 
 if TYPE_CHECKING:
-    from edge_uatr.lab.evaluate import Subset
+    from edge_uatr.evaluation.evaluate import Subset
 
 log = logging.getLogger(__name__)
 
@@ -23,22 +23,23 @@ log = logging.getLogger(__name__)
 )
 @click.option("--quick", is_flag=True, help="Skip the changed conditions and the passages.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object on a line for each model.")
-@click.option("--report", "page", type=options.OUT, metavar="FILE.html", help="Also write a page with plots.")
+@click.option("--report", "page_path", type=options.OUT, metavar="FILE.html", help="Also write a page with plots.")
 def command(
-    models: tuple[str, ...], data: Path, split: "Subset", quick: bool, as_json: bool, page: Path | None
+    models: tuple[str, ...], data: Path, split: "Subset", quick: bool, as_json: bool, page_path: Path | None
 ) -> None:
     """Score one model or several on DATA: a CSV, or a folder of class folders."""
     import msgspec
 
-    from edge_uatr.classifier import Classifier
-    from edge_uatr.files import as_text
-    from edge_uatr.lab import dataset, tables
-    from edge_uatr.lab.evaluate import calibrated_on, evaluate, select
+    from edge_uatr.common.files import as_text
+    from edge_uatr.data import dataset
+    from edge_uatr.evaluation.evaluate import calibrated_on, evaluate, select
+    from edge_uatr.evaluation.report import tables
+    from edge_uatr.model.classifier import Classifier
 
-    if page:
-        from edge_uatr.lab import charts, report
+    if page_path:
+        from edge_uatr.evaluation.report import charts, page
 
-        options.writable(page)
+        options.writable(page_path)
     classifiers, entries = list(map(Classifier.load, models)), []
     chosen = select(classifiers, dataset.read(data), split)
     for classifier in classifiers:
@@ -53,6 +54,6 @@ def command(
             click.echo(msgspec.json.encode(evaluation))
         else:
             click.echo("\n\n".join([f"# {evaluation.model}", *map(tables.markdown, tables.tables(evaluation))]) + "\n")
-    if page:
-        page.write_text(report.report([charts.Entry(*entry) for entry in entries], as_text(data)), "utf-8")
-        log.info("Wrote %s.", page)
+    if page_path:
+        page_path.write_text(page.report([charts.Evaluated(*entry) for entry in entries], as_text(data)), "utf-8")
+        log.info("Wrote %s.", page_path)

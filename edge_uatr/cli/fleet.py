@@ -9,7 +9,7 @@ import click
 from edge_uatr.cli import options
 
 if TYPE_CHECKING:
-    from edge_uatr.broker import Broker
+    from edge_uatr.mqtt.broker import Broker
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 @click.option("--db", type=options.OUT, default="fleet.db", help="The history.")
 def command(broker: "Broker | None", port: int, host: str, db: Path) -> None:
     """Keep the fleet's history, and serve its page and /metrics."""
-    from edge_uatr.fleet.server import serving
+    from edge_uatr.fleet.service import serving
 
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge_uatr import defaults
 from edge_uatr.cli import options
+from edge_uatr.common import defaults
 
 if TYPE_CHECKING:
-    from edge_uatr.timestamps import Dating
+    from edge_uatr.audio.start_time import Dating
 
 KM = options.Between(0.01, 100)
 
@@ -61,14 +61,14 @@ def command(
     if not near_km <= alone_km <= empty_km:
         raise click.UsageError("The radii must not shrink from --near-km to --alone-km to --empty-km.")
 
-    from edge_uatr import folders
-    from edge_uatr.classifier import Classifier
-    from edge_uatr.lab.label import UNREADABLE, label
-    from edge_uatr.lab.sheet import pictures_folder
-    from edge_uatr.lab.traffic import Radii
+    from edge_uatr.ais.traffic import Radii
+    from edge_uatr.audio import folders
+    from edge_uatr.data.label import UNREADABLE, label
+    from edge_uatr.data.label_csv import pictures_folder
+    from edge_uatr.model.classifier import Classifier
 
     radii = Radii(near_km, alone_km, empty_km)
-    tally = label(
+    totals = label(
         folders.expand(paths),
         logs,
         position,
@@ -78,16 +78,16 @@ def command(
         options.writable(out),
         trust_clock,
     )
-    click.echo(f"Wrote {out}." if tally.seconds else f"Wrote {out}, but nothing could be labelled.")
-    for name, seconds in sorted(tally.seconds.items()):
-        vessels = f", {len(tally.vessels[name])} vessels" if tally.vessels[name] else ""
+    click.echo(f"Wrote {out}." if totals.seconds else f"Wrote {out}, but nothing could be labelled.")
+    for name, seconds in sorted(totals.seconds.items()):
+        vessels = f", {len(totals.vessels[name])} vessels" if totals.vessels[name] else ""
         click.echo(f"  {seconds / 60:7.1f} minutes  {name}{vessels}")
-    for why, seconds in tally.thrown_s.most_common():
+    for why, seconds in totals.thrown_s.most_common():
         if seconds:
             click.echo(f"  {seconds / 60:7.1f} minutes  thrown away: {why}")
-    if tally.unexplained:
+    if totals.unexplained:
         click.echo(
-            f"{tally.unexplained} passages are unexplained: heard, with no AIS ship in range. See the spectrograms in "
+            f"{totals.unexplained} passages are unexplained: heard, with no AIS ship in range. See the spectrograms in "
             f"{pictures_folder(out)}, and fill in their labels. `train` passes over blank ones."
         )
-    sys.exit(int(UNREADABLE in tally.thrown_s))
+    sys.exit(int(UNREADABLE in totals.thrown_s))

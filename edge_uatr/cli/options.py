@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edge_uatr import defaults
-from edge_uatr.errors import UatrError
+from edge_uatr.common import defaults
+from edge_uatr.common.errors import UatrError
 
 if TYPE_CHECKING:
-    from edge_uatr.broker import Broker
+    from edge_uatr.mqtt.broker import Broker
 
 
 class Between(click.FloatRange):
@@ -41,7 +41,7 @@ def dating(command: Command) -> Command:
     @click.option("--time-pattern", metavar="PATTERN", help="The stamp in the file names, like %d.%m.%Y_%H%M%S.")
     @functools.wraps(command)
     def with_dating(timezone: str, time_pattern: str | None, **others: Any) -> None:
-        from edge_uatr.timestamps import Dating, time_zone
+        from edge_uatr.audio.start_time import Dating, time_zone
 
         command(dating=Dating(time_zone(timezone), time_pattern), **others)
 
@@ -60,7 +60,7 @@ def broker(command: Command) -> Command:
     @click.option("--password-in-clear", is_flag=True, help="Allow a password without TLS beyond loopback.")
     @functools.wraps(command)
     def with_broker(**values: Any) -> None:
-        from edge_uatr.broker import Broker
+        from edge_uatr.mqtt.broker import Broker
 
         settings = {name: values.pop(name) for name in Broker.__struct_fields__ if name in values}
         try:

@@ -20,10 +20,11 @@ def command(config_path: Path) -> None:
     for number in flags:
         signal.signal(number, lambda number, _: early.append(number))
 
-    from edge_uatr import config
+    from edge_uatr.node import config_file
+    from edge_uatr.node.clock import Clock
     from edge_uatr.node.daemon import Daemon
 
-    daemon = Daemon(config.load(config_path))
+    daemon = Daemon(config_file.load(config_path), Clock())
     for number in flags:
         signal.signal(number, lambda number, _: setattr(daemon, flags[signal.Signals(number)], True))
     for missed in early:

@@ -55,8 +55,8 @@ def command(
     from rich.console import Console
     from rich.progress import Progress, TaskID, TimeElapsedColumn
 
-    from edge_uatr.cli.model import describe_scores
-    from edge_uatr.lab.compare import compare
+    from edge_uatr.cli.model.info import describe_scores
+    from edge_uatr.evaluation.compare import compare
     from edge_uatr.train.trainer import Job, Trainer
 
     if threads:

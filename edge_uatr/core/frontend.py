@@ -47,7 +47,7 @@ class _Scratch(threading.local):
     def __init__(self, settings: FrontEndSettings) -> None:
         self.tapered = np.empty((settings.frames, settings.n_fft), np.float32)
         self.spectrum = np.empty((settings.n_fft // 2 + 1, settings.frames), np.complex64)
-        # The frames are done with by then, and sharing their memory keeps more of the work in the cache.
+        # It reuses the frames' memory, which is free by then, so that more of the work stays in the cache.
         self.magnitude = self.tapered.ravel()[: self.spectrum.size].reshape(self.spectrum.shape)
         self.mel = np.empty((settings.n_mels, settings.frames), np.float32)
         self.products = [
@@ -56,6 +56,8 @@ class _Scratch(threading.local):
 
 
 class FrontEnd:
+    """Turns a window of audio into the log-Mel spectrogram that a network takes. Threads may share one."""
+
     def __init__(self, settings: FrontEndSettings) -> None:
         self.settings = settings
         self.centres_hz = mel_edges_hz(settings)[1:-1]

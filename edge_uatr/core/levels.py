@@ -36,6 +36,8 @@ HUM_HARMONICS = 6
 
 
 class Second(NamedTuple):
+    """The sound levels of one second of audio."""
+
     powers: Powers
     """`[1 + bands]`: broadband, then each band that lies wholly below half the sample rate."""
     low_spectrum: Powers
@@ -61,7 +63,7 @@ def decibels(powers: ArrayLike) -> NDArray[np.float64]:
 
 
 class LevelMeter(threading.local):
-    """Each thread gets work arrays of its own."""
+    """Measures broadband and decidecade levels. Threads may share one: each gets its own work arrays."""
 
     def __init__(self, sample_rate: int) -> None:
         self.sample_rate = sample_rate
@@ -89,7 +91,7 @@ class LevelMeter(threading.local):
         np.subtract(frames, np.einsum("sft->sf", frames)[..., None] / self._frame, out=tapered)
         tapered *= self._taper
         np.fft.rfft(self._tapered, norm="forward", out=self._spectra)  # type: ignore[arg-type]
-        # Into the frames' own memory, which is done with.
+        # It reuses the frames' memory, which is free by now.
         spectra = np.abs(self._spectra[:rows], out=self._tapered[:rows, : self._spectra.shape[1]])
         spectra = spectra.reshape(len(frames), BIN_HZ, -1)
         power = np.einsum("sfb,sfb->sb", spectra, spectra)
@@ -114,7 +116,7 @@ def percentile(values: ArrayLike, percent: float) -> Floats:
 
 
 def by_band(values: Iterable[T]) -> dict[str, T]:
-    """By the bands' names, as far as there are values."""
+    """The values keyed by their bands' names, from the lowest band up."""
     return dict(zip(map(str, BANDS_HZ), values, strict=False))
 
 
@@ -127,7 +129,7 @@ def stacked(rows: Sequence[Powers]) -> Powers:
 def mains_hum(low_spectrum: Powers) -> tuple[int, float]:
     """The mains frequency whose harmonics stand out most, and by how many dB its second strongest one does.
 
-    One line alone is as likely to be a ship's, unless it towers over everything.
+    A single line may be a ship's, so the strongest harmonic counts for 10 dB less than it has.
     """
     levels = decibels(low_spectrum)
     found = []

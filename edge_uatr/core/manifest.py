@@ -9,6 +9,7 @@ BACKGROUND = "background"
 VESSEL = "vessel"
 FAULT = "fault"
 MAX_SAMPLE_RATE = 768_000
+MAX_CHANNELS = 64
 MAX_SPECTRUM_VALUES = 1 << 23
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -83,7 +84,10 @@ PAPER_FRONT_ENDS = {
 
 
 class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
-    """From logits to honest probabilities. The defaults are a plain softmax that always names a type."""
+    """How logits become probabilities. The defaults are a plain softmax that always names a type.
+
+    The `presence_` fields apply to the log odds that there is any ship at all.
+    """
 
     type_scale: Positive = 1.0
     type_bias: dict[str, Annotated[float, Meta(ge=-20, le=20)]] = {}
@@ -96,7 +100,7 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Score(Struct, frozen=True):
-    """So many of so many recordings, with the 95 % Wilson interval of that share."""
+    """A count out of a number of recordings, with the 95 % Wilson interval of that share."""
 
     count: int
     recordings: int
@@ -117,6 +121,8 @@ class SplitEntry(Struct, frozen=True, array_like=True):
 
 
 class Provenance(Struct, frozen=True, omit_defaults=True):
+    """How a model was made, and from which recordings."""
+
     made_by: str
     architecture: str | None = None
     options: dict[str, int | bool | list[int]] = {}
@@ -133,13 +139,15 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
 
 
 class KnownAnswer(Struct, frozen=True, forbid_unknown_fields=True):
-    """The network's logits for each of the synthetic signals in `core.known_answer`."""
+    """The network's logits for each of the synthetic signals in `model.known_answer`."""
 
     logits: list[list[float]]
     tolerance: Annotated[float, Meta(gt=0, le=1)]
 
 
 class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Everything about a model but its graph: labels, front end, calibration, origin and self-test."""
+
     format_version: int
     name: Label
     labels: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=256)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edge_uatr.core.levels import Powers, decibels, percentile, stacked
 from edge_uatr.core.manifest import VESSEL, Manifest
-from edge_uatr.core.verdict import Window, decide, presence_of
+from edge_uatr.core.verdict import Window, decide, ship_probability
 
 State = Literal["start", "ongoing", "end"]
 Ending = Literal["quiet", "fault", "gap", "stop", "model", "crash"]
@@ -25,6 +25,8 @@ SEVERAL_DIP_DB = 6.0
 
 
 class PassageRules(Struct, frozen=True, forbid_unknown_fields=True):
+    """The thresholds and waits that decide when a passage starts and ends."""
+
     average_s: Annotated[
         float, Meta(ge=1, le=600, description="The span over which the probability of a ship is averaged.")
     ] = 18.0
@@ -85,7 +87,7 @@ class _Course:
         if (fresh_s := min(window.duration_s, window.end_s - self.end_s)) <= 0:
             return
         self.end_s = window.end_s
-        if window.seconds and presence_of(window.probabilities, manifest) > 0.5:
+        if window.seconds and ship_probability(window.probabilities, manifest) > 0.5:
             rows = [second.powers for second in window.seconds]
             # The median second, so that a clank does not pass for the ship's closest approach.
             self._level_db = float(decibels(sorted(row[0] for row in rows)[(len(rows) - 1) // 2]))
@@ -131,15 +133,15 @@ class PassageTracker:
             min(w.duration_s, later.offset_s - w.offset_s) for w, later in zip(recent, list(recent)[1:], strict=False)
         )
         heard = min(1, (heard_s + window.duration_s) / (rules.average_s - rules.average_s % window.duration_s or 1))
-        average = sum(map(self._presence, recent)) / len(recent)
+        average = sum(map(self._ship_probability, recent)) / len(recent)
 
         if self._course:
             self._undecided.append(window)
-            if self._presence(window) > 0.5 and average >= rules.close_below:
+            if self._ship_probability(window) > 0.5 and average >= rules.close_below:
                 self._extend(self._course)
             reports += self.wait_until(window.end_s, "quiet")
         elif average * heard >= rules.open_above:
-            loud = [index for index, w in enumerate(recent) if self._presence(w) > 0.5]
+            loud = [index for index, w in enumerate(recent) if self._ship_probability(w) > 0.5]
             self._course = _Course(recent[loud[0]].offset_s)
             self._undecided = list(recent)[loud[0] :]
             self._extend(self._course)
@@ -191,8 +193,8 @@ class PassageTracker:
             )
         ]
 
-    def _presence(self, window: Window) -> float:
-        return presence_of(window.probabilities, self.manifest)
+    def _ship_probability(self, window: Window) -> float:
+        return ship_probability(window.probabilities, self.manifest)
 
     def _extend(self, course: _Course) -> None:
         for window in self._undecided:

@@ -54,7 +54,8 @@ class Pipeline:
         self._ratio = sample_rate / self._rate
         self._step = math.ceil(STEP_S * sample_rate)
         # A window, the step that completes it, and the second before it whose level is still to be taken.
-        capacity = self._length + math.ceil((STEP_S + (metering != "never")) * self._rate) + 1
+        unmetered_s = 0 if metering == "never" else 1
+        capacity = self._length + math.ceil((STEP_S + unmetered_s) * self._rate) + 1
         if sample_rate == self._rate:
             self._resampler = None
             self._raw = self._audio = Ring(capacity)
@@ -86,7 +87,7 @@ class Pipeline:
             block = samples[at : at + self._step]
             self._raw.write(block)
             if self._resampler:
-                self._audio.write(self._resampler.resample_chunk(_tamed(block)))
+                self._audio.write(self._resampler.resample_chunk(_without_wild_samples(block)))
             windows += self._whole_windows()
         return windows
 
@@ -137,7 +138,7 @@ class Pipeline:
         return level_meter(self.sample_rate).measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
 
 
-def _tamed(block: Samples) -> Samples:
+def _without_wild_samples(block: Samples) -> Samples:
     """The block with zeros for its wild samples, which the resampler would smear into sound windows."""
     if block.min() > -LARGEST_SAMPLE and block.max() < LARGEST_SAMPLE:
         return block

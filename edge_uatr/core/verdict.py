@@ -36,18 +36,18 @@ def probabilities_of(logits: Sequence[float], manifest: Manifest) -> dict[str, f
     """Calibrated probabilities by label. "Is there a ship?" and "which type?" are calibrated apart."""
     calibration = manifest.calibration
     by_label = dict(zip(manifest.labels, logits, strict=True))
-    presence = 1.0
+    ship = 1.0
     background = None if manifest.background is None else by_label.pop(manifest.background)
     top = max(by_label.values())
     if background is not None:
         log_odds = top + math.log(sum(math.exp(logit - top) for logit in by_label.values())) - background
-        presence = 0.5 + 0.5 * math.tanh((calibration.presence_scale * log_odds + calibration.presence_bias) / 2)
+        ship = 0.5 + 0.5 * math.tanh((calibration.presence_scale * log_odds + calibration.presence_bias) / 2)
     weights = {label: math.exp(calibration.type_logit(label, logit - top)) for label, logit in by_label.items()}
-    share = presence / sum(weights.values())
-    return {label: weights[label] * share if label in weights else 1 - presence for label in manifest.labels}
+    share = ship / sum(weights.values())
+    return {label: weights[label] * share if label in weights else 1 - ship for label in manifest.labels}
 
 
-def presence_of(probabilities: Mapping[str, float], manifest: Manifest) -> float:
+def ship_probability(probabilities: Mapping[str, float], manifest: Manifest) -> float:
     """The probability that there is a ship of any type."""
     return 1.0 if manifest.background is None else 1 - probabilities[manifest.background]
 
@@ -58,10 +58,10 @@ def likeliest_type(probabilities: Mapping[str, float], manifest: Manifest) -> st
 
 def decide(probabilities: Mapping[str, float], manifest: Manifest) -> tuple[str, float]:
     """The label, and the probability that it is right."""
-    presence = presence_of(probabilities, manifest)
-    if presence <= 0.5:
-        return BACKGROUND, 1 - presence
+    ship = ship_probability(probabilities, manifest)
+    if ship <= 0.5:
+        return BACKGROUND, 1 - ship
     likeliest = likeliest_type(probabilities, manifest)
     if probabilities[likeliest] < manifest.calibration.name_type_above:
-        return VESSEL, presence
+        return VESSEL, ship
     return likeliest, probabilities[likeliest]

@@ -4,16 +4,15 @@ import logging
 import random
 import sqlite3
 import threading
-from collections.abc import Sequence
 
-from edge_uatr.broker import Broker
+from edge_uatr.common.errors import UatrError
 from edge_uatr.core.messages import topic
-from edge_uatr.errors import UatrError
-from edge_uatr.fleet.state import History
-from edge_uatr.mqtt import Received, Session
+from edge_uatr.core.messages.table import MESSAGE_TYPES
+from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.mqtt.broker import Broker
+from edge_uatr.mqtt.session import Received, Session
 
-# The broker queues only so much for a session that is away. With two, windows cannot crowd out passages.
-SESSIONS = {"news": ("passage", "status", "health", "summary", "model"), "windows": ("window",)}
+SESSIONS = sorted({row.fleet_session for row in MESSAGE_TYPES.values() if row.fleet_session})
 GATHER_S = 0.01
 LONGEST_RETRY_S = 15.0
 
@@ -21,11 +20,14 @@ log = logging.getLogger(__name__)
 
 
 class Subscriber(threading.Thread):
-    def __init__(self, broker: Broker, history: History, name: str, kinds: Sequence[str]) -> None:
+    """Keeps one of the `SESSIONS` open, and stores what comes."""
+
+    def __init__(self, broker: Broker, history: FleetHistory, name: str) -> None:
         super().__init__(name=name, daemon=True)
         self.problem: str | None = "not connected yet."
         self.stopping = threading.Event()
-        self._broker, self._history, self._kinds = broker, history, kinds
+        self._broker, self._history = broker, history
+        self._kinds = [kind for kind, row in MESSAGE_TYPES.items() if row.fleet_session == name]
 
     def run(self) -> None:
         retry_s = 1.0

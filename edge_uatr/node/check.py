@@ -12,22 +12,22 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from edge_uatr import config as configuration
-from edge_uatr import modelfile
-from edge_uatr.classifier import Classifier
-from edge_uatr.config import Config
+from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples, quality
 from edge_uatr.core.levels import Scale, level_meter, mains_hum
 from edge_uatr.core.messages import topic
-from edge_uatr.errors import UatrError
-from edge_uatr.mqtt import Acknowledged, Session
-from edge_uatr.node import clock
-from edge_uatr.node.capture import SoundCard
-from edge_uatr.node.health import LOW_DISK_MB
-from edge_uatr.node.hearing import FAULTS, HUM_DB
-from edge_uatr.node.modelstore import ModelStore
-from edge_uatr.node.source import open_source
-from edge_uatr.node.vet import vet
+from edge_uatr.model import modelfile
+from edge_uatr.model.classifier import Classifier
+from edge_uatr.mqtt.session import Acknowledged, Session
+from edge_uatr.node import config_file
+from edge_uatr.node.capture.open_source import open_source
+from edge_uatr.node.capture.sound_card import SoundCard
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Config
+from edge_uatr.node.health.signal_monitor import FAULTS, HUM_DB
+from edge_uatr.node.health.vitals import LOW_DISK_MB
+from edge_uatr.node.models.store import ModelStore
+from edge_uatr.node.models.trial import try_model
 
 LISTEN_S = 6
 FAINTEST_DBFS = -90.0
@@ -36,6 +36,8 @@ Verdict = Literal["ok", "warn", "FAIL"]
 
 
 class Finding(NamedTuple):
+    """One line of the report."""
+
     verdict: Verdict
     subject: str
     text: str
@@ -43,7 +45,7 @@ class Finding(NamedTuple):
 
 def check(path: Path) -> Iterator[Finding]:
     try:
-        config = configuration.load(path)
+        config = config_file.load(path)
     except UatrError as error:
         yield Finding("FAIL", "config", str(error))
         return
@@ -72,8 +74,8 @@ class _Checker:
         self._heard: tuple[Samples, int] | None = None
 
     def model(self) -> Iterator[tuple[Verdict, str]]:
-        path = ModelStore(self._config).wish().path
-        self._classifier = Classifier(vet(modelfile.read_bytes(path), str(path), self._config.overlap))
+        path = ModelStore(self._config).wanted().path
+        self._classifier = Classifier(try_model(modelfile.read_bytes(path), str(path), self._config.overlap))
         yield "ok", f"{self._classifier.model.id} passes its own test, and is fast enough."
         if caveat := self._classifier.model.caveat:
             yield "warn", caveat
@@ -141,7 +143,7 @@ class _Checker:
             yield verdict, f"{text} Make room, or lower link.outbox_mb or clips.quota_mb."
 
     def clock(self) -> Iterator[tuple[Verdict, str]]:
-        now, synced = clock.stamp()
+        now, synced = Clock().stamp()
         text = f"{now:%Y-%m-%d %H:%M:%S} UTC"
         if synced:
             yield "ok", f"{text}, synchronised."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_uatr.stream import Stamp
+from edge_uatr.core.messages.builder import Stamp
 
 TIME_ERROR = 5
 TIME_FIELDS = ("time", "loudest_time")
@@ -15,24 +15,31 @@ TIME_FIELDS = ("time", "loudest_time")
 _libc = ctypes.CDLL(None)
 
 
-def is_synced() -> bool:
-    """Whether NTP, GPS or the like is disciplining the kernel's clock."""
-    return _libc.adjtimex(ctypes.create_string_buffer(512)) not in (-1, TIME_ERROR)
+class Clock:
+    """The kernel's clocks. Whatever schedules or dates something is handed one, so that a test can set the time."""
 
+    def monotonic_s(self) -> float:
+        return time.monotonic()
 
-def skew_s() -> float:
-    """Wall time less monotonic time. It changes when the clock is set."""
-    return time.time() - time.monotonic()
+    def skew_s(self) -> float:
+        """Wall time less monotonic time. It changes when the clock is set."""
+        return time.time() - time.monotonic()
 
+    def is_synced(self) -> bool:
+        """Whether NTP, GPS or the like is disciplining the kernel's clock."""
+        return _libc.adjtimex(ctypes.create_string_buffer(512)) not in (-1, TIME_ERROR)
 
-def kernel_boot() -> str:
-    """Monotonic times can be compared only within one of these."""
-    return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+    def kernel_boot(self) -> str:
+        """Names this boot of the machine. Monotonic times can be compared only within one."""
+        return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
 
+    def wall_s(self) -> float:
+        return self.monotonic_s() + self.skew_s()
 
-def stamp(monotonic_s: float | None = None) -> Stamp:
-    seconds = (time.monotonic() if monotonic_s is None else monotonic_s) + skew_s()
-    return Stamp(datetime.fromtimestamp(round(seconds, 3), UTC), is_synced())
+    def stamp(self, monotonic_s: float | None = None) -> Stamp:
+        """That moment, or else this one, by the wall clock as it is set now."""
+        seconds = self.wall_s() if monotonic_s is None else monotonic_s + self.skew_s()
+        return Stamp(datetime.fromtimestamp(round(seconds, 3), UTC), self.is_synced())
 
 
 def redated(payload: bytes, error_s: float) -> bytes:

@@ -4,15 +4,18 @@ from pathlib import Path
 
 import msgspec
 
+from edge_uatr.common.errors import UatrError
 from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Command, Name, decoded
-from edge_uatr.errors import UatrError
-from edge_uatr.node import clock, statefile
+from edge_uatr.node import statefile
+from edge_uatr.node.clock import Clock
 
 REMEMBERED = 1000
 MAX_COMMAND_BYTES = MAX_PUSHED_MODEL_BYTES * 4 // 3 + 1000
 
 
-class Seen(statefile.State):
+class CommandsRun(statefile.State):
+    """The commands that have run, as commands.json holds them."""
+
     ids: list[str]
 
 
@@ -35,9 +38,9 @@ def parse(payload: bytes) -> Command:
         raise UatrError(f"it is no command: {str(error)[:200]}.") from error
 
 
-def admit(command: Command, path: Path) -> None:
+def admit(command: Command, path: Path, clock: Clock) -> None:
     """Note the command as run, or raise `UatrError` to say why it must not be."""
-    seen = statefile.read(path, Seen) or Seen([])
+    seen = statefile.read(path, CommandsRun) or CommandsRun([])
     if command.id in seen.ids:
         raise UatrError("a command with this id has already run.")
     if (now := clock.stamp().time) and now > command.expires:
@@ -45,6 +48,6 @@ def admit(command: Command, path: Path) -> None:
     if command.action == "install" and not command.model:
         raise UatrError("it carries no model.")
     try:
-        statefile.write(path, Seen([*seen.ids[1 - REMEMBERED :], command.id]))
+        statefile.write(path, CommandsRun([*seen.ids[1 - REMEMBERED :], command.id]))
     except OSError as error:
         raise UatrError(f"the node cannot write down that it ran: {error.strerror}.") from error

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from edge_uatr.files import write_atomically
+from edge_uatr.common.files import write_atomically
 
 FORMAT_VERSION = 1
 
@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 
 class State(msgspec.Struct, kw_only=True):
+    """The base of what a state file holds."""
+
     format_version: int = FORMAT_VERSION
 
 
@@ -21,7 +23,7 @@ S = TypeVar("S", bound=State)
 
 
 def read(path: Path, kind: type[S]) -> S | None:
-    """The file's content, or None if it is absent or unusable: no state is worth failing to start for."""
+    """The file's content, or None if it is absent or unusable. A damaged file must not stop the node."""
     try:
         state = msgspec.json.decode(path.read_bytes(), type=kind)
     except (FileNotFoundError, NotADirectoryError):

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from edge_uatr.common.errors import UatrError
 from edge_uatr.core.manifest import BACKGROUND, VESSEL, Manifest
-from edge_uatr.errors import UatrError
-from edge_uatr.lab.dataset import Recording, labels_of
-from edge_uatr.train.augment import LOWEST_SAMPLE_RATE
+from edge_uatr.data.dataset import Recording, labels_of
+from edge_uatr.train.augment.composer import LOWEST_SAMPLE_RATE
 from edge_uatr.train.recipes import Recipe
 
 SLIP_LIKENESS = 0.87
@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 def choose_labels(recordings: Sequence[Recording], parent: Manifest | None, data: Path) -> tuple[str, ...]:
     """A parent's types are all kept if the data has no others. Its background always is."""
     labels = labels_of(recordings)
-    _refuse_slips(labels, (BACKGROUND, VESSEL, *(parent.labels if parent else ())), data)
     if parent and set(labels) - {BACKGROUND}:
         if set(labels) <= {*parent.labels, VESSEL, BACKGROUND}:
             labels = (*parent.types, *{BACKGROUND} & set(labels))
@@ -46,9 +45,10 @@ def choose_min_sample_rate(recordings: Sequence[Recording], recipe: Recipe) -> i
     return rate
 
 
-def _refuse_slips(labels: Sequence[str], known: Sequence[str], data: Path) -> None:
-    """A misspelled `background` would be taught as a type of ship. `vessel2` is no slip."""
-    for label in labels:
+def refuse_misspelled_labels(recordings: Sequence[Recording], parent: Manifest | None, data: Path) -> None:
+    """A misspelled `background` would be taught as a type of ship. `vessel2` is taken to be meant."""
+    known = BACKGROUND, VESSEL, *(parent.labels if parent else ())
+    for label in labels_of(recordings):
         near = difflib.get_close_matches(label, known, 1, SLIP_LIKENESS)
         if near and label not in known and (near[0] == BACKGROUND or not label.startswith(near[0])):
             raise UatrError(f'{data} has the label "{label}". Write "{near[0]}", or give this type a clearer name.')

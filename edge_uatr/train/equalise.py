@@ -4,7 +4,7 @@ Another hydrophone and sea floor are mostly one fixed filter. A few ships are en
 too few to learn the types again through it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import FrontEndSettings
 from edge_uatr.core.verdict import probabilities_of
-from edge_uatr.lab.dataset import Recording
-from edge_uatr.modelfile import Model
+from edge_uatr.data.dataset import Recording
+from edge_uatr.model.modelfile import Model
 
 STRENGTHS = (0.0, 0.5, 1.0)
 LEAST_RECORDINGS = 5
@@ -28,15 +28,17 @@ Excerpts = Callable[[Recording], list[Samples]]
 
 
 class Equalised(NamedTuple):
+    """A parent model, adapted to a new site's colour."""
+
     parent: Model
     """With the equaliser in its front end."""
     trusted: bool
     """It names most of the site's labelled ships right, so its opinion of made-up ones is worth keeping."""
 
 
-def ship_spectrum_db(ships: Sequence[Recording], excerpts: Excerpts, settings: FrontEndSettings) -> list[float]:
-    """The mean input of the network by band, with each recording counting once."""
-    means = [np.mean(_log_mels(excerpts(ship), settings), axis=(0, 2), dtype=float) for ship in ships]
+def ship_spectrum_db(ships: Iterable[list[Samples]], settings: FrontEndSettings) -> list[float]:
+    """The mean input of the network by band, from some windows of each ship. Each ship counts once."""
+    means = [np.mean(_log_mels(windows, settings), axis=(0, 2), dtype=float) for windows in ships]
     return [round(level, 1) for level in np.mean(means, axis=0).tolist()] if means else []
 
 
@@ -46,16 +48,15 @@ def equalise(parent: Model, ships: Sequence[Recording], excerpts: Excerpts) -> E
     ships = [ship for ship in ships if ship.label in manifest.types]
     if not home or len(ships) < LEAST_RECORDINGS:
         return Equalised(parent, trusted=False)
-    difference = np.subtract(home, ship_spectrum_db(ships, excerpts, manifest.front_end)).clip(-MOST_DB, MOST_DB)
+    windows = [excerpts(ship) for ship in ships]
+    difference = np.subtract(home, ship_spectrum_db(windows, manifest.front_end)).clip(-MOST_DB, MOST_DB)
 
     def trial(strength: float) -> tuple[float, FrontEndSettings]:
         gains = np.round(np.add(manifest.front_end.equaliser_db or 0.0, strength * difference), 1)
         settings = msgspec.structs.replace(manifest.front_end, equaliser_db=tuple(gains.tolist()))
         right = [
-            np.mean(
-                [probabilities_of(parent.predict(x), manifest)[ship.label] for x in _log_mels(excerpts(ship), settings)]
-            )
-            for ship in ships
+            np.mean([probabilities_of(parent.predict(x), manifest)[ship.label] for x in _log_mels(own, settings)])
+            for ship, own in zip(ships, windows, strict=True)
         ]
         return float(np.mean(right)), settings
 

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from edge_uatr.core import LogMel
 from edge_uatr.core.frontend import FrontEnd, front_end
 from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
-from edge_uatr.lab.dataset import Recording
-from edge_uatr.train.augment import Composer, sensor_db
-from edge_uatr.train.shelf import AudioShelf, Shelf
+from edge_uatr.data.dataset import Recording
+from edge_uatr.train.augment.audio_cache import AudioCache, ScratchFile
+from edge_uatr.train.augment.composer import Composer, sensor_db
 
 
 class Batch(NamedTuple):
+    """The examples of one training step."""
+
     log_mels: NDArray[np.float32]
     """`[batch, bands, frames]`"""
     targets: NDArray[np.float32]
@@ -29,6 +31,8 @@ class Batch(NamedTuple):
 
 
 class Examples(Protocol):
+    """A source of batches."""
+
     def __len__(self) -> int:
         """How many make an epoch."""
 
@@ -43,21 +47,21 @@ class Windows:
         self,
         recordings: Sequence[Recording],
         labels: Sequence[str],
-        shelf: AudioShelf,
+        cache: AudioCache,
         settings: FrontEndSettings,
         folder: Path,
         most_each: int | None = None,
     ) -> None:
-        self._shelf, self._shape = Shelf(folder), (settings.n_mels, settings.frames)
+        self._cache, self._shape = ScratchFile(folder), (settings.n_mels, settings.frames)
         targets, weights = [], []
         for recording in recordings:
             typed = recording.label in labels
             target = np.array([label == recording.label if typed else label != BACKGROUND for label in labels])
-            count = shelf.length(recording) // settings.window_samples
+            count = cache.length(recording) // settings.window_samples
             stride = max(1, -(-count // most_each)) if most_each else 1
-            for index, window in enumerate(shelf.windows(recording, settings.window_samples)):
+            for index, window in enumerate(cache.windows(recording, settings.window_samples)):
                 if index % stride == 0:
-                    self._shelf.append(front_end(settings)(window))
+                    self._cache.append(front_end(settings)(window))
                     targets.append(target / target.sum())
                     weights.append(typed)
         self._targets, self._weights = np.array(targets, np.float32), np.array(weights, np.float32)
@@ -67,7 +71,7 @@ class Windows:
 
     def __getitem__(self, index: int) -> LogMel:
         size = self._shape[0] * self._shape[1]
-        return self._shelf.read(index * size, size).reshape(self._shape)
+        return self._cache.read(index * size, size).reshape(self._shape)
 
     def batches(self, size: int, seed: int = 0, epoch: int = 0) -> Iterator[Batch]:
         order = np.random.default_rng([seed, epoch]).permutation(len(self))

@@ -10,19 +10,19 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edge_uatr import modelfile
-from edge_uatr.audiofile import AudioFile
-from edge_uatr.classifier import Classifier
+from edge_uatr.audio.pictures import picture_path
+from edge_uatr.audio.reader import AudioFile
+from edge_uatr.common.errors import UatrError, did_you_mean
+from edge_uatr.common.files import as_text
 from edge_uatr.core import LogMel
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.pipeline import Pipeline
 from edge_uatr.core.verdict import Window
-from edge_uatr.errors import UatrError, did_you_mean
-from edge_uatr.files import as_text
-from edge_uatr.lab.plots import picture_path
-from edge_uatr.train import weights
-from edge_uatr.train.lhknet import LHKNet
-from edge_uatr.train.shufflefac import ShuffleFAC
+from edge_uatr.model import modelfile
+from edge_uatr.model.classifier import Classifier
+from edge_uatr.train.nets import weights
+from edge_uatr.train.nets.lhknet import LHKNet
+from edge_uatr.train.nets.shufflefac import ShuffleFAC
 
 TICKS_HZ = (100, 300, 600, 1000, 2000, 4000, 7000)
 BRANCH_NAMES = {7: "macro 7x7", 5: "meso 5x5", 3: "micro 3x3"}

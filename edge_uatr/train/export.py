@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import torch
 
-from edge_uatr.errors import UatrError
-from edge_uatr.runtime import Network
+from edge_uatr.common.errors import UatrError
+from edge_uatr.model.runtime import Network
 from edge_uatr.train.examples import Batch, Windows
-from edge_uatr.train.net import Net
+from edge_uatr.train.nets.net import Net
 
 CHECKED_WINDOWS = 1500
 CLEAR_MARGIN = 0.25

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edge_uatr.errors import UatrError
-from edge_uatr.files import write_atomically
+from edge_uatr.common.errors import UatrError
+from edge_uatr.common.files import write_atomically
 from edge_uatr.train.examples import Batch, Examples, Windows
-from edge_uatr.train.net import Net
+from edge_uatr.train.nets.net import Net
 from edge_uatr.train.optimiser import Optimiser
 from edge_uatr.train.recipes import Recipe
 from edge_uatr.train.regularise import regularised
@@ -114,11 +114,11 @@ class Fit:
         """Cross-entropy, taken apart into "is there a ship?" and "which type?" so that the second can be weighted."""
         targets, weights = (torch.from_numpy(array).to(logits.device) for array in batch[1:])
         log_p = logits.float().log_softmax(dim=1)
-        types = log_p.shape[1] - self.has_background
+        types = log_p.shape[1] - 1 if self.has_background else log_p.shape[1]
         log_ship = log_p[:, :types].logsumexp(dim=1, keepdim=True)
-        presence = (targets[:, :types] * log_ship).sum(dim=1) + (targets[:, types:] * log_p[:, types:]).sum(dim=1)
+        whether = (targets[:, :types] * log_ship).sum(dim=1) + (targets[:, types:] * log_p[:, types:]).sum(dim=1)
         which = (targets[:, :types] * (log_p[:, :types] - log_ship)).sum(dim=1)
-        return -(presence + weights * which).mean()
+        return -(whether + weights * which).mean()
 
     def _validate(self, net: Net) -> dict[str, float]:
         if not (count := len(self.validation)):

@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 
-from edge_uatr.train.net import Net
+from edge_uatr.train.nets.net import Net
 from edge_uatr.train.recipes import Recipe
 
 
 class Optimiser:
+    """Steps all of a network's parameters, each with the optimiser that the recipe gives it."""
+
     def __init__(self, net: Net, recipe: Recipe) -> None:
         self._net = net
         weights = [p for p in net.parameters() if p.ndim > 1]

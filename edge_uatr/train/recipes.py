@@ -6,11 +6,13 @@ from typing import Literal
 import msgspec
 
 from edge_uatr.core.manifest import PAPER_FRONT_ENDS, FrontEndSettings, Part
-from edge_uatr.lab.split import SplitBy
+from edge_uatr.data.split import SplitBy
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """Everything about a training but the network and the data."""
+
     front_end: FrontEndSettings
     epochs: int
     batch: int

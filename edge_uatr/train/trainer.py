@@ -14,8 +14,9 @@ import msgspec
 import onnx
 import torch
 
-from edge_uatr import __version__, modelfile
-from edge_uatr.classifier import Classifier
+from edge_uatr import __version__
+from edge_uatr.common.errors import UatrError
+from edge_uatr.common.files import keep_copy, write_atomically
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import (
     BACKGROUND,
@@ -26,25 +27,26 @@ from edge_uatr.core.manifest import (
     Provenance,
     SplitEntry,
 )
-from edge_uatr.errors import UatrError
-from edge_uatr.files import keep_copy, write_atomically
-from edge_uatr.lab import dataset, split
-from edge_uatr.lab.calibrate import calibrate
-from edge_uatr.lab.dataset import Recording
-from edge_uatr.lab.listening import Heard, Learned, headline_scores, listen
-from edge_uatr.lab.packaging import seal
-from edge_uatr.modelfile import Model
-from edge_uatr.train import weights
-from edge_uatr.train.augment import Composer
-from edge_uatr.train.choices import choose_labels, choose_min_sample_rate
+from edge_uatr.data import dataset, split
+from edge_uatr.data.answers import Answers, listen
+from edge_uatr.data.dataset import Recording
+from edge_uatr.evaluation.calibrate import calibrate
+from edge_uatr.evaluation.scores import TrainingSet, headline_scores
+from edge_uatr.model import modelfile
+from edge_uatr.model.classifier import Classifier
+from edge_uatr.model.modelfile import Model
+from edge_uatr.model.packaging import seal
+from edge_uatr.train.augment.audio_cache import AudioCache
+from edge_uatr.train.augment.composer import Composer
+from edge_uatr.train.augment.teachers import Teachers
+from edge_uatr.train.choices import choose_labels, choose_min_sample_rate, refuse_misspelled_labels
 from edge_uatr.train.equalise import Equalised, equalise, ship_spectrum_db
 from edge_uatr.train.examples import Examples, Scenes, Windows
 from edge_uatr.train.export import export
 from edge_uatr.train.fit import Fit
-from edge_uatr.train.net import Net
+from edge_uatr.train.nets import weights
+from edge_uatr.train.nets.net import Net
 from edge_uatr.train.recipes import RECIPES, Recipe, for_fine_tuning
-from edge_uatr.train.shelf import AudioShelf
-from edge_uatr.train.teachers import Teachers
 
 Report = Callable[[str, float, dict[str, float]], None]
 """Takes a stage's name, the share of it that is done, and its last epoch's figures."""
@@ -78,12 +80,14 @@ class Job:
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained and exported network, with the split that it was trained on."""
+
     net: Net
     graph: onnx.ModelProto
     manifest: Manifest
     recordings: list[Recording]
 
-    def listen(self, part: str, **changes: Any) -> list[Heard]:
+    def listen(self, part: str, **changes: Any) -> list[Answers]:
         """The quantized model's answers for one part of its split, after some `changes` to the manifest."""
         classifier = Classifier(modelfile.parse(self.content(**changes), self.manifest.name))
         return [listen(classifier, recording) for recording in self.recordings if recording.part == part]
@@ -93,6 +97,8 @@ class Fitted:
 
 
 class Trainer:
+    """Runs one `Job`. Making it reads the data, and raises `UatrError` for any mistake in the job."""
+
     def __init__(self, job: Job, report: Report) -> None:
         self._job, self._report = job, report
         self.parent = modelfile.load(job.parent) if job.parent else None
@@ -113,11 +119,13 @@ class Trainer:
             raise UatrError("the papers' recipes have no teachers. Leave out --teacher or --recipe.")
         teachers = [modelfile.load(teacher) for teacher in job.teachers]
 
-        recordings = dataset.read(job.data)
+        listed = dataset.listed(job.data)
+        refuse_misspelled_labels(listed, self.parent.manifest if self.parent else None, job.data)
+        recordings = dataset.measured(listed, job.data)
         job.run_folder.mkdir(parents=True, exist_ok=True)
         front_end = self._recipe.front_end
-        self._shelf = AudioShelf(job.run_folder, front_end.sample_rate)
-        self._recordings = list(self._shelf.stock(recordings, front_end.window_samples))
+        self._cache = AudioCache(job.run_folder, front_end.sample_rate)
+        self._recordings = list(self._cache.add_usable(recordings, front_end.window_samples))
         self._labels = choose_labels(self._recordings, self.parent.manifest if self.parent else None, job.data)
         self._min_sample_rate = choose_min_sample_rate(self._recordings, self._recipe)
         self._types = [label for label in self._labels if label != BACKGROUND]
@@ -126,7 +134,7 @@ class Trainer:
             minutes = sum(r.duration_s for r in self._recordings if r.label == label) / 60
             log.info("%-12s %4d recordings %7.1f minutes", label, count, minutes)
 
-    def run(self) -> tuple[Model, list[Heard]]:
+    def run(self) -> tuple[Model, list[Answers]]:
         """Write the model; return it with its answers for left-out recordings, which nothing was fitted to."""
         job, by = self._job, self._job.split_by or self._recipe.split_by
         epochs = job.epochs or self._recipe.epochs
@@ -152,7 +160,7 @@ class Trainer:
                 write_atomically(job.run_folder / f"fold-{index + 1}.onnx", judge.content(calibration=others))
         scored = tested or validated
         if self.parent:
-            learned = Learned(self.parent.manifest)
+            learned = TrainingSet(self.parent.manifest)
             scored = [heard for heard in scored if heard.recording not in learned]
         if not scored:
             log.warning("No recording could be left out, so the model has no scores.")
@@ -187,17 +195,17 @@ class Trainer:
         stretches = [(r.label, r.start_s, r.end_s) for r in recordings]
         identity = hashlib.sha256(repr((manifest.provenance, recipe, stretches, start)).encode()).hexdigest()
         # A stage that continues another must not meet the same examples again.
-        seed = job.seed + bool(after)
+        seed = job.seed + 1 if after else job.seed
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
         fit.run(net, partial(self._report, stage))
         sample = next(examples.batches(RANGE_EXAMPLES, seed, epochs - 1))
         return Fitted(net, export(net, sample, self._windows(recordings, front_end, 16)), manifest, recordings)
 
     def _windows(self, recordings: list[Recording], front_end: FrontEndSettings, most_each: int | None) -> Windows:
-        return Windows(recordings, self._labels, self._shelf, front_end, self._job.run_folder, most_each)
+        return Windows(recordings, self._labels, self._cache, front_end, self._job.run_folder, most_each)
 
     def _excerpts(self, recording: Recording) -> list[Samples]:
-        return list(itertools.islice(self._shelf.windows(recording, self._recipe.front_end.window_samples), 4))
+        return list(itertools.islice(self._cache.windows(recording, self._recipe.front_end.window_samples), 4))
 
     def _examples(
         self, training: list[Recording], front_end: FrontEndSettings, equalised: Equalised | None
@@ -207,7 +215,7 @@ class Trainer:
         forgotten = set(self._types) - {recording.label for recording in training}
         trusted = bool(equalised and equalised.trusted and {*self._types} <= {*equalised.parent.manifest.types})
         memory = Teachers([equalised.parent] if equalised and (trusted or forgotten) else [], self._types)
-        composer = Composer(training, self._labels, self._shelf, front_end, self._teachers, memory, trusted)
+        composer = Composer(training, self._labels, self._cache, front_end, self._teachers, memory, trusted)
         windows = sum(recording.duration_s for recording in self._recordings) / front_end.window_s
         return Scenes(composer, front_end, self._recipe.scenes_per_epoch(windows), self._recipe.scene_uses)
 
@@ -236,6 +244,6 @@ class Trainer:
                 teachers=[teacher.id for teacher in self._teachers.models],
                 started_from=self.parent.id if self.parent else None,
                 split=list(dict.fromkeys(entries)),
-                ship_spectrum_db=ship_spectrum_db(ships, self._excerpts, front_end),
+                ship_spectrum_db=ship_spectrum_db(map(self._excerpts, ships), front_end),
             ),
         )

@@ -10,13 +10,12 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import paho.mqtt.client as paho
 
-from support.processes import eventually, free_port, is_listening
+from support.processes import ROOT, eventually, free_port, is_listening
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 PASSWORD = "correct horse #1"
 
 

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import FrontEndSettings
-from edge_uatr.lab.wrap import wrap
+from edge_uatr.model.wrap import wrap
 
 RATE = 16_000
 TONES_HZ = {"cargo": 730, "tanker": 230}

@@ -1,0 +1,1 @@
+"""AIS: reading its logs, and following ships around a hydrophone."""

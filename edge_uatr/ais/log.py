@@ -1,0 +1,54 @@
+"""Reading an AIS log, of whichever kind it is."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from edge_uatr.ais import csv_log, nmea
+from edge_uatr.ais.report import Report
+from edge_uatr.common import csv_reader
+from edge_uatr.common.errors import UatrError
+
+
+class Log:
+    """One file's reports, streamed. Bad lines are counted and skipped."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bad_lines = 0
+        self.first_bad_line = 0
+
+    def __iter__(self) -> Iterator[Report]:
+        timed = untimed = 0
+        try:
+            # One garbled byte from a radio must cost a line, and not the log.
+            with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+                for report in self._reports(file):
+                    if math.isnan(report.time):
+                        untimed += 1
+                    else:
+                        timed += 1
+                    yield report
+        except OSError as error:
+            raise UatrError(f"cannot read {self.path}: {error.strerror}.") from error
+        if untimed and not timed:
+            raise UatrError(
+                f"{self.path} has no times that can be read. NMEA needs tag blocks, Gatehouse lines or an epoch on "
+                "each line; a CSV needs times like 2023-01-11T00:00:00."
+            )
+        if not timed:
+            raise UatrError(
+                f"{self.path} holds no AIS reports that can be read. Give NMEA or a CSV, unpacked and saved as UTF-8."
+            )
+
+    def _reports(self, file: TextIO) -> Iterator[Report]:
+        opening = list(itertools.islice(file, csv_reader.MAX_TITLE_LINES))
+        lines = itertools.chain(opening, file)
+        header = csv_reader.find_header(opening, csv_log.is_header)
+        return csv_log.reports(lines, *header, self._bad) if header else nmea.reports(lines, self._bad)
+
+    def _bad(self, line: int) -> None:
+        self.bad_lines += 1
+        self.first_bad_line = self.first_bad_line or line

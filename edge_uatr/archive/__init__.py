@@ -1,0 +1,1 @@
+"""Classifying recorded files: batches and output formats."""

@@ -1,0 +1,1 @@
+"""Recordings: their files, headers and start times."""

@@ -1,0 +1,185 @@
+"""Reading an audio file block by block."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import soundfile
+
+from edge_uatr.audio import wav_header
+from edge_uatr.common.errors import UatrError
+from edge_uatr.core import Samples
+from edge_uatr.core.manifest import MAX_CHANNELS, MAX_SAMPLE_RATE
+
+STDIN = Path("-")
+UNRECOGNISED_FORMAT = 1
+BLOCK_VALUES = 1 << 19
+SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+
+
+class Raw(NamedTuple):
+    """How to read samples that have no header."""
+
+    samplerate: int
+    channels: int
+    subtype: str
+    endian: str = "LITTLE"
+
+
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    """A sound file that is read straight through."""
+
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after every read, which makes an MP3 click and a FLAC slow.
+        return False
+
+
+class _Tail(io.FileIO):
+    """A file from `offset` on."""
+
+    def __init__(self, fd: int, offset: int) -> None:
+        super().__init__(f"/dev/fd/{fd}")
+        self.offset = offset
+        self.seek(0)
+
+    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
+        if whence == os.SEEK_SET:
+            position += self.offset
+        return super().seek(position, whence) - self.offset
+
+    def tell(self) -> int:
+        return super().tell() - self.offset
+
+
+class AudioFile:
+    """One channel of an audio file, counted from 1. Every failure is a `UatrError` that names the file."""
+
+    def __init__(self, path: Path, channel: int = 1, raw: Raw | None = None) -> None:
+        self.path, self._channel = path, channel - 1
+        self.warning: str | None = None
+        self.bext_time = ""
+        self._tail: _Tail | None = None
+        with ExitStack() as self._stack:
+            self._part = self._stack.enter_context(ExitStack())
+            try:
+                fd = 0 if path == STDIN else self._stack.enter_context(path.open("rb", buffering=0)).fileno()
+                self._fd, self._file = fd, self._open(fd, raw)
+                self.comment: str = self._file.comment
+                self.date: str = self._file.date
+                is_pipe = not soundfile.SoundFile.seekable(self._file)
+                if not raw and self._file.subtype in SAMPLE_BYTES:
+                    self._file = self._unbounded(fd) if is_pipe else self._recovered(fd)
+            except OSError as error:
+                raise UatrError(f"cannot read {path}: {error.strerror}.") from error
+            except soundfile.LibsndfileError as error:
+                raise UatrError(f"cannot read {path} as audio: {_why_not(path, error)}") from error
+            self.sample_rate: int = self._file.samplerate
+            self.duration_s: float | None = (
+                None if is_pipe or self._file.frames > 1 << 60 else self._file.frames / self.sample_rate
+            )
+            self.seeks_exactly = self.duration_s is not None and self._file.subtype in SAMPLE_BYTES and path != STDIN
+            if self.sample_rate > MAX_SAMPLE_RATE or self._file.channels > MAX_CHANNELS:
+                raise UatrError(f"{path} is over the limit of {MAX_SAMPLE_RATE} Hz or {MAX_CHANNELS} channels.")
+            if not 1 <= channel <= self._file.channels:
+                raise UatrError(f"{path} has no channel {channel}: choose from 1 to {self._file.channels}.")
+            self._stack = self._stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def blocks(self, block_s: float = 3.0, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Samples]:
+        """The samples from `start_s` to `end_s`, in blocks of at most `block_s`. It can be called once."""
+        size = max(1, min(round(block_s * self.sample_rate), BLOCK_VALUES // self._file.channels))
+        start = round(start_s * self.sample_rate)
+        stop = float("inf") if end_s is None else round(end_s * self.sample_rate)
+        # libsndfile converts 16-bit samples to float several times slower than NumPy does.
+        dtype = "int16" if self._file.subtype == "PCM_16" else "float32"
+        position = min(start, self._file.frames)
+        try:
+            if position:
+                self._file.seek(position)
+            while position < stop:
+                block = self._file.read(min(size, stop - position), dtype, always_2d=True)[:, self._channel]
+                if not (len(block) or self._resume_mp3()):
+                    break
+                wanted, position = block[max(0, start - position) :], position + len(block)
+                if self.duration_s is not None:  # An MP3 may hold more than its first frame suggests.
+                    self.duration_s = max(self.duration_s, position / self.sample_rate)
+                if len(wanted):
+                    yield wanted * np.float32(2**-15) if dtype == "int16" else np.ascontiguousarray(wanted)
+        except soundfile.LibsndfileError as error:
+            at_s = position / self.sample_rate
+            raise UatrError(f"{self.path} is damaged after {at_s:.0f} s: {error.error_string}") from error
+
+    def length_s(self) -> float:
+        """How long the file really is. It reads the file through, unless the header can be trusted."""
+        if self.seeks_exactly and self.duration_s:
+            return self.duration_s
+        return sum(map(len, self.blocks())) / self.sample_rate
+
+    def _resume_mp3(self) -> bool:
+        """libsndfile stops at the length that it guesses from an MP3's first frame, whatever follows."""
+        if self._file.format != "MP3" or self.duration_s is None:
+            return False
+        offset = os.lseek(self._tail.fileno() if self._tail else self._fd, 0, os.SEEK_CUR)
+        if self._tail and offset <= self._tail.offset:
+            return False
+        channels = self._file.channels
+        self._part.close()
+        self._tail = self._part.enter_context(_Tail(self._fd, offset))
+        try:
+            self._file = self._part.enter_context(_Stream(self._tail))
+        except soundfile.LibsndfileError:
+            return False  # Only a tag, or nothing, is left.
+        if (self._file.samplerate, self._file.channels) != (self.sample_rate, channels):
+            raise UatrError(f"{self.path} goes on at another sample rate or with other channels. Split it there.")
+        return True
+
+    def _open(self, source: int | io.FileIO, raw: Raw | None) -> Any:
+        layout = raw._asdict() | {"format": "RAW"} if raw else {}
+        # libsndfile closes a descriptor that it fails to open, whatever it is told: give it its own.
+        return self._stack.enter_context(_Stream(os.dup(source) if isinstance(source, int) else source, **layout))
+
+    def _as_raw(self, big_endian: bool = False) -> Raw:
+        return Raw(self._file.samplerate, self._file.channels, self._file.subtype, "BIG" if big_endian else "LITTLE")
+
+    def _unbounded(self, fd: int) -> Any:
+        """Whoever writes a WAV into a pipe cannot know its length, and puts zero or a guess in the header."""
+        size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
+        unknown = self._file.format in ("WAV", "WAVEX") and not 0 < size < 0x7FFF_0000
+        return self._open(fd, self._as_raw()) if unknown else self._file
+
+    def _recovered(self, fd: int) -> Any:
+        """A recorder that loses power leaves a length of zero, or a stale one, in front of good samples."""
+        if not (layout := wav_header.layout(fd)):
+            return self._file
+        self.bext_time = layout.bext_time
+        size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
+        if not size or wav_header.holds_samples(fd, layout.data_offset + size, layout.big_endian):
+            file = self._open(self._stack.enter_context(_Tail(fd, layout.data_offset)), self._as_raw(layout.big_endian))
+        elif self._file.format != "RF64" and abs(layout.data_size - size) > 1024:
+            file = self._file
+        else:
+            return self._file
+        if file.frames:
+            held_s = file.frames / file.samplerate
+            self.warning = f"{self.path} has a wrong length in its header. Read the {held_s:.1f} s that it holds."
+        return file
+
+
+def _why_not(path: Path, error: soundfile.LibsndfileError) -> str:
+    if path.is_file() and not path.stat().st_size:
+        return "it is empty."
+    if error.code == UNRECOGNISED_FORMAT:
+        return "it has no known header. For bare samples, `classify` takes --raw."
+    return str(error.error_string) + (" Name the file instead of piping it." if path == STDIN else "")

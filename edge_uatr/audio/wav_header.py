@@ -1,0 +1,49 @@
+"""The little of a WAV or AIFF header that libsndfile does not tell: where the samples start, and `bext`."""
+
+import os
+import re
+import struct
+from typing import NamedTuple
+
+MOST_CHUNKS = 1000
+BEXT_TIME = slice(320, 338)
+
+
+class Layout(NamedTuple):
+    """Where a file's samples lie, by its header."""
+
+    data_offset: int
+    data_size: int
+    """As declared."""
+    big_endian: bool
+    bext_time: str
+
+
+def layout(fd: int) -> Layout | None:
+    magic = os.pread(fd, 12, 0)
+    if magic[:4] + magic[8:] not in (b"RIFFWAVE", b"RF64WAVE", b"FORMAIFF"):
+        return None
+    big_endian, offset, bext_time = magic.startswith(b"FORM"), 12, ""
+    for _ in range(MOST_CHUNKS):
+        if len(header := os.pread(fd, 8, offset)) < 8:
+            break
+        name, size = struct.unpack(">4sI" if big_endian else "<4sI", header)
+        offset += 8
+        if name == b"bext":
+            bext_time = os.pread(fd, BEXT_TIME.stop, offset)[BEXT_TIME].decode("latin-1")
+        if name in (b"data", b"SSND"):
+            preamble = 8 if name == b"SSND" else 0
+            return Layout(offset + preamble, size - preamble, big_endian, bext_time)
+        offset += size + size % 2
+    return None
+
+
+def holds_samples(fd: int, offset: int, big_endian: bool) -> bool:
+    """Whether the bytes from `offset` on are audio: not another chunk, a tag, or room that was never filled."""
+    rest, head = os.fstat(fd).st_size - offset, os.pread(fd, 65_536, offset)
+    for start in (0, 1):  # A chunk of odd length is padded, by most writers.
+        if re.match(rb"[ -~]{4}....", head[start:], re.DOTALL):
+            (size,) = struct.unpack_from(">I" if big_endian else "<I", head, start + 4)
+            if size <= rest - start - 8:
+                return False
+    return rest > 1024 and any(head) and not head.startswith((b"ID3", b"TAG"))

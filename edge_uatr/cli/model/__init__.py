@@ -1,0 +1,12 @@
+import click
+
+from edge_uatr.cli.model import info, swap, wrap
+
+
+@click.group("model")
+def command() -> None:
+    """Look at, make and swap model files."""
+
+
+for _command in (info.command, wrap.command, swap.install, swap.rollback):
+    command.add_command(_command)

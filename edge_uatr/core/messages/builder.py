@@ -1,0 +1,124 @@
+"""From the pipeline's windows to messages: identity, time, latency and energy."""
+
+import itertools
+import secrets
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple, TypedDict
+
+from edge_uatr.common.defaults import CPU_POWER_W
+from edge_uatr.core import messages
+from edge_uatr.core.levels import Scale, by_band
+from edge_uatr.core.passages import Passage
+from edge_uatr.core.verdict import Window
+
+CPU_UTILISATION = 0.9
+
+
+def energy_uwh(latency_ms: float, cpu_power_w: float = CPU_POWER_W) -> float:
+    """The ShuffleFAC paper's estimate, 0.9 * P_cpu * t / 3600 Wh."""
+    return CPU_UTILISATION * cpu_power_w * latency_ms / 3.6
+
+
+class TimedWindow(NamedTuple):
+    """A window, and how long the pipeline took over it."""
+
+    window: Window
+    latency_ms: float
+
+
+class Stamp(NamedTuple):
+    """A moment in UTC, and whether the clock that gave it was synchronised. None stands for unknown."""
+
+    time: datetime | None
+    clock_synced: bool | None
+
+
+class Envelope(TypedDict):
+    """The fields of `Message`, as keyword arguments."""
+
+    node: str
+    boot: str
+    seq: int
+    time: datetime | None
+    clock_synced: bool | None
+
+
+class Sender:
+    """Numbers the messages and passages of one boot of one node. Threads may share it."""
+
+    def __init__(self, node: str) -> None:
+        self.node, self.boot = node, secrets.token_hex(6)
+        self._seq, self._passages = itertools.count(), itertools.count(1)
+
+    def envelope(self, stamp: Stamp) -> Envelope:
+        return Envelope(node=self.node, boot=self.boot, seq=next(self._seq), time=stamp[0], clock_synced=stamp[1])
+
+    def passage_id(self) -> str:
+        return f"{self.boot}-{next(self._passages)}"
+
+
+class MessageBuilder:
+    """Makes the `window` and `passage` messages of one stream of audio. `model` is the id that they carry."""
+
+    def __init__(
+        self,
+        sender: Sender,
+        model: str,
+        stamp_at: Callable[[float], Stamp],
+        scale: Scale,
+        cpu_power_w: float = CPU_POWER_W,
+        file: str | None = None,
+    ) -> None:
+        self.model = model
+        self._sender, self._stamp_at = sender, stamp_at
+        self._scale, self._cpu_power_w, self._file = scale, cpu_power_w, file
+        self._passage_id = ""
+
+    def window(self, timed: TimedWindow) -> messages.Window:
+        window, latency_ms = timed.window, round(timed.latency_ms, 3)
+        return messages.Window(
+            **self._sender.envelope(self._stamp_at(window.offset_s)),
+            offset_s=round(window.offset_s, 3),
+            duration_s=round(window.duration_s, 3),
+            label=window.label,
+            confidence=round(window.confidence, 4),
+            probabilities=_rounded(window.probabilities, 4),
+            latency_ms=latency_ms,
+            energy_uwh=round(energy_uwh(latency_ms, self._cpu_power_w), 4),
+            model=self.model,
+            fault=window.fault,
+            clipped=window.clipped,
+            repeated=window.repeated,
+            file=self._file,
+        )
+
+    def passage(self, passage: Passage) -> messages.Passage:
+        """A `start` takes a new id, which the reports after it share."""
+        if passage.state == "start":
+            self._passage_id = self._sender.passage_id()
+        message = messages.Passage(
+            **self._sender.envelope(self._stamp_at(passage.offset_s)),
+            id=self._passage_id,
+            state=passage.state,
+            offset_s=round(passage.offset_s, 3),
+            duration_s=round(passage.duration_s, 3),
+            label=passage.label,
+            confidence=round(passage.confidence, 3),
+            model=self.model,
+            ending=passage.ending,
+            file=self._file,
+        )
+        if passage.state != "start":
+            message.probabilities = _rounded(passage.probabilities, 3)
+            message.loudest_offset_s = round(passage.loudest_offset_s, 3)
+            message.loudest_time = self._stamp_at(passage.loudest_offset_s).time
+            message.several = passage.several
+            if passage.powers is not None:
+                broadband, *bands = self._scale(passage.powers)
+                message.levels = messages.Levels(self._scale.unit, broadband, by_band(bands))
+        return message
+
+
+def _rounded(probabilities: dict[str, float], digits: int) -> dict[str, float]:
+    return {label: round(probability, digits) for label, probability in probabilities.items()}

@@ -1,0 +1,211 @@
+"""Labelled recordings, from a CSV or from class folders."""
+
+import hashlib
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edge_uatr.audio import folders
+from edge_uatr.audio.reader import AudioFile
+from edge_uatr.common import csv_reader
+from edge_uatr.common.errors import UatrError, did_you_mean
+from edge_uatr.common.files import as_text
+from edge_uatr.core import Samples
+from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Part
+from edge_uatr.data import deepship
+
+PARTS: dict[str, Part] = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+SYNONYMS = {
+    "start_s": ("start", "start_sec", "start_seconds"),
+    "end_s": ("end", "end_sec", "end_seconds"),
+    "vessel": ("mmsi", "vessel_id", "vessel_name", "ship"),
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file, or a stretch of one, with one label."""
+
+    path: Path
+    name: str
+    label: str
+    start_s: float = 0.0
+    end_s: float | None = None
+    vessel: str = ""
+    site: str = ""
+    part: Part | None = None
+    sample_rate: int = 0
+    duration_s: float = 0.0
+    fingerprint: str = ""
+    """A hash of the whole file's samples, so it survives a change of name or of lossless format."""
+
+    def blocks(self) -> Iterator[Samples]:
+        with AudioFile(self.path) as audio:
+            yield from audio.blocks(start_s=self.start_s, end_s=self.end_s)
+
+
+def label_name(text: str) -> str:
+    label = " ".join(text.casefold().split())
+    return "passenger" if label == "passengership" else label
+
+
+def labels_of(recordings: Sequence[Recording]) -> tuple[str, ...]:
+    """A model's labels for these recordings: the types in order, then the background."""
+    found = {recording.label for recording in recordings}
+    types = sorted(found - {BACKGROUND, VESSEL}) or sorted(found & {VESSEL})
+    return (*types, *found & {BACKGROUND})
+
+
+def read(data: Path) -> list[Recording]:
+    return measured(listed(data), data)
+
+
+def listed(data: Path) -> list[Recording]:
+    """A data set's recordings with their labels, without reading any audio."""
+    if not data.exists():
+        raise UatrError(f"{data} does not exist. Give a CSV, or a folder of class folders.")
+    table = _table_of(data)
+    recordings = list(_from_csv(table)) if table else _from_folders(data)
+    if not recordings:
+        raise UatrError(
+            f"{table or data} holds no labelled audio. Give a CSV with labels, or a folder of class folders."
+        )
+    if bad := [r for r in recordings if r.label == FAULT or len(r.label) > 64 or not r.label.isprintable()]:
+        raise UatrError(f'{bad[0].name}: a label has up to 64 printable characters, and cannot be "{FAULT}".')
+    return recordings
+
+
+def measured(recordings: list[Recording], data: Path) -> list[Recording]:
+    """Read all of the audio once, so that every bad file is named before any work starts."""
+    recordings = _with_lengths(recordings)
+    _refuse_contradictions(recordings)
+    if _table_of(data):
+        return recordings
+    return [replace(r, vessel=deepship.vessel_of(r.path, r.duration_s)) for r in recordings]
+
+
+def _table_of(data: Path) -> Path | None:
+    """The CSV that lists the data set, or None if its folders do."""
+    if not data.is_dir():
+        return data
+    return data / "recordings.csv" if (data / "recordings.csv").is_file() else None
+
+
+def _from_folders(root: Path) -> list[Recording]:
+    paths = folders.find(root)
+    # Folders that hold everything, as an unpacked archive leaves them, are no class.
+    depth = 0
+    below = [path.relative_to(root).parts for path in paths]
+    while len({parts[depth] for parts in below}) == 1 and all(len(parts) > depth + 2 for parts in below):
+        if (root.joinpath(*below[0][: depth + 1]) / deepship.metafile_name(below[0][depth])).exists():
+            break
+        depth += 1
+    in_part = [parts[depth].casefold() in PARTS and len(parts) > depth + 2 for parts in below]
+    if (is_split := any(in_part)) and not all(in_part):
+        raise UatrError(
+            f"{paths[in_part.index(False)]} is in no class folder under train, validation or test. Move it."
+        )
+    recordings = []
+    for path, parts in zip(paths, below, strict=True):
+        if len(parts) == depth + 1:
+            raise UatrError(f"{path} is in no class folder. Move it into one that is named for its label.")
+        part = PARTS[parts[depth].casefold()] if is_split else None
+        class_folder = parts[depth + 1 if is_split else depth]
+        recordings.append(Recording(path, as_text("/".join(parts)), label_name(class_folder), part=part))
+    return recordings
+
+
+def _from_csv(path: Path) -> Iterator[Recording]:
+    blank = 0
+    for line, row in csv_reader.rows(path, {"path", "label"}):
+        where = f"{path}, line {line}"
+        row = {name: row[other] for name, others in SYNONYMS.items() for other in others if other in row} | row
+        if not row.get("label"):
+            blank += 1
+            continue
+        if not row.get("path"):
+            raise UatrError(f"{where}: the path is empty.")
+        start_s, end_s = _seconds(row, "start_s", where) or 0.0, _seconds(row, "end_s", where)
+        if end_s is not None and end_s <= start_s:
+            raise UatrError(f"{where}: end_s must come after start_s.")
+        split = row.get("split", "").casefold()
+        if split and split not in PARTS:
+            raise UatrError(f'{where}: "{split}" is no split. {did_you_mean(split, PARTS)}')
+        name = row["path"].replace("\\", "/")
+        yield Recording(
+            path.parent / name,
+            name,
+            label_name(row["label"]),
+            start_s,
+            end_s,
+            vessel=" ".join(row.get("vessel", "").upper().split()),
+            site=row.get("site", "").casefold(),
+            part=PARTS.get(split),
+        )
+    if blank:
+        log.info("Passed over %d rows of %s that have no label.", blank, path)
+
+
+def _seconds(row: dict[str, str], column: str, where: str) -> float | None:
+    if not (text := row.get(column)):
+        return None
+    whole, comma, fraction = text.partition(",")
+    try:
+        # "1,250" is a second and a quarter in one country and twenty minutes in another.
+        seconds = math.nan if comma and len(fraction) == 3 else float(f"{whole}.{fraction}" if comma else text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise UatrError(f'{where}: {column} is "{text}". Write seconds as a plain number, like 1250.5.')
+    return seconds
+
+
+def _with_lengths(unread: list[Recording]) -> list[Recording]:
+    files, problems = {}, []
+    for path in dict.fromkeys(recording.path for recording in unread):
+        try:
+            with AudioFile(path) as audio:
+                if audio.warning:
+                    log.warning("%s", audio.warning)
+                digest, count = hashlib.sha256(), 0
+                for block in audio.blocks():
+                    digest.update(block.data)
+                    count += len(block)
+                files[path] = audio.sample_rate, count / audio.sample_rate, digest.hexdigest()[:12]
+        except UatrError as error:
+            problems.append(str(error))
+    recordings = []
+    for recording in (r for r in unread if r.path in files):
+        rate, length_s, fingerprint = files[recording.path]
+        duration_s = min(length_s, recording.end_s or length_s) - recording.start_s
+        if duration_s <= 0:
+            problems.append(f"{recording.path} has no audio after {recording.start_s:g} s.")
+        recordings.append(replace(recording, sample_rate=rate, duration_s=duration_s, fingerprint=fingerprint))
+    if problems:
+        raise UatrError("\n  ".join(["mend or remove these recordings first:", *problems]))
+    return recordings
+
+
+def _refuse_contradictions(recordings: list[Recording]) -> None:
+    stretches = defaultdict(list)
+    for recording in recordings:
+        stretches[recording.fingerprint, recording.start_s].append(recording)
+    for first, *others in stretches.values():
+        if other := next((r for r in others if r.label != first.label), None):
+            raise UatrError(
+                f"{first.name} ({first.label}) and {other.name} ({other.label}) are identical audio "
+                "with different labels. Remove one."
+            )

@@ -1,0 +1,1 @@
+"""A node, a broker and a fleet on one machine."""

@@ -1,0 +1,51 @@
+"""Whether a fine-tuned model is better than its parent, in plain words."""
+
+from collections.abc import Sequence
+
+from scipy.stats import binomtest
+
+from edge_uatr.core.manifest import VESSEL
+from edge_uatr.data.answers import Answers, is_ship, listen
+from edge_uatr.evaluation.scores import TrainingSet, score
+from edge_uatr.model.classifier import Classifier
+from edge_uatr.model.modelfile import Model
+
+SIGNIFICANT = 0.05
+
+
+def compare(parent: Model, new: Sequence[Answers]) -> str:
+    """`new` holds the new model's answers for recordings that it was not trained on."""
+    if not new:
+        return f"No recording was left out, so it is not known whether it is better than {parent.id}."
+    classifier = Classifier(parent)
+    old = [listen(classifier, heard.recording) for heard in new]
+    before, after = [_is_right(heard) for heard in old], [_is_right(heard) for heard in new]
+    # Recordings of one vessel stand or fall together, so the test counts vessels.
+    changes: dict[str, int] = {}
+    for heard, was, now in zip(new, before, after, strict=True):
+        vessel = heard.recording.vessel or heard.recording.fingerprint
+        changes[vessel] = changes.get(vessel, 0) + int(now) - int(was)
+    gained = sum(change > 0 for change in changes.values())
+    lost = sum(change < 0 for change in changes.values())
+
+    if gained == lost:
+        verdict = "The new model is no better than the old. Keep the old one."
+    elif binomtest(max(gained, lost), gained + lost, alternative="greater").pvalue < SIGNIFICANT:
+        verdict = "The new model is better." if gained > lost else "The new model is worse. Keep the old one."
+    else:
+        leaning = "better" if gained > lost else "worse"
+        verdict = f"The new model looks {leaning}, but on too few vessels to be sure. Collect more recordings."
+    lines = [
+        "Right on the same left-out recordings:",
+        f"  old, {parent.id:<28} {score(before)}",
+        f"  new {'':<29} {score(after)}",
+        f"Of {len(changes)} vessels and stretches of sea, it gained on {gained} and lost on {lost}.",
+    ]
+    learned = TrainingSet(parent.manifest)
+    if seen := sum(heard.recording in learned for heard in old):
+        lines.append(f"The old model was trained on {seen} of these recordings, which flatters both.")
+    return "\n".join([*lines, verdict])
+
+
+def _is_right(heard: Answers) -> bool:
+    return is_ship(heard.label) if heard.recording.label == VESSEL else heard.best_guess == heard.recording.label

@@ -1,0 +1,62 @@
+"""One self-contained HTML page for one evaluation, or for several side by side."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import jinja2
+from matplotlib.figure import Figure
+
+from edge_uatr.common.defaults import CPU_POWER_W
+from edge_uatr.core.messages.builder import energy_uwh
+from edge_uatr.evaluation.report import charts
+from edge_uatr.evaluation.report.charts import Evaluated
+from edge_uatr.evaluation.report.tables import Table, tables, text
+from edge_uatr.model.timing import Stopwatch
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+)
+
+
+def report(entries: Sequence[Evaluated], data: str) -> str:
+    has_conditions = any(entry.evaluation.conditions for entry in entries)
+    return _templates.get_template("page.html").render(
+        data=data,
+        comparison=_comparison(entries),
+        cpu_power_w=CPU_POWER_W,
+        conditions=_png(charts.conditions(entries)) if has_conditions else None,
+        models=[(e.evaluation, _png(charts.portrait(e)), list(tables(e.evaluation))) for e in entries],
+    )
+
+
+def _comparison(entries: Sequence[Evaluated]) -> Table:
+    rows = []
+    for classifier, _, evaluation in entries:
+        made, latency_ms = classifier.manifest.provenance, Stopwatch(classifier).warm().median_ms
+        scores = (evaluation.per_window.accuracy, evaluation.per_window.macro_f1, evaluation.per_recording.accuracy)
+        sizes = made.parameters and f"{made.parameters:,}", made.macs and f"{made.macs / 1e6:.2f} M"
+        costs = (
+            f"{classifier.model.size_bytes / 1000:.0f} kB",
+            f"{latency_ms:.2f} ms",
+            f"{energy_uwh(latency_ms):.2f} µWh",
+        )
+        rows.append([evaluation.model, *map(text, (*scores, *sizes)), *costs])
+    header = [
+        "model",
+        "window accuracy",
+        "macro F1",
+        "recording accuracy",
+        "parameters",
+        "MACs",
+        "file",
+        "latency",
+        "energy",
+    ]
+    return Table("Side by side", header, rows)
+
+
+def _png(figure: Figure) -> str:
+    """The picture as a data URL."""
+    figure.savefig(png := io.BytesIO(), format="png", dpi=110)
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

@@ -1,0 +1,90 @@
+"""Evaluations as tables of text, for the terminal and for the report alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from edge_uatr.evaluation.evaluate import Evaluation
+
+FIGURES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro F1",
+    "type_accuracy": "Likeliest type right",
+    "said_vessel": "Typed ship called `vessel`",
+    "said_wrong_type": "Typed ship given a wrong type",
+    "misses": "Ships missed",
+    "false_alarms": "False alarms",
+}
+
+
+class Table(NamedTuple):
+    """Cells of text, ready to be laid out as Markdown or HTML."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def text(value: object) -> str:
+    return "-" if value is None else str(value)
+
+
+def tables(evaluation: Evaluation) -> Iterator[Table]:
+    levels = evaluation.per_window, evaluation.per_recording
+
+    figures = {name: [getattr(level, key) for level in levels] for key, name in FIGURES.items()}
+    figures |= {f"F1 {label}": [level.f1.get(label) for level in levels] for label in levels[1].f1}
+    rows = [
+        [name, text(window), text(whole), text(whole and whole.recordings)] for name, (window, whole) in figures.items()
+    ]
+    if evaluation.calibration:
+        rows.append(["Calibration error", f"{100 * evaluation.calibration.expected_error:.1f} %", "-", "-"])
+    title = f"{evaluation.recordings} recordings, {evaluation.minutes:g} minutes, with 95 % bootstrap intervals"
+    yield Table(title, ["", "per window", "per recording", "recordings"], rows)
+
+    if confusion := levels[1].confusion:
+        answers = list(dict.fromkeys(name for level in levels for each in level.confusion.values() for name in each))
+        yield Table(
+            "Confusion: recordings (windows)",
+            ["true \\ answer", *answers],
+            [
+                [truth, *(f"{counts.get(a, 0)} ({levels[0].confusion[truth].get(a, 0)})" for a in answers)]
+                for truth, counts in confusion.items()
+            ],
+        )
+    if evaluation.conditions:
+        keys = "type_right", "vessels_heard", "false_alarms"
+        yield Table(
+            "Recordings under changed conditions, with 95 % Wilson intervals",
+            ["", *(key.replace("_", " ") for key in keys)],
+            [
+                [name, *(text(scores.recordings.get(key)) if scores else "refused" for key in keys)]
+                for name, scores in evaluation.conditions.items()
+            ],
+        )
+    if p := evaluation.passages:
+        yield Table(
+            f"Passages, in {p.scene_hours:g} hours of simulated scenes",
+            ["", ""],
+            [
+                ["Ships with exactly one passage", str(p.exactly_one)],
+                ["Missed, split, merged", f"{p.missed}, {p.split}, {p.merged}"],
+                ["False passages in the scenes", str(p.false_in_scenes)],
+                [f"False passages in {p.background_hours:g} hours of background", str(p.false_in_background)],
+                ["Type right: passages", str(p.passage_type_right)],
+                [
+                    "Type right: their windows",
+                    "-" if p.window_type_right is None else f"{100 * p.window_type_right:.0f} %",
+                ],
+                [
+                    "Delay of `start`: median, worst",
+                    "{:g} s, {:g} s".format(*p.start_delay_s) if p.start_delay_s else "-",
+                ],
+            ],
+        )
+
+
+def markdown(table: Table) -> str:
+    lines: Sequence[Sequence[str]] = table.header, *table.rows
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    header, *rows = ("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return "\n".join([table.title, "", header, "|" + "|".join("-" * (width + 2) for width in widths) + "|", *rows])

@@ -1,0 +1,1 @@
+"""Simulated hours at sea, on which passages are scored."""

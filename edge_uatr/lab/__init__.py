@@ -1,1 +1,0 @@
-"""Data sets, scoring and simulation. Nothing here needs torch."""

@@ -1,0 +1,79 @@
+"""The Python interface."""
+
+import os
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edge_uatr.common import defaults
+from edge_uatr.common.errors import UatrError
+from edge_uatr.core import Samples
+from edge_uatr.core.manifest import MAX_CHANNELS, MAX_SAMPLE_RATE
+from edge_uatr.core.passages import Passage, PassageRules, passages_in
+from edge_uatr.core.pipeline import MAX_OVERLAP, Metering, Pipeline
+from edge_uatr.core.verdict import Window
+from edge_uatr.model import modelfile
+
+
+class Classifier:
+    """A checked model, ready for audio. Threads may share one."""
+
+    def __init__(self, model: modelfile.Model) -> None:
+        self.model = model
+        self.manifest = model.manifest
+        self.labels = model.manifest.labels
+        self.window_s = model.manifest.front_end.window_s
+
+    @classmethod
+    def load(cls, model: str | os.PathLike[str] = defaults.MODEL) -> Self:
+        """Load a shipped model by name, or a model file by path. Raises `UatrError` if it is unusable."""
+        return cls(modelfile.load(model))
+
+    def classify(self, samples: ArrayLike, sample_rate: float, *, overlap: float = 0.0) -> list[Window]:
+        """One result for each whole window of `samples`: `[n]`, or `[n, channels]` for the first channel.
+
+        Audio of half a window to one is repeated to fill it; anything shorter gives no result.
+        `overlap` is the share of each window that the next one repeats.
+        """
+        audio = _mono(samples)
+        return self.pipeline(sample_rate, overlap=overlap).whole(audio)
+
+    def passages(self, samples: ArrayLike, sample_rate: float) -> list[Passage]:
+        """One result for each ship that passes in `samples`."""
+        audio = _mono(samples)
+        windows = self.pipeline(sample_rate, metering="ships").whole(audio)
+        return passages_in(windows, self.manifest, PassageRules())
+
+    def pipeline(
+        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metering: Metering = "never"
+    ) -> Pipeline:
+        """A pipeline for audio that arrives in blocks."""
+        self.check(sample_rate, overlap)
+        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metering)
+
+    def check(self, sample_rate: float, overlap: float = 0.0) -> None:
+        """Raise `UatrError` unless the model can take such audio."""
+        if not sample_rate >= self.manifest.min_sample_rate:
+            raise UatrError(
+                f"audio at {sample_rate:g} Hz lacks frequencies that the model {self.manifest.name} needs. "
+                f"Record at {self.manifest.min_sample_rate} Hz or more."
+            )
+        if sample_rate > MAX_SAMPLE_RATE:
+            raise UatrError(f"{sample_rate:.0f} Hz is over the limit of {MAX_SAMPLE_RATE} Hz. Resample the audio.")
+        if not 0 <= overlap <= MAX_OVERLAP:
+            raise UatrError(f"the overlap is a share of the window, from 0 to {MAX_OVERLAP}; got {overlap}.")
+
+
+def _mono(samples: ArrayLike) -> Samples:
+    array = np.asarray(samples)
+    if array.ndim == 2 and 1 <= array.shape[1] <= MAX_CHANNELS:
+        array = array[:, 0]
+    if array.ndim != 1 or array.dtype.kind not in "fi":
+        raise UatrError(
+            f"samples are floats or signed integers of shape [n] or [n, channels], with up to {MAX_CHANNELS} "
+            f"channels; got {array.dtype} of shape {list(array.shape)}."
+        )
+    if array.dtype.kind == "i":
+        array = np.divide(array, np.iinfo(array.dtype).max + 1.0, dtype=np.float32)
+    return np.ascontiguousarray(array, np.float32)

@@ -1,0 +1,30 @@
+"""Making a model file from an ONNX graph."""
+
+import msgspec
+import numpy as np
+import onnx
+
+from edge_uatr.common.errors import UatrError
+from edge_uatr.core.manifest import KnownAnswer, Manifest
+from edge_uatr.model import modelfile
+from edge_uatr.model.runtime import Network
+
+FLOAT_TOLERANCE = 0.05
+# Processors round int8 activations differently, and a step of one grows on its way through the layers.
+INT8_TOLERANCE = 0.5
+
+
+def seal(graph: onnx.ModelProto, manifest: Manifest) -> bytes:
+    """The model file: the graph, with the manifest and its known answers in the metadata."""
+    logits = modelfile.answers(Network(graph.SerializeToString()), manifest.front_end)
+    if len(logits[0]) != len(manifest.labels):
+        raise UatrError(f"it gives {len(logits[0])} values, but {len(manifest.labels)} labels were named")
+    if not np.isfinite(logits).all():
+        raise UatrError("its output is not finite")
+    quantized = any("QuantizeLinear" in node.op_type for node in graph.graph.node)
+    known = KnownAnswer(np.round(logits, 4).tolist(), INT8_TOLERANCE if quantized else FLOAT_TOLERANCE)
+    text = msgspec.json.encode(msgspec.structs.replace(manifest, known_answer=known)).decode()
+    others = {entry.key: entry.value for entry in graph.metadata_props}
+    onnx.helper.set_model_props(graph, others | {modelfile.METADATA_KEY: text})
+    content: bytes = graph.SerializeToString()
+    return content

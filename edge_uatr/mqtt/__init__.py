@@ -1,0 +1,1 @@
+"""The one way to connect to a broker."""

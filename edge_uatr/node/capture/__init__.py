@@ -1,0 +1,1 @@
+"""From a sound card, or a file in its place, to windows."""

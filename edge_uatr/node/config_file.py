@@ -1,0 +1,120 @@
+"""Reading node.yaml as people write it, with errors that name the line and never quote a password."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from edge_uatr.common.errors import UatrError, did_you_mean
+from edge_uatr.model import modelfile
+from edge_uatr.node.config import Config
+
+MAX_CONFIG_BYTES = 100_000
+BACKSLASH = "in double quotes, a backslash starts an escape. Use single quotes."
+
+
+def load(path: Path) -> Config:
+    """Read a config. Paths in it are relative to its folder, and may use `~` and `$VARIABLES`."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise UatrError(f"{path} is over the limit of {MAX_CONFIG_BYTES // 1000} kB for a config.")
+        # The base loader leaves every value as text, so `007` and `no` stay what they say.
+        root = yaml.compose(content, yaml.BaseLoader)
+        if root is None:
+            raise UatrError(f"{path} is empty. It needs at least `node` and `audio`.")
+        return msgspec.convert(_plain(root, inspect.type_info(Config), "", path), Config, strict=False)
+    except OSError as error:
+        raise UatrError(f"cannot read {path}: {error.strerror}.") from error
+    except yaml.MarkedYAMLError as error:
+        # The library's own message quotes the line, which may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if error.context == "while scanning a double-quoted scalar" and "escape" in str(error.problem):
+            raise UatrError(f"{path}, line {line}: {BACKSLASH}") from None
+        raise UatrError(
+            f"{path}, line {line}: this is not YAML. Indent with spaces, put a space after each colon, "
+            "and put quotes around values with punctuation."
+        ) from None
+    except (yaml.YAMLError, RecursionError):
+        raise UatrError(f"{path} is not YAML text. Save it as UTF-8.") from None
+    except msgspec.ValidationError as error:
+        what, _, where = str(error).partition(" - at `$.")
+        what = what.replace("Object missing required field", "it needs").replace(", got `str`", "")
+        key = where.rstrip("`")
+        raise UatrError(f"{path}: {key and key + ': '}{what}. {_description(key)}".strip()) from None
+
+
+def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any:
+    """The YAML node as values for msgspec, or None if it is blank."""
+    where = f"{path}, line {node.start_mark.line + 1}"
+    expected = bare(expected)
+    if node.tag.startswith("!"):
+        raise UatrError(f"{where}: put quotes around a value that starts with '!'.")
+    if isinstance(node, yaml.ScalarNode):
+        if "\0" in node.value:
+            raise UatrError(f"{where}: {BACKSLASH}")
+        if isinstance(expected, inspect.IntType | inspect.FloatType) and "," in node.value:
+            raise UatrError(f"{where}: write {key} without a comma, like 166000 or 49.04.")
+        return _scalar(node, expected, key, path.parent)
+    if isinstance(node, yaml.SequenceNode) and isinstance(expected, inspect.FrozenSetType):
+        return [_plain(item, expected.item_type, key, path) for item in node.value]
+    if not (isinstance(node, yaml.MappingNode) and isinstance(expected, inspect.StructType)):
+        wanted = "keys with values" if isinstance(expected, inspect.StructType) else "one value"
+        raise UatrError(f"{where}: {key or 'the config'} takes {wanted}. Check the indentation and the quotes.")
+    fields = {field.name: field.type for field in expected.fields}
+    values: dict[str, Any] = {}
+    for key_node, value_node in node.value:
+        name, where = key_node.value, f"{path}, line {key_node.start_mark.line + 1}"
+        # In braces, a password becomes a key if it lacks its colon or the space after it, or holds a comma.
+        if (
+            not isinstance(name, str)
+            or ":" in name
+            or (node.flow_style and name not in fields and not value_node.value)
+        ):
+            raise UatrError(f"{where}: put a colon and a space after each key, and quotes around a value with a comma.")
+        if name not in fields:
+            raise UatrError(f'{where}: unknown key "{name}"{key and " in " + key}. {did_you_mean(name, fields)}')
+        if name in values:
+            raise UatrError(f'{where}: "{name}" is given twice. Remove one.')
+        values[name] = _plain(value_node, fields[name], name, path)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Path) -> Any:
+    text: str = node.value
+    if not text or (not node.style and text in ("~", "null")):
+        return None
+    if isinstance(expected, inspect.BoolType):
+        return {"yes": True, "on": True, "no": False, "off": False}.get(text.lower(), text)
+    if isinstance(expected, inspect.FrozenSetType):
+        return text.replace(",", " ").split()
+    if isinstance(expected, inspect.IntType | inspect.FloatType):
+        return re.sub(r"^\+|^0+(?=\d)|_", "", text)
+    if key == "model" and text.lower() in modelfile.shipped_names():
+        return text.lower()
+    if key.endswith(("file", "_dir", "model")):
+        if "CREDENTIALS_DIRECTORY" not in os.environ:
+            # Outside systemd, as under `check`, the secrets are read where the unit loads them from.
+            text = text.replace("$CREDENTIALS_DIRECTORY/secret_", "credentials/")
+        return str(folder.absolute() / os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111
+    return text
+
+
+def _description(key: str) -> str:
+    """What the reference page says of a key such as `audio.speed`."""
+    kind = inspect.type_info(Config)
+    for name in key.split("."):
+        kind = next((field.type for field in getattr(bare(kind), "fields", ()) if field.name == name), kind)
+    return str((getattr(kind, "extra_json_schema", None) or {}).get("description", ""))
+
+
+def bare(annotated: inspect.Type) -> inspect.Type:
+    """A field's type without its description, and without "or nothing"."""
+    if isinstance(annotated, inspect.Metadata):
+        return bare(annotated.type)
+    return bare(annotated.types[0]) if isinstance(annotated, inspect.UnionType) else annotated

@@ -1,0 +1,104 @@
+"""What goes into a `health` message."""
+
+import shutil
+from contextlib import suppress
+
+import psutil
+
+from edge_uatr.core.levels import Powers, Scale, by_band, percentile, stacked
+from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth
+from edge_uatr.core.messages.builder import Envelope, TimedWindow, energy_uwh
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Config
+from edge_uatr.node.health import board
+
+HOT_C = 80.0
+LOW_DISK_MB = 50.0
+MOST_SECONDS = 4096
+
+
+class Vitals:
+    """Measures latency, sound levels and the daemon's own load, from one `health` to the next."""
+
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self._clock = clock
+        self._config, self._scale = config, Scale(config.hydrophone.full_scale_db)
+        self._process = psutil.Process()
+        self._started_s = self._since_s = self._clock.monotonic_s()
+        self._cpu_s = self._usage()[0]
+        self._reset()
+
+    def _reset(self) -> None:
+        self._windows, self._seconds, self._stride = 0, 0, 1
+        self._latency_ms = self._latency_max_ms = 0.0
+        self._powers: list[Powers] = []
+
+    def push(self, timed: TimedWindow) -> None:
+        self._windows += 1
+        self._latency_ms += timed.latency_ms
+        self._latency_max_ms = max(self._latency_max_ms, timed.latency_ms)
+        for second in timed.window.seconds:
+            self._seconds += 1
+            if self._seconds % self._stride == 0:
+                self._powers.append(second.powers)
+        if len(self._powers) >= MOST_SECONDS:
+            self._powers, self._stride = self._powers[::2], 2 * self._stride
+
+    def report(
+        self,
+        envelope: Envelope,
+        alarms: dict[Alarm, str],
+        model: str,
+        every_s: float,
+        audio: AudioHealth,
+        outbox: OutboxHealth | None,
+    ) -> Health:
+        now_s, (cpu_s, memory_mb) = self._clock.monotonic_s(), self._usage()
+        mean_ms = self._latency_ms / self._windows if self._windows else None
+        health = Health(
+            **envelope,
+            alarms=dict(alarms),
+            model=model,
+            uptime_s=round(now_s - self._started_s, 1),
+            every_s=every_s,
+            audio=audio,
+            outbox=outbox,
+            latency_ms=mean_ms and round(mean_ms, 3),
+            latency_max_ms=mean_ms and round(self._latency_max_ms, 3),
+            energy_uwh=mean_ms and round(energy_uwh(mean_ms, self._config.cpu_power_w), 3),
+            cpu_percent=round(100 * max(0, cpu_s - self._cpu_s) / (now_s - self._since_s), 2),
+            memory_mb=round(memory_mb, 1),
+            disk_free_mb=None,
+            temperature_c=board.temperature_c(),
+            throttled=board.throttled(),
+            measured_power_w=board.power_w(),
+            levels=self._levels(),
+        )
+        with suppress(OSError):
+            health.disk_free_mb = round(shutil.disk_usage(self._config.state).free / 1e6)
+            if health.disk_free_mb < LOW_DISK_MB:
+                health.alarms.setdefault("disk", "the disk is nearly full.")
+        if (health.temperature_c or 0) >= HOT_C:
+            health.alarms["hot"] = "the board is too hot."
+        if (health.throttled or 0) & 0xF:
+            health.alarms["throttled"] = "the firmware is throttling the board, for heat or low voltage."
+        self._since_s, self._cpu_s = now_s, cpu_s
+        self._reset()
+        return health
+
+    def _levels(self) -> LevelPercentiles | None:
+        if not self._powers:
+            return None
+        seconds = stacked(self._powers)
+        low, middle, high = (self._scale(percentile(seconds, percent)) for percent in (10, 50, 90))
+        broadband, *bands = zip(low, middle, high, strict=True)
+        return LevelPercentiles(self._scale.unit, broadband, by_band(bands))
+
+    def _usage(self) -> tuple[float, float]:
+        """CPU seconds and resident megabytes, with the children's."""
+        cpu_s = memory_mb = 0.0
+        for process in (self._process, *self._process.children()):
+            with suppress(psutil.Error):
+                cpu_s += sum(process.cpu_times()[:4])
+                memory_mb += process.memory_info().rss / 1e6
+        return cpu_s, memory_mb

@@ -1,0 +1,1 @@
+"""From messages to the broker, through outages and within a budget."""

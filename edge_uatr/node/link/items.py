@@ -1,0 +1,41 @@
+"""What the main thread puts in the link thread's queue."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from edge_uatr.core.messages import Message
+from edge_uatr.node.clock import Clock
+
+
+class Outgoing(NamedTuple):
+    """A message, ready for the outbox."""
+
+    type: str
+    payload: bytes
+    kernel_boot: str | None = None
+    """With `skew_s`, set only where the clock was not synchronised, so that the message can be re-dated."""
+    skew_s: float | None = None
+
+
+class PassageUpdate(NamedTuple):
+    """One item, so that a passage's message and the record of the open passage are saved together."""
+
+    message: Outgoing | None
+    crash_end: Outgoing | None
+
+
+class Close(NamedTuple):
+    """Deliver what waits and leave: after `patience_s` of silence, or at the monotonic time `latest_s`."""
+
+    patience_s: float
+    latest_s: float
+
+
+Item = Outgoing | PassageUpdate | Close
+
+
+def outgoing(message: Message, clock: Clock) -> Outgoing:
+    if message.clock_synced:
+        return Outgoing(message.type, msgspec.json.encode(message))
+    return Outgoing(message.type, msgspec.json.encode(message), clock.kernel_boot(), clock.skew_s())

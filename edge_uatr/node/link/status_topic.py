@@ -1,0 +1,66 @@
+"""The node's retained status, and noticing another node that has its name."""
+
+import logging
+import math
+from typing import Literal
+
+import msgspec
+
+from edge_uatr import __version__
+from edge_uatr.core.messages import Hydrophone, Status, decoded, topic
+from edge_uatr.core.messages.builder import Sender
+from edge_uatr.core.messages.table import MESSAGE_TYPES
+from edge_uatr.mqtt.session import Session
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Config
+
+TWIN_ALARM_S = 86_400.0
+MOST_TWINS = 8
+
+State = Literal["online", "stopped", "offline"]
+
+log = logging.getLogger(__name__)
+
+
+def status_message(config: Config, sender: Sender, clock: Clock, state: State) -> Status:
+    hydrophone = None if config.hydrophone == Hydrophone() else config.hydrophone
+    envelope = sender.envelope(clock.stamp())
+    return Status(**envelope, state=state, version=__version__, position=config.position, hydrophone=hydrophone)
+
+
+class StatusTopic:
+    """Publishes the node's `status`, and reads the same topic to notice a twin: another node with this name."""
+
+    def __init__(self, config: Config, sender: Sender, clock: Clock) -> None:
+        self.topic = topic(config.node, "status")
+        self.unanswered: int | None = None
+        """The mid of a status that the broker has yet to acknowledge."""
+        self._clash = f'another node is called "{config.node}" too. Rename one.'
+        self._config, self._sender, self._clock = config, sender, clock
+        self._twins: dict[str, float] = {}
+
+    @property
+    def alarm(self) -> str | None:
+        seen_s = max(self._twins.values(), default=-math.inf)
+        return self._clash if self._clock.monotonic_s() - seen_s < TWIN_ALARM_S else None
+
+    def will(self) -> tuple[str, bytes]:
+        return self.topic, self._payload("offline")
+
+    def announce(self, session: Session, state: State) -> None:
+        self.unanswered = session.publish(self.topic, self._payload(state), retain=MESSAGE_TYPES["status"].retained)
+
+    def is_contradicted(self, payload: bytes) -> bool:
+        """Whether to announce again: to tell a twin about us, or to put right a will that an earlier boot left."""
+        status = decoded(payload, Status)
+        if not status or status.boot == self._sender.boot or (status.state == "online" and status.boot in self._twins):
+            return False
+        if status.state == "online":
+            log.error("%s", self._clash)
+            self._twins = dict(list(self._twins.items())[-MOST_TWINS:]) | {status.boot: self._clock.monotonic_s()}
+        else:
+            self._twins.pop(status.boot, None)
+        return True
+
+    def _payload(self, state: State) -> bytes:
+        return msgspec.json.encode(status_message(self._config, self._sender, self._clock, state))

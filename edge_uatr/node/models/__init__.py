@@ -1,0 +1,1 @@
+"""Keeping, trying and swapping the node's models."""

@@ -1,0 +1,206 @@
+"""Changing the model under a running node. A model that fails its trial is never taken."""
+
+import hashlib
+import logging
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Literal, NamedTuple
+
+from edge_uatr.common.errors import UatrError
+from edge_uatr.core.messages import Command
+from edge_uatr.model import modelfile
+from edge_uatr.model.modelfile import Model
+from edge_uatr.node.background import in_background
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Config
+from edge_uatr.node.models.store import Event, ModelHistory, ModelStore, WantedModel
+from edge_uatr.node.models.trial import try_model
+
+LOOK_EVERY_S = 1.5
+TRIAL_S = 600.0
+TRIAL_STARTS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    """What became of a model that was offered."""
+
+    event: Literal["swapped", "refused", "rolled_back"]
+    reason: str
+
+
+class Answer(NamedTuple):
+    """The outcome of a command from the shore."""
+
+    command: Command
+    outcome: Outcome
+
+
+class _Candidate(NamedTuple):
+    model: Model
+    content: bytes
+
+
+class _Job(NamedTuple):
+    read: Callable[[], bytes]
+    origin: str
+    event: Event
+    reason: str
+    command: Command | None = None
+    """If the shore asked for it. Then the model has yet to be made the store's choice."""
+
+
+class ModelSwapper:
+    """Holds the `model` in service, and replaces it. Candidates are tried in the background, one at a time."""
+
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self._clock = clock
+        self.alarm: str | None = None
+        self._overlap, self._store = config.overlap, ModelStore(config)
+        self._outcomes: list[Outcome | Answer] = []
+        self._jobs: deque[_Job] = deque()
+        self._trial: Future[_Candidate] | None = None
+        self._previous: _Candidate | None = None
+        self._looked_s = self._since_s = self._clock.monotonic_s()
+        self._on_trial = True
+
+        history = self._store.history()
+        if history.trial_starts >= TRIAL_STARTS:
+            with suppress(UatrError):
+                reason = f"the node went down {TRIAL_STARTS} times soon after taking the new model"
+                self._store.choose(modelfile.read_bytes(self._store.previous()), "rolled_back", reason)
+        elif history.trial_starts:
+            self._store.record(ModelHistory(history.good, history.trial_starts + 1))
+        self._seen = self._settling = self._store.wanted()
+        self._current = self._first(self._seen, history.good)
+
+    @property
+    def model(self) -> Model:
+        return self._current.model
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
+
+    def poll(self, sample_rate: int | None) -> list[Outcome | Answer]:
+        """Look for changes and finished trials; return what has happened. A new model must take this `sample_rate`."""
+        if (now_s := self._clock.monotonic_s()) - self._looked_s >= LOOK_EVERY_S:
+            self._looked_s = now_s
+            self._look()
+            if now_s - self._since_s > TRIAL_S:
+                self.end_trial()
+        if self._trial and self._trial.done():
+            self._conclude(self._jobs.popleft(), self._trial)
+            self._trial = None
+        if self._jobs and not self._trial:
+            self._trial = in_background(partial(self._try, self._jobs[0], sample_rate))
+        outcomes, self._outcomes = self._outcomes, []
+        return outcomes
+
+    def reload(self) -> None:
+        """Take the configured model again, whatever was installed or refused."""
+        self._store.forget_choice()
+        self._offer(self._store.wanted()._replace(reason="reloaded on SIGHUP"))
+        self._seen = self._store.wanted()
+
+    def install(self, command: Command) -> None:
+        content = command.model or b""
+        self._jobs.append(_Job(lambda: content, "from the shore", "swapped", "installed from the shore", command))
+
+    def roll_back(self, command: Command) -> None:
+        self._jobs.append(
+            _Job(self._read_previous, "kept before", "rolled_back", "rolled back from the shore", command)
+        )
+
+    def failed(self) -> None:
+        """The model in service gives no answers: go back to the one before, if there is one."""
+        reason = f"{self.model.id} failed in service"
+        try:
+            content = self._previous.content if self._previous else self._read_previous()
+            self._adopt(_Candidate(modelfile.parse(content, "kept before"), content), "rolled_back", reason)
+            self.alarm = f"{reason}, and was rolled back."
+            self._store.choose(content, "rolled_back", reason)
+        except UatrError as error:
+            self.alarm = f"{reason}, and {error}"
+        self._seen = self._store.wanted()
+
+    def end_trial(self) -> None:
+        """The model in service has lasted, or the node is stopping cleanly."""
+        if self._on_trial and (history := self._store.history()).trial_starts:
+            self._store.record(ModelHistory(history.good))
+        self._on_trial = False
+
+    def _first(self, wanted: WantedModel, good: list[str]) -> _Candidate:
+        refusal = None
+        for path in (wanted.path, *map(self._store.path_of, good)):
+            try:
+                content = modelfile.read_bytes(path)
+                known = path.parent == modelfile.SHIPPED or hashlib.sha256(content).hexdigest() in good
+                model = modelfile.parse(content, str(path)) if known else try_model(content, str(path), self._overlap)
+            except UatrError as error:
+                refusal = refusal or error
+                continue
+            if refusal:
+                self._refuse(f"{refusal} The last good model is used.")
+            elif good and good[0] != model.sha256:
+                self._outcomes.append(Outcome(wanted.event, wanted.reason))
+            self._store.promote(content, "rolled_back" if refusal else wanted.event)
+            return _Candidate(model, content)
+        raise UatrError(str(refusal))
+
+    def _look(self) -> None:
+        wanted = self._store.wanted()
+        # A file that is still being copied looks different at every look.
+        if wanted == self._settling != self._seen:
+            self._seen = wanted
+            self._offer(wanted)
+        self._settling = wanted
+
+    def _offer(self, wanted: WantedModel) -> None:
+        self._jobs.append(
+            _Job(partial(modelfile.read_bytes, wanted.path), str(wanted.path), wanted.event, wanted.reason)
+        )
+
+    def _read_previous(self) -> bytes:
+        return modelfile.read_bytes(self._store.previous())
+
+    def _try(self, job: _Job, sample_rate: int | None) -> _Candidate:
+        content = job.read()
+        model = try_model(content, job.origin, self._overlap)
+        if sample_rate and sample_rate < model.manifest.min_sample_rate:
+            raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
+        with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
+            self._store.keep(content)
+        return _Candidate(model, content)
+
+    def _conclude(self, job: _Job, trial: Future[_Candidate]) -> None:
+        try:
+            candidate = trial.result()
+            if job.command:
+                self._store.choose(candidate.content, job.event, job.reason)
+                self._seen = self._store.wanted()
+            if candidate.model.sha256 != self.model.sha256:
+                self._adopt(candidate, job.event, job.reason)
+            self.alarm, outcome = None, Outcome(job.event, f"{self.model.id} is in service.")
+        except UatrError as error:
+            outcome = self._refuse(str(error), lasting=not job.command)
+        if job.command:
+            self._outcomes.append(Answer(job.command, outcome))
+
+    def _adopt(self, candidate: _Candidate, event: Event, reason: str) -> None:
+        log.info("Now running %s: %s.", candidate.model.id, reason)
+        self._previous, self._current = self._current if event == "swapped" else None, candidate
+        self._since_s, self._on_trial = self._clock.monotonic_s(), True
+        self._store.promote(candidate.content, event)
+        self._outcomes.append(Outcome(event, reason))
+
+    def _refuse(self, reason: str, lasting: bool = True) -> Outcome:
+        log.error("%s", reason)
+        if lasting:
+            self.alarm = reason
+        self._outcomes.append(outcome := Outcome("refused", reason))
+        return outcome

@@ -1,0 +1,54 @@
+"""Trying a candidate model in a process of its own, where it can crash, hang or eat memory and harm nothing."""
+
+import resource
+import subprocess
+import sys
+import time
+
+from edge_uatr.common.errors import UatrError
+from edge_uatr.core.frontend import front_end
+from edge_uatr.model import known_answer, modelfile
+
+MOST_LOAD = 0.5
+"""The share of real time that a model may take."""
+CPU_LIMIT_S = 15
+TIMEOUT_S = 60
+MEMORY_LIMIT_BYTES = 2 << 30
+REFUSED = 3
+
+
+def try_model(content: bytes, origin: str, overlap: float) -> modelfile.Model:
+    """The model, if it loads, passes its own test and is fast enough. Otherwise raises `UatrError`."""
+    command = [sys.executable, "-P", "-m", __name__, origin, str(overlap)]
+    try:
+        trial = subprocess.run(command, input=content, capture_output=True, timeout=TIMEOUT_S, start_new_session=True)
+    except (subprocess.TimeoutExpired, OSError) as error:
+        raise UatrError(f"cannot use the model {origin}: its trial did not finish.") from error
+    if trial.returncode == REFUSED:
+        raise UatrError(trial.stdout.decode(errors="replace").strip())
+    if trial.returncode:
+        raise UatrError(f"cannot use the model {origin}: its trial crashed, or ran out of time or memory.")
+    return modelfile.parse(content, origin)
+
+
+def _trial(origin: str, overlap: float) -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_LIMIT_S, CPU_LIMIT_S))
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
+    model = modelfile.parse(sys.stdin.buffer.read(), origin)
+    settings = model.manifest.front_end
+    signal = known_answer.signals(settings)[0]
+    started_s = time.process_time()
+    model.predict(front_end(settings)(signal))
+    took_s, hop_s = time.process_time() - started_s, settings.window_s * (1 - overlap)
+    if took_s > MOST_LOAD * hop_s:
+        raise UatrError(
+            f"cannot use the model {origin}: it is too slow, at {took_s:.2f} s for a window every {hop_s:.2f} s."
+        )
+
+
+if __name__ == "__main__":
+    try:
+        _trial(sys.argv[1], float(sys.argv[2]))
+    except UatrError as refusal:
+        print(refusal)
+        sys.exit(REFUSED)

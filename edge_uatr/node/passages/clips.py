@@ -1,0 +1,113 @@
+"""Evidence: the loudest moment of each passage, and moments at random, as FLAC within a quota."""
+
+import io
+import logging
+import random
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import soundfile
+
+from edge_uatr.audio.clip_tag import ClipTag
+from edge_uatr.common.files import write_atomically
+from edge_uatr.core import Samples
+from edge_uatr.core.messages.builder import Stamp
+from edge_uatr.core.ring import Ring
+from edge_uatr.node.config import Config
+
+LOOK_BACK_S = 30.0
+"""A passage is recognised this long after its first window, at the most."""
+
+log = logging.getLogger(__name__)
+
+
+class _Cut(NamedTuple):
+    centre_s: float
+    offset_s: float
+    samples: Samples
+    sample_rate: int
+
+
+class ClipKeeper:
+    """Holds the latest audio, and writes clips of it."""
+
+    def __init__(self, config: Config, stamp_at: Callable[[float], Stamp]) -> None:
+        assert config.clips
+        self.problem: str | None = None
+        self._config, self._settings, self._stamp_at = config, config.clips, stamp_at
+        self._folder = config.state / "clips"
+        self._ring, self._rate, self._start_s = Ring(1), 1, 0.0
+        self._loudest: _Cut | None = None
+        self._random_s = self._wait_s()
+
+    def restart(self, offset_s: float, sample_rate: int, loudest_s: float | None) -> None:
+        """Begin after a hole in the audio."""
+        self._hold(loudest_s)
+        self._ring = Ring(round((self._settings.length_s + LOOK_BACK_S) * sample_rate))
+        self._rate, self._start_s = sample_rate, offset_s
+
+    def push(self, samples: Samples, loudest_s: float | None, label: str) -> None:
+        """Take the audio that has just been classified, with the open passage's loudest moment and the latest label."""
+        self._ring.write(samples)
+        end_s, length_s = self._start_s + self._ring.end / self._rate, self._settings.length_s
+        if loudest_s is not None and end_s >= loudest_s + length_s / 2:
+            self._hold(loudest_s)
+        if end_s >= max(self._random_s, self._start_s + length_s):
+            self._random_s = end_s + self._wait_s()
+            self._write(self._cut(end_s - length_s / 2), label, None)
+
+    def passage_ended(self, passage_id: str, loudest_s: float, label: str) -> str | None:
+        """Keep the passage's clip, and return its name."""
+        self._hold(loudest_s)
+        cut, self._loudest = self._loudest, None
+        return self._write(cut, label, passage_id) if cut else None
+
+    def _wait_s(self) -> float:
+        per_day = self._settings.random_per_day
+        return self._settings.length_s + random.expovariate(per_day / 86_400) if per_day else float("inf")
+
+    def _hold(self, loudest_s: float | None) -> None:
+        if loudest_s is not None and not (self._loudest and self._loudest.centre_s == loudest_s):
+            self._loudest = self._cut(loudest_s)
+
+    def _cut(self, centre_s: float) -> _Cut:
+        ring, length = self._ring, round(self._settings.length_s * self._rate)
+        start = min(round((centre_s - self._start_s) * self._rate) - length // 2, ring.end - length)
+        start = max(start, ring.end - ring.capacity, 0)
+        samples = np.nan_to_num(ring.read(start, min(start + length, ring.end))).clip(-1, 1)
+        return _Cut(centre_s, self._start_s + start / self._rate, samples, self._rate)
+
+    def _write(self, cut: _Cut, label: str, passage_id: str | None) -> str | None:
+        config, (time, synced) = self._config, self._stamp_at(cut.offset_s)
+        assert time
+        tag = ClipTag(
+            1, config.node, time, bool(synced), label, passage_id, config.hydrophone.full_scale_db, config.position
+        )
+        ending = re.sub(r"\W", "-", label) if passage_id else "random"
+        name = f"{config.node}_{time:%Y%m%dT%H%M%S}Z_{ending}.flac"
+        try:
+            buffer = io.BytesIO()
+            with soundfile.SoundFile(buffer, "w", cut.sample_rate, 1, "PCM_24", format="FLAC") as file:
+                file.comment = msgspec.json.encode(tag).decode()
+                file.write(cut.samples)
+            self._make_room(len(buffer.getvalue()))
+            write_atomically(self._folder / name, buffer.getvalue())
+        except (OSError, soundfile.LibsndfileError) as error:
+            self.problem = f"cannot keep clips in {self._folder}: {getattr(error, 'strerror', error)}."
+            log.warning("%s", self.problem)
+            return None
+        self.problem = None
+        return name
+
+    def _make_room(self, size: int) -> None:
+        room = self._settings.quota_mb * 1e6 - size
+        if room < 0:
+            raise OSError(0, "one clip is larger than clips.quota_mb")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        clips = [(path.stat(), path) for path in self._folder.glob("*Z_*.flac")]
+        for status, path in sorted(clips, key=lambda clip: (clip[0].st_mtime_ns, clip[1]), reverse=True):
+            if (room := room - status.st_size) < 0:
+                path.unlink()

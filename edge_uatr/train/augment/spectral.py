@@ -1,0 +1,113 @@
+"""Sounds as the spectrum of a whole clip, where warping, filtering and mixing each take one pass."""
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from edge_uatr.core import Samples
+from edge_uatr.core.manifest import FrontEndSettings
+
+Sound = NDArray[np.complex64]
+"""The spectrum `[bins]` of one clip."""
+
+Curve = NDArray[np.float64]
+"""Decibels `[CELLS]`, over frequency."""
+
+Random = np.random.Generator
+
+CELLS = 384
+MARGIN_S = 0.1
+USABLE_BAND = 0.92
+"""The share of the band that resamplers leave alone."""
+
+
+def chance(rng: Random, probability: float) -> bool:
+    return rng.random() < probability
+
+
+def log_uniform(rng: Random, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def wiggle(rng: Random, knots: int, points: int = CELLS) -> Curve:
+    """A random smooth curve of about unit size."""
+    positions = np.linspace(0, knots - 1, points) + rng.random()
+    step, index = np.modf(positions)
+    values = rng.standard_normal(knots + 1)
+    blend = step * step * (3 - 2 * step)
+    return np.asarray(values[index.astype(int)] * (1 - blend) + values[index.astype(int) + 1] * blend)
+
+
+class ClipSpectra:
+    """Turns audio into a `Sound` and back, and filters, modulates and measures sounds.
+
+    A clip is a window with a faded margin at each end, which hides the seam of the circular FFT.
+    """
+
+    def __init__(self, settings: FrontEndSettings) -> None:
+        self.rate, self.window = settings.sample_rate, settings.window_samples
+        self.length: int = scipy.fft.next_fast_len(self.window + 2 * round(MARGIN_S * self.rate), real=True)
+        self.bins = self.length // 2 + 1
+        self.bin_hz = self.rate / self.length
+        self._margin = (self.length - self.window) // 2
+        self._fade = np.sin(np.linspace(0, np.pi / 2, self._margin, dtype=np.float32)) ** 2
+
+        edges_hz = np.geomspace(100, 100 + self.rate / 2, CELLS + 1) - 100
+        self._starts = np.round(edges_hz[:-1] / self.bin_hz).astype(int)
+        self._counts = np.diff(self._starts, append=self.bins)
+        self.hz = (edges_hz[:-1] + edges_hz[1:]) / 2
+        self.octaves = np.log2(np.maximum(self.hz, 15) / 500)
+        self._mel_weights = (self.hz + 100) / (self.hz + 700)
+        self._mel_weights /= self._mel_weights.sum()
+        self._noise = np.random.default_rng(0).standard_normal(1 << 22, np.float32).view(np.complex64)
+
+    def source_length(self, warp: float) -> int:
+        """How many samples to take, so that as one clip their frequencies are about `warp` times as high."""
+        return int(scipy.fft.next_fast_len(round(self.length * warp), real=True))
+
+    def from_samples(self, samples: Samples) -> Sound:
+        """The samples, stretched or squeezed to one clip, without their DC."""
+        faded = samples - samples.mean()
+        faded[: self._margin] *= self._fade
+        faded[-self._margin :] *= self._fade[::-1]
+        spectrum = scipy.fft.rfft(faded, overwrite_x=True)
+        kept = spectrum[: min(self.bins, round(USABLE_BAND * len(spectrum)))]
+        # A slowed sound would end short of the top of the band: continue it with its mirror image.
+        sound: Sound = np.concatenate((kept, kept[::-1][: self.bins - len(kept)]))
+        sound *= (self.length / len(samples)) ** 0.5
+        return sound
+
+    def to_window(self, sound: Sound) -> Samples:
+        window: Samples = scipy.fft.irfft(sound, self.length)[self._margin : self._margin + self.window]
+        return window
+
+    def noise(self, rng: Random, curve: Curve | None = None) -> Sound:
+        start = rng.integers(len(self._noise) - self.bins)
+        white = self._noise[start : start + self.bins]
+        return white if curve is None else self.filtered(white, curve)
+
+    def filtered(self, sound: Sound, curve: Curve) -> Sound:
+        return sound * np.repeat((10 ** (curve / 20)).astype(np.complex64), self._counts)
+
+    def modulated(self, sound: Sound, envelope: NDArray[np.float64]) -> Sound:
+        """The sound with its amplitude following `envelope`, which is spread over the clip."""
+        gains = np.repeat(envelope.astype(np.float32), -(-self.length // len(envelope)))[: self.length]
+        result: Sound = scipy.fft.rfft(scipy.fft.irfft(sound, self.length) * gains)
+        return result
+
+    def levels(self, sound: Sound) -> Curve:
+        power = np.add.reduceat(np.square(sound.view(np.float32)), 2 * self._starts) / np.maximum(self._counts, 1)
+        return np.asarray(10 * np.log10(power.astype(np.float64) + 1e-30))
+
+    def loudness_db(self, sound: Sound) -> float:
+        """The mean level over a mel scale. Unlike power, it is not ruled by one rumble or tone."""
+        return float(self.levels(sound) @ self._mel_weights)
+
+    def at_loudness(self, sound: Sound, loudness_db: float) -> Sound:
+        return sound * np.float32(10 ** ((loudness_db - self.loudness_db(sound)) / 20))
+
+
+def at_power(sound: Sound, beside: Sound, relative_db: float) -> Sound:
+    """The sound, scaled to have `relative_db` more power than `beside`."""
+    ratio = np.vdot(beside, beside).real / (np.vdot(sound, sound).real + 1e-30)
+    return sound * np.float32(10 ** (relative_db / 20) * ratio**0.5)

@@ -1,0 +1,84 @@
+"""What users stored opens whole. tests/formats holds files as each release wrote them: they are never made again."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from support.processes import ROOT, classify, first
+from support.signals import RATE, audio, wav
+
+from edge_uatr import Classifier, UatrError
+from edge_uatr.core.frontend import front_end
+from edge_uatr.core.messages import Command
+from edge_uatr.fleet.history import export, views
+from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.node import commands, statefile
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.health import signal_monitor
+from edge_uatr.train.nets import weights
+
+FORMATS = ROOT / "tests/formats"
+
+
+def test_a_model_of_format_1():
+    classifier = Classifier.load(FORMATS / "model-1.onnx")
+    assert classifier.classify(audio(("cargo", 3)), RATE)[0].label == "cargo"
+
+
+def test_weights_of_format_1_are_still_their_models():
+    model = Classifier.load(path := FORMATS / "trained-1.onnx").model
+    log_mel = front_end(model.manifest.front_end)(audio(("tanker", 3)))
+    np.testing.assert_allclose(weights.load(model, path).logits(log_mel[None])[0], model.predict(log_mel), atol=0.2)
+
+
+def test_a_nodes_state_of_format_1(make_node, broker, shore, tmp_path):
+    """That node had been given a model, was killed in its second passage, and had never reached its broker."""
+    replay = {"file": wav(tmp_path / "sea.wav", ("background", 3)), "speed": 0}
+    node = make_node(model="shufflefac", audio=replay, mqtt={"url": broker.url})
+    shutil.copytree(FORMATS / "state-1", node.state)
+    (cut_off := node.state / "clips/.a.flac.99999999.partial").touch()
+    node.start().wait()
+    assert not cut_off.exists()
+    first(shore, "status", state="stopped")
+    assert [(p["label"], p.get("ending")) for p in shore.of("passage")] == [
+        ("tanker", None),
+        ("tanker", "quiet"),
+        ("cargo", None),
+        ("cargo", "crash"),
+    ]
+    assert shore.of("window")[0]["model"].endswith("@bd0b1dce45d2")
+    assert len(statefile.read(node.state / "hearing.json", signal_monitor.LevelHistory).minutes) == 6
+    again = Command(id="done", expires=datetime(2200, 1, 1, tzinfo=UTC), action="health")
+    with pytest.raises(UatrError, match="already run"):
+        commands.admit(again, node.state / "commands.json", Clock())
+
+
+def test_a_clip_of_format_1(tones, tmp_path):
+    renamed = shutil.copy(next(FORMATS.glob("state-1/clips/*")), tmp_path / "clip.flac")
+    window = classify(renamed, "--model", tones)[0]
+    assert (window["label"], window["time"][:16], window["clock_synced"]) == ("tanker", "2027-01-02T12:57", False)
+
+
+def test_a_fleets_history_of_format_1(tmp_path):
+    with (
+        closing(FleetHistory(shutil.copy(FORMATS / "fleet-1.db", tmp_path / "fleet.db"))) as history,
+        history.reading() as db,
+    ):
+        (node,) = views.nodes(db, 0)
+        day, passage = (dict(zip(*table(db, "", 0), strict=True)) for table in (export.days, export.passages))
+    assert (node.state, node.window.label, node.health.uptime_s) == ("online", "background", 1800)
+    assert (str(day["day"]), day["hours_heard"], day["tanker"], day["latency_ms"]) == ("2026-03-01", 0.5, 1, 2)
+    assert (passage["label"], passage["band_63_hz"]) == ("tanker", -55.5)
+
+
+def test_damaged_notes_in_the_outbox_do_not_stop_a_node(make_node, broker, shore, tmp_path):
+    node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("cargo", 3)), "speed": 0}, mqtt={"url": broker.url})
+    shutil.copytree(FORMATS / "state-1", node.state)
+    with closing(sqlite3.connect(node.state / "outbox.db")) as db, db:
+        db.executemany("REPLACE INTO notes VALUES (?, x'7b22')", [["budget"], ["open passage"]])
+    node.start().wait()
+    assert first(shore, "health")["outbox"]["shed"] == {"passage": 1}
+    assert len(shore.of("passage")) == 3
