@@ -48,13 +48,13 @@ docs: .venv/installed
 
 # The shipped models. Each takes over an hour on one core; `make -j2 models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
-EPOCHS_shufflefac := --fold-epochs 70 --epochs 340
-EPOCHS_lhknet := --fold-epochs 28 --epochs 84
+EPOCHS_shufflefac := --fold-epochs 90 --epochs 240
+EPOCHS_lhknet := --fold-epochs 28 --epochs 70
 
 models: model-shufflefac model-lhknet
 
 model-%: $(TEACHERS)
-	$(UATR) train $(DATA)/sea/recordings.csv --arch $* --out build/$*.onnx $(addprefix --teacher ,$^) \
+	$(UATR) train $(DATA)/sea $(DATA)/wider --arch $* --out build/$*.onnx $(addprefix --teacher ,$^) \
 		--split-by site --folds 3 $(EPOCHS_$*) --threads 1
 	cp build/$*.onnx build/$*.safetensors models/
 

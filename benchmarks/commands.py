@@ -18,7 +18,8 @@ from support.broker import Mosquitto
 from support.processes import Node, uatr
 from support.shipping import NOON, far_away, track, write_log
 
-from edge_uatr.evaluation.scenes.simulate import RATE, demo_scene, sound
+from edge_uatr.evaluation.scenes.simulate import demo_scene, sound
+from edge_uatr.evaluation.scenes.water import RATE
 
 TYPES = ("cargo", "passenger", "tanker", "tug")
 

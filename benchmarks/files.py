@@ -18,7 +18,8 @@ from baselines import stock_command
 from support.processes import command, uatr
 from support.signals import wav
 
-from edge_uatr.evaluation.scenes.simulate import RATE, sound
+from edge_uatr.evaluation.scenes.simulate import sound
+from edge_uatr.evaluation.scenes.water import RATE
 
 
 def main(hours, folder):

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.signal
 
 from edge_uatr.data import dataset
-from edge_uatr.evaluation.scenes.simulate import RATE, SPECTRA, SPECTRUM_HZ
+from edge_uatr.evaluation.scenes.simulate import SPECTRA, SPECTRUM_HZ
 from edge_uatr.evaluation.scenes.sounds import excerpt
+from edge_uatr.evaluation.scenes.water import RATE
 
 SOURCES = {
     "sea": "SB03_13_windwaves",

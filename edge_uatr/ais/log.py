@@ -1,10 +1,14 @@
 """Reading an AIS log, of whichever kind it is."""
 
+import gzip
+import io
 import itertools
 import math
+import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 from edge_uatr.ais import csv_log, nmea
 from edge_uatr.ais.report import Report
@@ -12,7 +16,7 @@ from edge_uatr.common import csv_reader
 from edge_uatr.common.errors import UatrError
 
 
-class Log:
+class AisLog:
     """One file's reports, streamed. Bad lines are counted and skipped."""
 
     def __init__(self, path: Path) -> None:
@@ -23,27 +27,27 @@ class Log:
     def __iter__(self) -> Iterator[Report]:
         timed = untimed = 0
         try:
-            # One garbled byte from a radio must cost a line, and not the log.
-            with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            for file in _texts_in(self.path):
                 for report in self._reports(file):
                     if math.isnan(report.time):
                         untimed += 1
                     else:
                         timed += 1
                     yield report
-        except OSError as error:
-            raise UatrError(f"cannot read {self.path}: {error.strerror}.") from error
+        except (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise UatrError(f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from error
         if untimed and not timed:
             raise UatrError(
-                f"{self.path} has no times that can be read. NMEA needs tag blocks, Gatehouse lines or an epoch on "
-                "each line; a CSV needs times like 2023-01-11T00:00:00."
+                f"{self.path} has no times that can be read. NMEA needs tag blocks, Gatehouse lines or a time on "
+                "each line, year first; a CSV needs times like 2023-01-11T00:00:00."
             )
         if not timed:
             raise UatrError(
-                f"{self.path} holds no AIS reports that can be read. Give NMEA or a CSV, unpacked and saved as UTF-8."
+                f"{self.path} holds no AIS reports that can be read. Give NMEA or a CSV in UTF-8, as it is, "
+                "or as .gz or .zip."
             )
 
-    def _reports(self, file: TextIO) -> Iterator[Report]:
+    def _reports(self, file: IO[str]) -> Iterator[Report]:
         opening = list(itertools.islice(file, csv_reader.MAX_TITLE_LINES))
         lines = itertools.chain(opening, file)
         header = csv_reader.find_header(opening, csv_log.is_header)
@@ -52,3 +56,18 @@ class Log:
     def _bad(self, line: int) -> None:
         self.bad_lines += 1
         self.first_bad_line = self.first_bad_line or line
+
+
+def _texts_in(path: Path) -> Iterator[IO[str]]:
+    """The log, or each log in an archive. One garbled byte from a radio must cost a line, and not the log."""
+    if path.suffix.lower() != ".zip":
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig", errors="replace"
+        ) as file:
+            yield file
+        return
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if not (member.is_dir() or Path(member.filename).name.startswith(".")):
+                with io.TextIOWrapper(archive.open(member), "utf-8-sig", "replace") as text:
+                    yield text

@@ -1,4 +1,4 @@
-"""AIS as NMEA sentences, with times in tag blocks, Gatehouse lines or an epoch beside each."""
+"""AIS as NMEA sentences, with times in tag blocks, Gatehouse lines, AIS-catcher's fields, or beside each sentence."""
 
 import math
 import re
@@ -8,19 +8,20 @@ from datetime import UTC, datetime
 from pyais.exceptions import AISBaseException
 from pyais.messages import AISSentence
 
-from edge_uatr.ais.report import Complain, Report, label_of, position_of
+from edge_uatr.ais.report import Complain, Report, label_of, particulars_of, position_of, time_in
 
 SHIP_MESSAGES = {1, 2, 3, 5, 18, 19, 24, 27}
-MOST_FRAGMENTS = 1000
+LONG_RANGE_MESSAGE, NO_LONG_RANGE_KNOTS = 27, 63
+SHORTEST_FIRST_FRAGMENT = 45
+"""In characters. A ship's name, type and size all lie within so many."""
 
 SENTENCE = re.compile(r"![A-Z]{2}VD[MO],[^*]*\*[0-9A-Fa-f]{2}")
-EPOCH = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\.\d+)?(?![\w.])")
-TAG_BLOCK_TIME = re.compile(r"[\\,]c:(\d{10})(\d{3}|\.\d+)?[,*]")
+NAMED_TIME = re.compile(r'(?:[\\,]c:|"rxuxtime": ?|"rxtime": ?"|timestamp: )([\d.]+)')
 GATEHOUSE = re.compile(r"\$PGHP,1" + r",(\d{1,4})" * 7)
 
 
 def reports(lines: Iterable[str], complain: Complain) -> Iterator[Report]:
-    fragments: dict[tuple[int | None, str, int], tuple[float, list[AISSentence]]] = {}
+    """All that we use is in a message's first fragment. So the others are passed over, however they are interleaved."""
     wrapped_time = math.nan
     for number, line in enumerate(lines, 1):
         try:
@@ -36,30 +37,32 @@ def reports(lines: Iterable[str], complain: Complain) -> Iterator[Report]:
             seconds, wrapped_time = _line_time(line[: found.start()], line[found.end() :], wrapped_time), math.nan
             if not (sentence := AISSentence(found[0].encode())).is_valid:
                 raise ValueError("wrong checksum")
-            key, parts = (sentence.seq_id, sentence.channel, sentence.frag_cnt), [sentence]
-            if sentence.frag_num > 1:
-                seconds, earlier = fragments.pop(key)
-                parts = [*earlier, sentence]
-            if len(parts) != sentence.frag_num or len(fragments) > MOST_FRAGMENTS:
-                fragments.clear()
-                raise ValueError("a fragment is missing")
-            if len(parts) < sentence.frag_cnt:
-                fragments[key] = seconds, parts
-            else:
-                yield _decoded(AISSentence.assemble_from_iterable(parts), seconds)
+            if sentence.frag_num == 1 and (sentence.frag_cnt == 1 or len(sentence.payload) >= SHORTEST_FIRST_FRAGMENT):
+                yield _decoded(sentence, seconds)
         except (AISBaseException, ValueError, KeyError, TypeError):
             complain(number)
 
 
 def _decoded(sentence: AISSentence, seconds: float) -> Report:
     message = sentence.decode()
-    values = (getattr(message, name, None) for name in ("lat", "lon", "speed"))
-    position = position_of(*(math.nan if value is None else float(value) for value in values))
+    latitude, longitude, knots = (_number(getattr(message, name, None)) for name in ("lat", "lon", "speed"))
+    if sentence.ais_id == LONG_RANGE_MESSAGE and knots == NO_LONG_RANGE_KNOTS:
+        knots = math.nan
+    length_m = (getattr(message, "to_bow", 0) or 0) + (getattr(message, "to_stern", 0) or 0)
+    label = label_of(int(getattr(message, "ship_type", 0) or 0))
+    particulars = particulars_of(label, getattr(message, "shipname", None), length_m)
     # VDO is the receiver's own transponder, which on a buoy is the buoy.
     is_ship = sentence.ais_id in SHIP_MESSAGES and sentence.type != "VDO"
-    return Report(seconds, int(message.mmsi), *position, label_of(int(getattr(message, "ship_type", 0) or 0)), is_ship)
+    return Report(seconds, int(message.mmsi), *position_of(latitude, longitude, knots), particulars, is_ship)
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else float(value)
 
 
 def _line_time(before: str, after: str, otherwise: float) -> float:
-    found = TAG_BLOCK_TIME.search(before) or EPOCH.search(before.partition("\\")[0]) or EPOCH.search(after)
-    return float(f"{found[1]}.{(found[2] or '0').lstrip('.')}") if found else otherwise
+    named = NAMED_TIME.search(before) or NAMED_TIME.search(after)
+    for text in (named[1],) if named else (before.partition("\\")[0], after):
+        if not math.isnan(seconds := time_in(text)):
+            return seconds
+    return otherwise

@@ -1,15 +1,44 @@
 """What any kind of AIS log says, line by line."""
 
 import math
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from edge_uatr.core.manifest import VESSEL
 
 NO_SPEED_KNOTS = 102.2
+LARGE_M = 50
+
+TYPE_CODES = {
+    "passenger": (*range(60, 70), *range(1012, 1016)),
+    "cargo": (*range(70, 80), 1003, 1004, 1016),
+    "tanker": (*range(80, 90), 1017, 1024),
+    "tug": (31, 32, 52, 1023, 1025),
+}
+"""Those above 1000 are MarineCadastre's own."""
+_LABELS = {code: label for label, codes in TYPE_CODES.items() for code in codes}
+
+_DATE = r"(?P<Y>(?:19|20)\d\d)[-/.]?(?P<m>\d\d)[-/.]?(?P<d>\d\d)"
+_CLOCK = r"(?P<H>\d\d?(?=:)|\d\d)[:.-]?(?P<M>\d\d)[:.-]?(?P<S>\d\d)(?P<f>[.,]\d{1,9})?"
+WRITTEN_TIME = re.compile(rf"(?<![\d.]){_DATE}[T_ ,;\t]? ?{_CLOCK}(?: ?(?P<zone>[+-](?:0\d|1[0-4]):?[034][05]))?(?!\d)")
+EPOCH = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\.\d+)?(?![\w.])")
 
 Complain = Callable[[int], None]
 """Takes the number of a line that cannot be read."""
+
+
+class Particulars(NamedTuple):
+    """What a ship says of itself. None stands for "not given"."""
+
+    label: str | None = None
+    name: str | None = None
+    length_m: float | None = None
+
+    @property
+    def is_small_craft(self) -> bool:
+        return self.label not in TYPE_CODES and (self.length_m or 0) < LARGE_M
 
 
 class Report(NamedTuple):
@@ -20,15 +49,18 @@ class Report(NamedTuple):
     latitude: float
     longitude: float
     knots: float
-    label: str | None
+    particulars: Particulars | None
     is_ship: bool = True
+
+
+def particulars_of(label: str | None, name: str | None, length_m: float | None) -> Particulars | None:
+    found = Particulars(label, (name or "").strip(" @")[:40] or None, length_m if length_m and length_m < 500 else None)
+    return found if any(found) else None
 
 
 def label_of(ship_type: int) -> str | None:
     """Our label for an AIS ship type, or None for "not available"."""
-    if ship_type in (31, 32, 52):
-        return "tug"
-    return {6: "passenger", 7: "cargo", 8: "tanker"}.get(ship_type // 10, VESSEL) if ship_type else None
+    return _LABELS.get(ship_type, VESSEL) if ship_type else None
 
 
 def position_of(latitude: float, longitude: float, knots: float) -> tuple[float, float, float]:
@@ -37,3 +69,16 @@ def position_of(latitude: float, longitude: float, knots: float) -> tuple[float,
     if abs(latitude) <= 90 and abs(longitude) <= 180:
         return latitude, longitude, knots
     return math.nan, math.nan, knots
+
+
+def time_in(text: str) -> float:
+    """A time that is written year first, or as an epoch, in seconds since 1970; NaN if there is none."""
+    if found := WRITTEN_TIME.search(text):
+        clock = f"{found['H']:0>2}:{found['M']}:{found['S']}{found['f'] or ''}{found['zone'] or ''}"
+        try:
+            time = datetime.fromisoformat(f"{found['Y']}-{found['m']}-{found['d']}T{clock}")
+        except ValueError:
+            return math.nan
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    found = EPOCH.search(text)
+    return float(f"{found[1]}.{(found[2] or '0').lstrip('.')}") if found else math.nan

@@ -1,62 +1,149 @@
-"""One file's windows as the messages that `classify` prints."""
+"""From streams of windows to the messages that `classify` prints, each with its file and its offset there."""
 
+import bisect
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-from edge_uatr.archive.formats import Result
-from edge_uatr.audio.clip_tag import clip_tag
-from edge_uatr.audio.reader import AudioFile
-from edge_uatr.audio.start_time import Dating
-from edge_uatr.common.errors import UatrError
+from edge_uatr.archive.batch import Event
+from edge_uatr.audio.joining import Placed
 from edge_uatr.common.files import as_text
+from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.messages.builder import MessageBuilder, Sender, Stamp, TimedWindow
-from edge_uatr.core.passages import PassageRules, PassageTracker
-from edge_uatr.model.modelfile import Model
+from edge_uatr.core.passages.report import Passage
+from edge_uatr.core.passages.steps import KEPT_STEPS, STEP_S
+from edge_uatr.core.verdict import Window
+from edge_uatr.core.waters import WITHHELD
+from edge_uatr.model.classifier import Classifier
+
+EPSILON_S = 1e-6
 
 log = logging.getLogger(__name__)
 
 
-def results(
-    audio: AudioFile,
-    windows: Iterator[TimedWindow],
-    model: Model,
-    sender: Sender,
-    dating: Dating,
-    full_scale_db: float | None,
-) -> Iterator[Result]:
-    """The messages for one file. If the file is damaged, they run up to the damage and then `UatrError` is raised."""
-    if audio.warning:
-        log.warning("%s", audio.warning)
-    start, tag = dating.start_of(audio), clip_tag(audio)
-    if dating.pattern and not start:
-        log.warning("%s does not fit the time pattern.", audio.path)
+class Result(NamedTuple):
+    """A message, with what the output formats need to know beyond it."""
 
-    def stamp_at(offset_s: float) -> Stamp:
-        return Stamp(start and start + timedelta(seconds=offset_s), tag.clock_synced if tag else None)
+    message: messages.Window | messages.Passage
+    source: Window | Passage
+    """What it was made from. Its offsets are the stream's."""
+    placed: Placed
+    """Where it starts."""
+    end_to_end_s: tuple[float, float]
+    """Its start and end, with all files laid end to end."""
+    scale: Scale
+    rise_db: float | None = None
+    """Of a window, above the quiet."""
 
-    scale = Scale(full_scale_db or (tag.full_scale_db if tag else None))
-    builder = MessageBuilder(sender, model.id, stamp_at, scale, file=as_text(audio.path))
-    tracker = PassageTracker(model.manifest, PassageRules())
-    count, faults = 0, Counter[str]()
-    try:
-        for timed in windows:
-            count += 1
-            if timed.window.fault:
-                faults[timed.window.fault] += 1
-            yield builder.window(timed)
-            yield from map(builder.passage, tracker.push(timed.window))
-    except UatrError:
-        yield from map(builder.passage, tracker.close("fault"))
-        raise
-    yield from map(builder.passage, tracker.close("stop"))
-    if faults:
-        counts = ", ".join(f"{number} {fault}" for fault, number in faults.items())
-        remedy = " Is the hydrophone on another --channel?" if faults["dead"] == count else ""
-        log.warning("%s has faults: %s, of %d windows.%s", audio.path, counts, count, remedy)
-    if not count:
-        raise UatrError(
-            f"{audio.path} is too short: this model needs {model.manifest.front_end.window_s / 2:g} s or more."
+
+class _Laid(NamedTuple):
+    placed: Placed
+    end_to_end_s: float
+    """Of the start of its file."""
+
+
+class _Stream:
+    """The passages and messages of one recorder."""
+
+    def __init__(self, first: Placed, classifier: Classifier, sender: Sender, full_scale_db: float | None) -> None:
+        self.number, tag = first.stream, first.piece.tag
+        self._scale = Scale(full_scale_db or (tag.full_scale_db if tag else None))
+        self._builder = MessageBuilder(sender, classifier.model.id, self._stamp_at, self._scale)
+        self._tracker = classifier.tracker(bridges_holes=True)
+        self._pieces: list[_Laid] = []
+        self._faults_in: Placed = first
+        self._windows, self._faults = 0, Counter[str]()
+
+    def add(self, laid: _Laid) -> None:
+        self._pieces.append(laid)
+        # No passage reaches back further than the tracker's steps.
+        if len(self._pieces) % 256 == 0:
+            oldest_s = laid.end_to_end_s - 2 * KEPT_STEPS * STEP_S
+            del self._pieces[: max(0, bisect.bisect(self._pieces, oldest_s, key=lambda p: p.end_to_end_s) - 1)]
+
+    def push(self, timed: TimedWindow, wants_rise: bool) -> Iterator[Result]:
+        window = timed.window
+        message, passages = (
+            self._builder.window(timed),
+            self._tracker.push(window) if window.fault or window.seconds else [],
         )
+        result = self._located(message, window)
+        self._count_fault(result.placed, window)
+        yield result._replace(rise_db=self._tracker.rise_db) if wants_rise and not window.fault else result
+        yield from (self._located(self._builder.passage(passage), passage) for passage in passages)
+
+    def close(self) -> Iterator[Result]:
+        self._report_faults()
+        return (self._located(self._builder.passage(passage), passage) for passage in self._tracker.finish())
+
+    def _at(self, offset_s: float) -> _Laid:
+        index = bisect.bisect(self._pieces, offset_s + EPSILON_S, key=lambda laid: laid.placed.offset_s)
+        return self._pieces[max(0, index - 1)]
+
+    def _stamp_at(self, offset_s: float) -> Stamp:
+        """By each file's own start, so that a recorder's drift does not build up over months."""
+        placed = self._at(offset_s).placed
+        start, tag = placed.piece.start, placed.piece.tag
+        time = None if start is None else datetime.fromtimestamp(round(start + offset_s - placed.offset_s, 3), UTC)
+        return Stamp(time, tag.clock_synced if tag else None)
+
+    def _located(self, message: messages.Window | messages.Passage, source: Window | Passage) -> Result:
+        end_s = source.offset_s + source.duration_s
+        first, last = self._at(source.offset_s), self._at(end_s - 0.01)
+        to_file_s = first.placed.piece.from_s - first.placed.offset_s
+        message.file, message.offset_s = (
+            as_text(first.placed.piece.file),
+            max(0.0, round(source.offset_s + to_file_s, 3)),
+        )
+        if isinstance(message, messages.Passage) and message.loudest_offset_s is not None:
+            message.loudest_offset_s = round(message.loudest_offset_s + to_file_s, 3)
+        laid_end_s = last.end_to_end_s + last.placed.piece.from_s + end_s - last.placed.offset_s
+        return Result(message, source, first.placed, (first.end_to_end_s + message.offset_s, laid_end_s), self._scale)
+
+    def _count_fault(self, placed: Placed, window: Window) -> None:
+        if placed.piece.file != self._faults_in.piece.file:
+            self._report_faults()
+            self._faults_in = placed
+        self._windows += 1
+        if window.fault:
+            self._faults[window.fault] += 1
+
+    def _report_faults(self) -> None:
+        if self._faults:
+            counts = ", ".join(f"{count} {fault}" for fault, count in self._faults.items())
+            remedy = " Is the hydrophone on another --channel?" if self._faults["dead"] == self._windows else ""
+            log.warning(
+                "%s has faults: %s, of %d windows.%s", self._faults_in.piece.file, counts, self._windows, remedy
+            )
+        self._windows, self._faults = 0, Counter()
+
+
+def results_of(
+    events: Iterable[Event], classifier: Classifier, full_scale_db: float | None = None, wants_rise: bool = False
+) -> Iterator[Result]:
+    """Each stream starts with no history of its site."""
+    sender, stream, laid, withheld = Sender("classify"), None, None, Counter[bool]()
+    for event in events:
+        if isinstance(event, Placed):
+            if not stream or event.stream != stream.number:
+                yield from stream.close() if stream else ()
+                stream = _Stream(event, classifier, sender, full_scale_db)
+            stream.add(laid := _after(laid, event))
+        elif stream:
+            if event.window.is_ship:
+                withheld[event.window.is_type_withheld] += 1
+            yield from stream.push(event, wants_rise)
+    yield from stream.close() if stream else ()
+    if withheld[True] > withheld.total() / 10:
+        log.info("%d of %d windows with a ship are `vessel`: %s", withheld[True], withheld.total(), WITHHELD)
+
+
+def _after(before: _Laid | None, placed: Placed) -> _Laid:
+    if not before:
+        return _Laid(placed, 0.0)
+    last = before.placed.piece
+    is_same_file = placed.piece.file == last.file and placed.piece.from_s > last.from_s
+    return _Laid(placed, before.end_to_end_s + (0 if is_same_file else last.from_s + (last.duration_s or 0)))

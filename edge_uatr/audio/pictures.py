@@ -1,19 +1,23 @@
 """Pictures of recordings."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import matplotlib
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
 
-from edge_uatr.audio.reader import AudioFile
+from edge_uatr.audio.joining import Placed
+from edge_uatr.audio.survey import Reading
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core import Floats
-from edge_uatr.core.levels import decibels
+from edge_uatr.core import Samples
+from edge_uatr.core.days import DAY_S
+from edge_uatr.core.levels import Scale, decibels
 
 COLUMNS, ROWS = 1200, 300
 LOWEST_HZ, HIGHEST_HZ = 10, 8000
@@ -44,52 +48,73 @@ def picture_path(path: Path) -> Path:
     return path
 
 
-def _spectrogram(audio: AudioFile, start_s: float, end_s: float) -> tuple[Floats, Floats, Floats]:
-    """The edges in time and frequency, and the levels between them. Long audio is averaged as it is read."""
-    rate = audio.sample_rate
-    frame, hop, step_s = rate // 4, rate // 8, max(0.125, (end_s - start_s) / COLUMNS)
-    edges_hz = np.geomspace(LOWEST_HZ, min(HIGHEST_HZ, rate / 2), ROWS + 1)
-    bins = np.round(edges_hz * frame / rate).astype(int)
-    taper = np.hanning(frame).astype(np.float32)
-    taper *= frame * (2 / rate / (taper @ taper)) ** 0.5  # For a one-sided density.
-    power = np.zeros((int((end_s - start_s) / step_s) + 1, ROWS))
-    counts, position, left = np.zeros(len(power)), 0, np.empty(0, np.float32)
-    for block in audio.blocks(10, start_s, end_s):
-        left = np.concatenate((left, np.where(np.isfinite(block), block, 0)))
-        if len(left) < frame:
-            continue
-        frames = np.lib.stride_tricks.sliding_window_view(left - left.mean(), frame)[::hop]
-        density = np.abs(np.fft.rfft(frames * taper, norm="forward")[:, : bins[-1] + 1]) ** 2
-        middles_s = (position + hop * np.arange(1, len(frames) + 1)) / rate
-        columns, firsts, sizes = np.unique(
-            (middles_s / step_s).astype(int).clip(max=len(power) - 1), return_index=True, return_counts=True
+class Spectrogram:
+    """Mean levels over `start_s` to `end_s` of a stream, on a logarithmic frequency axis. Holes stay blank."""
+
+    def __init__(self, pieces: Iterable[Placed], reading: Reading, start_s: float, end_s: float) -> None:
+        self._start_s, self._step_s = start_s, max(0.125, (end_s - start_s) / COLUMNS)
+        self._power = np.zeros((int((end_s - start_s) / self._step_s) + 1, ROWS))
+        self._counts, self._edges_hz = np.zeros(len(self._power)), np.geomspace(LOWEST_HZ, HIGHEST_HZ, ROWS + 1)
+        for placed in pieces:
+            first_s, last_s = max(start_s, placed.offset_s), min(end_s, placed.end_s)
+            if first_s < last_s:
+                to_file_s = placed.piece.from_s - placed.offset_s
+                # Damage is named where the file is classified. Here it leaves a blank.
+                with suppress(UatrError), reading.open(placed.piece.path) as audio:
+                    self._add(audio.blocks(10, first_s + to_file_s, last_s + to_file_s), audio.sample_rate, first_s)
+
+    def draw(self, axes: Axes, scale: Scale) -> None:
+        is_blank = np.broadcast_to(self._counts == 0, (ROWS, len(self._counts)))
+        levels = decibels(self._power.T / np.maximum(1, self._counts)) + (scale.full_scale_db or 0)
+        low, high = np.percentile(levels[~is_blank], [2, 99.8]) if self._counts.any() else (0, 1)
+        times_s = self._start_s + self._step_s * np.arange(len(self._counts) + 1)
+        mesh = axes.pcolormesh(
+            times_s,
+            self._edges_hz,
+            np.ma.masked_array(levels, is_blank),
+            vmin=max(low, high - 80),
+            vmax=high,
+            cmap="magma",
+            rasterized=True,
         )
-        for column, rows in zip(columns, np.split(density, firsts[1:]), strict=True):
-            power[column] += np.add.reduceat(rows.sum(axis=0), bins[:-1])
-        counts[columns] += sizes
-        position, left = position + len(frames) * hop, left[len(frames) * hop :]
-    filled = np.flatnonzero(counts)
-    means = power[filled] / counts[filled, None] / np.maximum(1, np.diff(bins))
-    return start_s + step_s * np.append(filled, filled[-1] + 1), edges_hz, decibels(means.T)
+        axes.set(yscale="log", ylabel="Hz", xlim=(times_s[0], times_s[-2]))
+        axes.yaxis.set_major_formatter("{x:g}")
+        unit = "dB re 1 µPa²/Hz" if scale.full_scale_db else "dBFS/Hz"
+        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.01, 0, 0.015, 1)), label=unit)
+
+    def _add(self, blocks: Iterable[Samples], rate: int, offset_s: float) -> None:
+        frame, hop = rate // 4, rate // 8
+        self._edges_hz = np.geomspace(LOWEST_HZ, min(HIGHEST_HZ, rate / 2), ROWS + 1)
+        bins = np.round(self._edges_hz * frame / rate).astype(int)
+        taper = np.hanning(frame).astype(np.float32)
+        taper *= frame * (2 / rate / (taper @ taper)) ** 0.5  # For a one-sided density.
+        position, left = 0, np.empty(0, np.float32)
+        for block in blocks:
+            left = np.concatenate((left, np.where(np.isfinite(block), block, 0)))
+            if len(left) < frame:
+                continue
+            frames = np.lib.stride_tricks.sliding_window_view(left - left.mean(), frame)[::hop]
+            density = np.abs(np.fft.rfft(frames * taper, norm="forward")[:, : bins[-1] + 1]) ** 2
+            middles_s = offset_s - self._start_s + (position + hop * np.arange(1, len(frames) + 1)) / rate
+            columns, firsts, sizes = np.unique(
+                (middles_s / self._step_s).astype(int).clip(max=len(self._power) - 1), True, return_counts=True
+            )
+            for column, rows in zip(columns, np.split(density, firsts[1:]), strict=True):
+                self._power[column] += np.add.reduceat(rows.sum(axis=0), bins[:-1]) / np.maximum(1, np.diff(bins))
+            self._counts[columns] += sizes
+            position, left = position + len(frames) * hop, left[len(frames) * hop :]
 
 
-def draw_spectrogram(axes: Axes, audio: AudioFile, start_s: float, end_s: float) -> None:
-    """On a logarithmic frequency axis."""
-    times_s, edges_hz, levels = _spectrogram(audio, start_s, end_s)
-    low, high = np.percentile(levels, [2, 99.8])
-    mesh = axes.pcolormesh(
-        times_s, edges_hz, levels, vmin=max(low, high - 80), vmax=high, cmap="magma", rasterized=True
-    )
-    axes.set(yscale="log", ylabel="Hz", xlim=(start_s, end_s))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.figure.colorbar(mesh, cax=axes.inset_axes((1.01, 0, 0.015, 1)), label="dBFS/Hz")
-
-
-def save_spectrogram(source: Path, start_s: float, end_s: float, title: str, out: Path) -> None:
-    figure = Figure((10, 4.5), layout="constrained")
-    axes = figure.subplots()
-    with AudioFile(source) as audio:
-        draw_spectrogram(axes, audio, start_s, end_s)
-    axes.set(xlabel="seconds into the file")
-    axes.set_title(title, fontsize=10)
-    figure.savefig(picture_path(out))
+def label_times(axes: Axes, start: float | None) -> None:
+    """Mark an axis of a stream's seconds with clock times, if the stream begins at a known `start`."""
+    if start is None:
+        axes.set(xlabel="seconds")
+        return
+    first, last = (datetime.fromtimestamp(start + seconds, UTC) for seconds in axes.get_xlim())
+    locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=11)  # type: ignore[no-untyped-call]
+    to_days_and_back = (lambda s: (start + s) / DAY_S), (lambda days: days * DAY_S - start)
+    clock = axes.secondary_xaxis("bottom", functions=to_days_and_back)
+    clock.xaxis.set_major_locator(locator)
+    clock.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC, show_offset=False))  # type: ignore[no-untyped-call]
+    clock.set_xlabel(f"UTC, {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}")
+    axes.set_xticks([])

@@ -61,7 +61,7 @@ class AudioFile:
     def __init__(self, path: Path, channel: int = 1, raw: Raw | None = None) -> None:
         self.path, self._channel = path, channel - 1
         self.warning: str | None = None
-        self.bext_time = ""
+        self.layout: wav_header.Layout | None = None
         self._tail: _Tail | None = None
         with ExitStack() as self._stack:
             self._part = self._stack.enter_context(ExitStack())
@@ -81,6 +81,8 @@ class AudioFile:
             self.duration_s: float | None = (
                 None if is_pipe or self._file.frames > 1 << 60 else self._file.frames / self.sample_rate
             )
+            self.channels: int = self._file.channels
+            self.frame_bytes = self.channels * SAMPLE_BYTES.get(self._file.subtype, 0)
             self.seeks_exactly = self.duration_s is not None and self._file.subtype in SAMPLE_BYTES and path != STDIN
             if self.sample_rate > MAX_SAMPLE_RATE or self._file.channels > MAX_CHANNELS:
                 raise UatrError(f"{path} is over the limit of {MAX_SAMPLE_RATE} Hz or {MAX_CHANNELS} channels.")
@@ -113,19 +115,21 @@ class AudioFile:
                 if not (len(block) or self._resume_mp3()):
                     break
                 wanted, position = block[max(0, start - position) :], position + len(block)
-                if self.duration_s is not None:  # An MP3 may hold more than its first frame suggests.
-                    self.duration_s = max(self.duration_s, position / self.sample_rate)
                 if len(wanted):
                     yield wanted * np.float32(2**-15) if dtype == "int16" else np.ascontiguousarray(wanted)
         except soundfile.LibsndfileError as error:
             at_s = position / self.sample_rate
             raise UatrError(f"{self.path} is damaged after {at_s:.0f} s: {error.error_string}") from error
 
-    def length_s(self) -> float:
-        """How long the file really is. It reads the file through, unless the header can be trusted."""
-        if self.seeks_exactly and self.duration_s:
-            return self.duration_s
-        return sum(map(len, self.blocks())) / self.sample_rate
+    def has_its_stated_length(self) -> bool:
+        """Whether the last sample that the header promises is there. Reading cannot follow this."""
+        if not self.seeks_exactly or self._file.format != "FLAC":
+            return self.seeks_exactly
+        try:
+            self._file.seek(self._file.frames - 1)
+        except soundfile.LibsndfileError:
+            return False
+        return True
 
     def _resume_mp3(self) -> bool:
         """libsndfile stops at the length that it guesses from an MP3's first frame, whatever follows."""
@@ -163,7 +167,7 @@ class AudioFile:
         """A recorder that loses power leaves a length of zero, or a stale one, in front of good samples."""
         if not (layout := wav_header.layout(fd)):
             return self._file
-        self.bext_time = layout.bext_time
+        self.layout = layout
         size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
         if not size or wav_header.holds_samples(fd, layout.data_offset + size, layout.big_endian):
             file = self._open(self._stack.enter_context(_Tail(fd, layout.data_offset)), self._as_raw(layout.big_endian))
@@ -180,6 +184,8 @@ class AudioFile:
 def _why_not(path: Path, error: soundfile.LibsndfileError) -> str:
     if path.is_file() and not path.stat().st_size:
         return "it is empty."
+    if path.suffix.lower() == ".sud":
+        return "it is a SoundTrap's packed file. Unpack it to WAV with the SoundTrap Host software."
     if error.code == UNRECOGNISED_FORMAT:
         return "it has no known header. For bare samples, `classify` takes --raw."
     return str(error.error_string) + (" Name the file instead of piping it." if path == STDIN else "")

@@ -1,17 +1,26 @@
-"""When a recording starts: from our own clips' tags, a recorder's file name, or its header."""
+"""When a recording starts: from our own clips' tags, a recorder's header or log, or the file's name."""
 
+import math
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from pathlib import Path
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from edge_uatr.audio.clip_tag import clip_tag
 from edge_uatr.audio.reader import AudioFile
+from edge_uatr.audio.time_zones import time_zone, zones_called
 from edge_uatr.common.errors import UatrError
 
 EARLIEST_YEAR = 1990
+BEXT_TIME = slice(320, 338)
 
-_ZONE = r"(?![-_ ]?[AaPp][Mm]\b)(?P<zone>Z|(?:[+-](?:0\d|1[0-4]):?(?:00|30|45)|\+(?:0\d|1[0-4]))(?!\d))?"
+_OFFSET = r"[+-](?:0\d|1[0-4]):?(?:00|30|45)|\+(?:0\d|1[0-4])"
+_ZONE = (
+    rf"(?![-_ ]?[AaPp][Mm]\b)(?:(?P<zone>Z|[-_ ]?(?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?|_?(?:{_OFFSET}))(?!\d)"
+    r"|[-_ ]?(?P<word>[A-Z]{2,3}T)(?![A-Za-z\d]))?"
+)
 _CLOCK = r"(?P<H>\d\d)(?P<s>[-_:.h]?)(?P<M>\d\d)(?:(?P=s)|m)(?P<S>\d\d)"
 STAMPS = (
     # AMAR, icListen, RTSys, PAMGuard (with milliseconds), AudioMoth and anything like ISO 8601.
@@ -19,82 +28,166 @@ STAMPS = (
     rf"(?:[._](?P<f>\d{{3}}(?:\d{{3}})?))?(?!\d){_ZONE}",
     # SoundTrap and HARP: the year has two digits. Without a serial number before it, 201210051230 could be 2012.
     r"(?<!\d)(?:(?<=\d[._])|(?!20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d))"
-    r"(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)[-_T]?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d)",
+    rf"(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)[-_T]?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d){_ZONE}",
+    # Seconds or milliseconds since 1970. Ten digits before another long number are a SoundTrap's serial.
+    r"(?<![\dA-Za-z])(?P<epoch>1\d{9})(?:\.?(?P<f>\d{3}))?(?![._]?\d{6}|\d)",
 )
 AUDIOMOTH = (
     r"Recorded at (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d) (?P<d>\d\d)/(?P<m>\d\d)/(?P<Y>\d{4}) "
-    r"\((?P<zone>UTC(?:[+-]\d\d?(?::\d\d)?)?)\)"
+    r"(?:\((?P<zone>UTC(?:[+-]\d\d?(?::\d\d)?)?)\)|(?=by AudioMoth))"
 )
 DIRECTIVES = {"Y": r"\d{4}", "f": r"\d{1,6}", "j": r"\d{3}", "b": r"[A-Za-z]{3}", "z": r"(?:Z|[+-]\d\d:?\d\d)"}
 
-
-def time_zone(name: str) -> tzinfo:
-    """From `UTC`, `+02:00` or `America/Vancouver`."""
-    if found := re.fullmatch(r"(?:UTC|Z)?(?:([+-])([01]?\d):?(\d\d)?)?", name.upper()):
-        return timezone(
-            timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0)) * (-1 if found[1] == "-" else 1)
-        )
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise UatrError(f'"{name}" is no time zone. Give one like UTC, +02:00 or America/Vancouver.') from None
+# As look-aheads, because a serial number may run into a stamp and make a false one first.
+_STAMPS = [re.compile(f"(?=(?P<stamp>{stamp}))") for stamp in STAMPS]
 
 
-class Dating(NamedTuple):
+class UnclearTimeError(UatrError):
+    """A file states a time that could be either of two."""
+
+
+class Dating:
     """How to find a recording's start time.
 
-    `zone` is for stamps that name none. A `pattern`, in strptime's terms, is tried on the file's name alone.
+    `zone` is for stamps that name none, and is UTC if it is None. A `pattern`, in strptime's terms, is tried on the
+    file's name alone.
     """
 
-    zone: tzinfo = UTC
-    pattern: str | None = None
+    def __init__(self, zone: tzinfo | None = None, pattern: str | None = None) -> None:
+        self.zone, self.pattern = zone, pattern
+        self._expression = _expression_of(pattern) if pattern else None
 
     def start_of(self, audio: AudioFile) -> datetime | None:
+        """In UTC. Raises `UnclearTimeError` rather than guess."""
         if tag := clip_tag(audio):
             return tag.time
-        start = self._by_pattern(self.pattern, audio.path.name) if self.pattern else _by_convention(audio)
-        if start is None or start.tzinfo:
-            return start and start.astimezone(UTC)
-        start = start.replace(tzinfo=self.zone)
-        if start.utcoffset() != start.replace(fold=1).utcoffset():
-            raise UatrError(f"{audio.path} starts in the hour when the clocks change. Give --timezone as an offset.")
+        start = self._by_pattern(audio.path.name) if self.pattern else self._by_convention(audio)
+        return start and self.in_utc(start, audio.path)
+
+    def in_utc(self, start: datetime, path: Path) -> datetime:
+        if not start.tzinfo:
+            start = start.replace(tzinfo=self.zone or UTC)
+            if start.utcoffset() != start.replace(fold=1).utcoffset():
+                raise UnclearTimeError(
+                    f"{path} starts in the hour when the clocks change. Give --timezone as an offset."
+                )
         return start.astimezone(UTC)
 
-    @staticmethod
-    def _by_pattern(pattern: str, name: str) -> datetime | None:
-        used = set(re.findall("%(.)", pattern))
-        if not (used & {"Y", "y"} and used & {"d", "j"} and "H" in used) or used - {*DIRECTIVES, *"ymdHMS"}:
-            raise UatrError(
-                f'the pattern "{pattern}" needs a year, a day and an hour, from %Y %y %m %b %d %j %H %M %S %f %z.'
-            )
-        expression = re.sub("%(.)", lambda found: DIRECTIVES.get(found[1], r"\d\d"), re.escape(pattern))
-        try:
-            found = re.search(rf"(?<!\d){expression}" if pattern[0] == "%" else expression, name)
-            return _plausible(datetime.strptime(found[0], pattern)) if found else None
-        except (ValueError, re.error):
-            return None
+    def without_stamps(self, name: str) -> str:
+        """What is left of a name is the same for all of one recorder's files."""
+        if self._expression:
+            return self._expression.sub("", name)
+        while stamp := next(_stamps_in(name), None):
+            name = name[: stamp.span.start] + name[stamp.span.stop :]
+        return name
+
+    def _by_pattern(self, name: str) -> datetime | None:
+        found = self._expression and self._expression.search(name)
+        with suppress(ValueError, re.error):
+            return _plausible(datetime.strptime(found[0], str(self.pattern))) if found else None
+        return None
+
+    def _by_convention(self, audio: AudioFile) -> datetime | None:
+        """The first time that comes with its zone or, failing that, the first."""
+        chunks = audio.layout.chunks if audio.layout else {}
+        named = next(_stamps_in(audio.path.name), None)
+        bext_time = chunks.get(b"bext", b"")[BEXT_TIME].decode("latin-1")
+        times = [
+            _of_audiomoth(audio.comment),
+            _of_guano(chunks[b"guan"]) if b"guan" in chunks else None,
+            _of_soundtrap_log(audio.path, named.time) if named else None,
+            self._zoned_by_word(named, audio.path) if named else None,
+            *(stamp.time for text in (bext_time, audio.date) if text for stamp in _stamps_in(text)),
+        ]
+        known = [time for time in times if time]
+        return next((time for time in known if time.tzinfo), known[0] if known else None)
+
+    def _zoned_by_word(self, stamp: "_Stamp", path: Path) -> datetime:
+        zones = zones_called(stamp.word, stamp.time.year) if stamp.word else set()
+        if len(zones) > 1 and not self.zone:
+            raise UnclearTimeError(f"{path} names the zone {stamp.word}, which stands for several. Give --timezone.")
+        return stamp.time.replace(tzinfo=next(iter(zones))) if len(zones) == 1 else stamp.time
 
 
-def _by_convention(audio: AudioFile) -> datetime | None:
-    # An AudioMoth's name is in local time, and only its comment says which.
-    places = [(AUDIOMOTH, audio.comment), *((stamp, audio.path.name) for stamp in STAMPS)]
-    for expression, text in (*places, (STAMPS[0], audio.bext_time), (STAMPS[0], audio.date)):
-        # As a look-ahead, because a serial number may run into the stamp and make a false one first.
-        for found in re.finditer(f"(?={expression})", text):
-            if start := _datetime(found.groupdict()):
-                return start
+class _Stamp(NamedTuple):
+    time: datetime
+    span: range
+    word: str | None
+    """What follows it, if that may be the name of a zone."""
+
+
+def _stamps_in(text: str) -> Iterator[_Stamp]:
+    for expression in _STAMPS:
+        for found in expression.finditer(text):
+            if time := _datetime(parts := found.groupdict()):
+                word = parts.get("word")
+                # The word stays in the name unless it is a zone's: it may be all that tells two recorders apart.
+                stop = found.start("word") if word and not zones_called(word, time.year) else found.end("stamp")
+                yield _Stamp(time, range(found.start(), stop), word)
+
+
+def _of_audiomoth(comment: str) -> datetime | None:
+    """Its file's name is in local time, and only its comment says which. The first firmware knew only UTC."""
+    found = re.search(AUDIOMOTH, comment)
+    return found and _datetime(found.groupdict() | {"zone": found["zone"] or "UTC"})
+
+
+def _of_guano(chunk: bytes) -> datetime | None:
+    import guano
+
+    with suppress(ValueError, IndexError):
+        time = guano.GuanoFile.from_string(chunk).get("Timestamp")
+        if isinstance(time, datetime) and abs(time.utcoffset() or timedelta()) < timedelta(hours=15):
+            return _plausible(time)
     return None
 
 
+def _of_soundtrap_log(path: Path, named: datetime) -> datetime | None:
+    """A SoundTrap's name is in the zone of the PC that offloaded it, and so may be the log's order of day and month."""
+    try:
+        log = path.with_suffix(".log.xml").read_text("latin-1")
+    except OSError:
+        return None
+    found = re.search(r'SamplingStartTimeUTC="([^"]*)"', log)
+    forms = (
+        "%Y-%m-%dT%H:%M:%S",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d/%m/%Y %I:%M:%S %p",
+        "%d/%m/%Y %H:%M:%S",
+        "%m/%d/%Y %H:%M:%S",
+    )
+    for form in forms if found else ():
+        with suppress(ValueError):
+            time = datetime.strptime(found[1].removesuffix("Z") if found else "", form)
+            apart_s = (time - named.replace(tzinfo=None)).total_seconds()
+            if "T" in form or abs(apart_s) < 15 * 3600:
+                # The log dates the other sensors' files too, a second or so off. Zones differ by quarter-hours.
+                rest_s = math.remainder(apart_s, 900)
+                return _plausible(time.replace(tzinfo=UTC) - timedelta(seconds=rest_s if abs(rest_s) < 5 else 0))
+    return None
+
+
+def _expression_of(pattern: str) -> re.Pattern[str]:
+    used = set(re.findall("%(.)", pattern))
+    if not (used & {"Y", "y"} and used & {"d", "j"} and "H" in used) or used - {*DIRECTIVES, *"ymdHMS"}:
+        raise UatrError(
+            f'the pattern "{pattern}" needs a year, a day and an hour, from %Y %y %m %b %d %j %H %M %S %f %z.'
+        )
+    expression = re.sub("%(.)", lambda found: DIRECTIVES.get(found[1], r"\d\d"), re.escape(pattern))
+    return re.compile(rf"(?<!\d){expression}" if pattern[0] == "%" else expression)
+
+
 def _datetime(parts: dict[str, str | None]) -> datetime | None:
+    microsecond = int((parts.get("f") or "").ljust(6, "0"))
+    if epoch := parts.get("epoch"):
+        return _plausible(datetime.fromtimestamp(int(epoch), UTC).replace(microsecond=microsecond))
     year = int(parts.get("Y") or f"20{parts['y']}")
     month, day, hour, minute, second = (int(parts[name] or 0) for name in "mdHMS")
-    zone = time_zone(name) if (name := parts.get("zone")) else None
     try:
-        start = datetime(year, month, day, hour, minute, second, int((parts.get("f") or "").ljust(6, "0")), zone)
-    except ValueError:
+        zone = time_zone(re.sub(r"^[_ ]|^-(?=[UG])", "", name)) if (name := parts.get("zone")) else None
+        return _plausible(datetime(year, month, day, hour, minute, second, microsecond, zone))
+    except (ValueError, UatrError):
         return None
-    return _plausible(start)
 
 
 def _plausible(start: datetime) -> datetime | None:

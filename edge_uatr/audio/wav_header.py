@@ -1,4 +1,4 @@
-"""The little of a WAV or AIFF header that libsndfile does not tell: where the samples start, and `bext`."""
+"""The little of a WAV or AIFF header that libsndfile does not tell: where the samples start, and other chunks."""
 
 import os
 import re
@@ -6,7 +6,8 @@ import struct
 from typing import NamedTuple
 
 MOST_CHUNKS = 1000
-BEXT_TIME = slice(320, 338)
+KEPT_CHUNKS = (b"bext", b"guan", b"harp")
+LARGEST_CHUNK = 4_000_000
 
 
 class Layout(NamedTuple):
@@ -16,26 +17,27 @@ class Layout(NamedTuple):
     data_size: int
     """As declared."""
     big_endian: bool
-    bext_time: str
+    chunks: dict[bytes, bytes]
+    """The content of those of `KEPT_CHUNKS` that it has."""
 
 
 def layout(fd: int) -> Layout | None:
     magic = os.pread(fd, 12, 0)
     if magic[:4] + magic[8:] not in (b"RIFFWAVE", b"RF64WAVE", b"FORMAIFF"):
         return None
-    big_endian, offset, bext_time = magic.startswith(b"FORM"), 12, ""
+    big_endian, offset, chunks, found = magic.startswith(b"FORM"), 12, dict[bytes, bytes](), None
     for _ in range(MOST_CHUNKS):
         if len(header := os.pread(fd, 8, offset)) < 8:
             break
         name, size = struct.unpack(">4sI" if big_endian else "<4sI", header)
         offset += 8
-        if name == b"bext":
-            bext_time = os.pread(fd, BEXT_TIME.stop, offset)[BEXT_TIME].decode("latin-1")
-        if name in (b"data", b"SSND"):
+        if name in KEPT_CHUNKS:
+            chunks[name] = os.pread(fd, min(size, LARGEST_CHUNK), offset)
+        if name in (b"data", b"SSND") and not found:
             preamble = 8 if name == b"SSND" else 0
-            return Layout(offset + preamble, size - preamble, big_endian, bext_time)
+            found = Layout(offset + preamble, size - preamble, big_endian, chunks)
         offset += size + size % 2
-    return None
+    return found
 
 
 def holds_samples(fd: int, offset: int, big_endian: bool) -> bool:

@@ -7,7 +7,6 @@ import click
 
 from edge_uatr.cli import options
 from edge_uatr.common import defaults
-from edge_uatr.common.errors import UatrError
 
 if TYPE_CHECKING:
     from edge_uatr.audio.start_time import Dating
@@ -18,9 +17,17 @@ log = logging.getLogger(__name__)
 @click.command("classify")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
 @options.model
-@click.option("--format", "format_name", type=click.Choice(["table", "jsonl", "csv", "raven"]), default="table")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["table", "jsonl", "csv", "raven", "days"]),
+    default="table",
+    help="days sums up each recorder's days.",
+)
 @click.option("--passages", is_flag=True, help="Give the passages alone, one row for each ship.")
-@click.option("--plot", type=options.OUT, help="Draw one file's spectrogram, labels and passages (.png, .svg, .pdf).")
+@click.option(
+    "--plot", type=options.OUT, help="Draw one recorder's spectrogram, labels and passages (.png, .svg, .pdf)."
+)
 @click.option("--overlap", type=float, default=0.0, help="The share of a window that the next one repeats.")
 @options.channel
 @click.option("--full-scale-db", type=options.Between(60, 280), help="Of the recorder, for levels in dB re 1 uPa.")
@@ -46,57 +53,50 @@ def command(
 ) -> None:
     """Label audio files, folders of them, or - for standard input.
 
+    One recorder's files are joined where their times follow on.
     A file that cannot be read is named, the rest are done, and the exit status is 1.
     """
-    from edge_uatr.archive.batch import FileBatch
+    from edge_uatr.archive.batch import events_of
     from edge_uatr.archive.formats import FORMATS
-    from edge_uatr.archive.results import results
-    from edge_uatr.audio import folders, reader
+    from edge_uatr.archive.results import results_of
+    from edge_uatr.archive.spans import SpanClassifier
+    from edge_uatr.audio import folders
+    from edge_uatr.audio.joining import Collection
+    from edge_uatr.audio.reader import Raw
+    from edge_uatr.audio.survey import Reading
     from edge_uatr.common import heap
-    from edge_uatr.core.messages.builder import Sender
+    from edge_uatr.core.messages import Passage
     from edge_uatr.model.classifier import Classifier
 
     if bool(raw) != bool(rate):
         raise click.UsageError("--raw and --rate go together.")
+    if passages and format_name == "days":
+        raise click.UsageError("--format days counts the passages by itself. Leave out --passages.")
     heap.keep_freed()
-    files = folders.expand(paths)
-    if plot and (len(files) > 1 or not files[0].is_file()):
-        raise click.UsageError("--plot draws one file.")
     classifier = Classifier.load(model)
-    settings = classifier.manifest.front_end
-    classifier.check(settings.sample_rate, overlap)
+    classifier.check(classifier.manifest.front_end.sample_rate, overlap)
     options.warn(classifier.model.caveat if passages else None)
-    layout = reader.Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None
-    shows_passages = passages or plot or format_name in ("table", "jsonl")
-    batch = FileBatch(classifier, overlap, channel, layout, "ships" if shows_passages else "never")
+    reading = Reading(dating, channel, Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None)
+    collection = Collection(folders.expand(paths), reading, jobs)
     timeline = None
     if plot:
         from edge_uatr.archive.plot import Timeline
 
-        timeline = Timeline(plot, classifier.labels)
+        timeline = Timeline(plot, classifier.labels, collection)
 
-    output = FORMATS[format_name](classifier.labels, settings.max_hz, channel, passages)
-    sender, failed, any_passage = Sender("classify"), False, False
-    for opened in batch.run(files, jobs):
-        try:
-            if isinstance(opened, UatrError):
-                raise opened
-            for result in results(*opened, classifier.model, sender, dating, full_scale_db):
-                any_passage |= result.type == "passage"
-                if result.type == "passage" or not passages:
-                    output.write(result)
-                if opened[0].duration_s is None:
-                    sys.stdout.flush()
-                if timeline:
-                    timeline.add(result)
-        except UatrError as error:
-            log.error("%s", error)
-            failed = True
-        output.end_file(0 if isinstance(opened, UatrError) else opened[0].duration_s or 0)
+    output, any_passage = FORMATS[format_name](classifier.manifest, channel, passages), False
+    spans = SpanClassifier(classifier, reading, overlap, metered=passages or bool(plot) or output.needs_levels)
+    for result in results_of(events_of(collection, spans, jobs), classifier, full_scale_db, wants_rise=bool(plot)):
+        any_passage |= isinstance(result.message, Passage) and result.message.is_a_ships_end
+        if isinstance(result.message, Passage) or not passages:
+            output.write(result)
+        if result.placed.piece.duration_s is None:
+            sys.stdout.flush()
+        if timeline:
+            timeline.add(result)
+    output.finish()
     if passages and not any_passage:
         log.info("No passages.")
-    if failed:
-        sys.exit(1)
     if timeline:
-        with batch.open(files[0]) as audio:
-            timeline.save(audio)
+        timeline.save()
+    sys.exit(1 if collection.failures else 0)

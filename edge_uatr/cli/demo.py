@@ -28,4 +28,4 @@ def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> Non
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stay = bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
-    sys.exit(run_demo(folders.expand(files), model, speed, port, stay))
+    sys.exit(run_demo(list(folders.expand(files)), model, speed, port, stay))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_uatr.cli import options
+from edge_uatr.common import defaults
 
 if TYPE_CHECKING:
     from edge_uatr.evaluation.evaluate import Subset
@@ -22,10 +23,21 @@ log = logging.getLogger(__name__)
     help="Which recordings, by the split saved in the model.",
 )
 @click.option("--quick", is_flag=True, help="Skip the changed conditions and the passages.")
+@click.option(
+    "--scene-hours", type=options.Between(0, 1000), default=defaults.SCENE_HOURS, help="Of simulated sea, for passages."
+)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="Of that sea.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object on a line for each model.")
 @click.option("--report", "page_path", type=options.OUT, metavar="FILE.html", help="Also write a page with plots.")
 def command(
-    models: tuple[str, ...], data: Path, split: "Subset", quick: bool, as_json: bool, page_path: Path | None
+    models: tuple[str, ...],
+    data: Path,
+    split: "Subset",
+    quick: bool,
+    scene_hours: float,
+    seed: int,
+    as_json: bool,
+    page_path: Path | None,
 ) -> None:
     """Score one model or several on DATA: a CSV, or a folder of class folders."""
     import msgspec
@@ -43,7 +55,7 @@ def command(
     classifiers, entries = list(map(Classifier.load, models)), []
     chosen = select(classifiers, dataset.read(data), split)
     for classifier in classifiers:
-        evaluation = evaluate([(classifier, chosen)], quick)
+        evaluation = evaluate([(classifier, chosen)], quick, scene_hours=scene_hours, seed=seed)
         entries.append((classifier, chosen, evaluation))
         if evaluation.caveat:
             log.warning("%s --split left-out scores only the others.", evaluation.caveat)

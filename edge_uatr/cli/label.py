@@ -9,11 +9,14 @@ from edge_uatr.common import defaults
 
 if TYPE_CHECKING:
     from edge_uatr.audio.start_time import Dating
+    from edge_uatr.data.label.csv_file import LabelCsv
 
 KM = options.Between(0.01, 100)
 
 
-def _position(_: click.Context, __: click.Parameter, text: str) -> tuple[float, float]:
+def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
     try:
         latitude, longitude = map(float, text.split(","))
         if abs(latitude) <= 90 and abs(longitude) <= 180:
@@ -32,9 +35,11 @@ def _position(_: click.Context, __: click.Parameter, text: str) -> tuple[float, 
     metavar="LOG",
     multiple=True,
     required=True,
-    help="NMEA or CSV. Repeat it for more.",
+    help="NMEA, JSON or CSV, packed or not. Repeat it for more.",
 )
-@click.option("--position", metavar="LAT,LON", required=True, callback=_position, help="Of the hydrophone.")
+@click.option(
+    "--position", metavar="LAT,LON", callback=_position, help="Of the hydrophone. A node's clips carry their own."
+)
 @click.option("--out", type=options.OUT, required=True, help="The CSV to write, for `train`.")
 @click.option("--near-km", type=KM, default=defaults.NEAR_KM, help="A moving ship this near gives its type...")
 @click.option("--alone-km", type=KM, default=defaults.ALONE_KM, help="...if no other is this near.")
@@ -45,7 +50,7 @@ def _position(_: click.Context, __: click.Parameter, text: str) -> tuple[float, 
 def command(
     paths: tuple[Path, ...],
     logs: tuple[Path, ...],
-    position: tuple[float, float],
+    position: tuple[float, float] | None,
     out: Path,
     near_km: float,
     alone_km: float,
@@ -56,38 +61,39 @@ def command(
 ) -> None:
     """Label recordings by the ships that AIS shows around the hydrophone.
 
-    Where the model hears a ship and AIS shows none, the label is left blank, for you to fill in.
+    Where the model hears a ship and no AIS ship fits, the label is left blank, for you to fill in.
+    A file that cannot be used is named, the rest are labelled, and the exit status is 1.
     """
     if not near_km <= alone_km <= empty_km:
         raise click.UsageError("The radii must not shrink from --near-km to --alone-km to --empty-km.")
 
-    from edge_uatr.ais.traffic import Radii
+    from edge_uatr.ais.stretches import Radii
     from edge_uatr.audio import folders
-    from edge_uatr.data.label import UNREADABLE, label
-    from edge_uatr.data.label_csv import pictures_folder
+    from edge_uatr.audio.joining import Collection
+    from edge_uatr.audio.survey import Reading
+    from edge_uatr.data.label.csv_file import LabelCsv
+    from edge_uatr.data.label.from_audio import AudioLabeller, LabelJob
     from edge_uatr.model.classifier import Classifier
 
-    radii = Radii(near_km, alone_km, empty_km)
-    totals = label(
-        folders.expand(paths),
-        logs,
-        position,
-        radii,
-        dating,
-        Classifier.load(model),
-        options.writable(out),
-        trust_clock,
-    )
-    click.echo(f"Wrote {out}." if totals.seconds else f"Wrote {out}, but nothing could be labelled.")
-    for name, seconds in sorted(totals.seconds.items()):
-        vessels = f", {len(totals.vessels[name])} vessels" if totals.vessels[name] else ""
+    classifier, table = Classifier.load(model), LabelCsv(options.writable(out))
+    collection = Collection(folders.expand(paths), Reading(dating))
+    job = LabelJob(logs, position, Radii(near_km, alone_km, empty_km), trust_clock)
+    AudioLabeller(collection, job, table).run(classifier)
+    table.save()
+    _describe(table, out)
+    sys.exit(1 if collection.failures else 0)
+
+
+def _describe(table: "LabelCsv", out: Path) -> None:
+    click.echo(f"Wrote {out}." if table.seconds else f"Wrote {out}, but nothing could be labelled.")
+    for name, seconds in sorted(table.seconds.items()):
+        vessels = f", {len(table.vessels[name])} vessels" if table.vessels[name] else ""
         click.echo(f"  {seconds / 60:7.1f} minutes  {name}{vessels}")
-    for why, seconds in totals.thrown_s.most_common():
-        if seconds:
-            click.echo(f"  {seconds / 60:7.1f} minutes  thrown away: {why}")
-    if totals.unexplained:
+    for why, thrown_s in sorted(table.thrown_s.items(), key=lambda item: -item[1]):
+        if thrown_s >= 1:
+            click.echo(f"  {thrown_s / 60:7.1f} minutes  thrown away: {why}")
+    if table.unexplained:
         click.echo(
-            f"{totals.unexplained} passages are unexplained: heard, with no AIS ship in range. See the spectrograms in "
-            f"{pictures_folder(out)}, and fill in their labels. `train` passes over blank ones."
+            f"{len(table.unexplained)} passages are unexplained: heard, and no AIS ship fits. See the spectrograms in "
+            f"{table.pictures}, and fill in their labels. `train` passes over blank ones."
         )
-    sys.exit(int(UNREADABLE in totals.thrown_s))

@@ -37,13 +37,14 @@ Command = Callable[..., None]
 def dating(command: Command) -> Command:
     """Gives the command `dating`."""
 
-    @click.option("--timezone", default="UTC", help="Of time stamps that name none: +02:00, Europe/Oslo.")
+    @click.option("--timezone", help="Of time stamps that name none: +02:00, Europe/Oslo.  [default: UTC]")
     @click.option("--time-pattern", metavar="PATTERN", help="The stamp in the file names, like %d.%m.%Y_%H%M%S.")
     @functools.wraps(command)
-    def with_dating(timezone: str, time_pattern: str | None, **others: Any) -> None:
-        from edge_uatr.audio.start_time import Dating, time_zone
+    def with_dating(timezone: str | None, time_pattern: str | None, **others: Any) -> None:
+        from edge_uatr.audio.start_time import Dating
+        from edge_uatr.audio.time_zones import time_zone
 
-        command(dating=Dating(time_zone(timezone), time_pattern), **others)
+        command(dating=Dating(time_zone(timezone) if timezone else None, time_pattern), **others)
 
     return with_dating
 

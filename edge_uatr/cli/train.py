@@ -8,7 +8,7 @@ COUNT = click.IntRange(1)
 
 
 @click.command("train")
-@click.argument("data", type=options.PATH)
+@click.argument("data", metavar="DATA...", nargs=-1, required=True, type=options.PATH)
 @click.option("--out", type=options.OUT, required=True, help="The model file to write, NAME.onnx.")
 @click.option("--arch", "architecture", type=click.Choice(["shufflefac", "lhknet"]), help="[default: shufflefac]")
 @click.option("--recipe", type=click.Choice(["default", "paper"]), default="default")
@@ -34,7 +34,7 @@ def command(
     main_loss_only: bool,
     **job: Any,
 ) -> None:
-    """Train a model on DATA: a CSV, or a folder of class folders.
+    """Train a model on DATA: a CSV, or a folder of class folders. Several are taken as one.
 
     It writes NAME.onnx, its weights as NAME.safetensors, and logs and checkpoints in NAME.run/.
     Run the same command again to resume.
@@ -55,7 +55,7 @@ def command(
     from rich.console import Console
     from rich.progress import Progress, TaskID, TimeElapsedColumn
 
-    from edge_uatr.cli.model.info import describe_scores
+    from edge_uatr.cli.model.info import describe_scores, describe_waters
     from edge_uatr.evaluation.compare import compare
     from edge_uatr.train.trainer import Job, Trainer
 
@@ -75,6 +75,7 @@ def command(
         model, heard = trainer.run()
     options.warn(model.caveat)
     click.echo(f"Wrote {job['out']}: {model.id}, {model.size_bytes / 1000:.0f} kB.")
+    click.echo(f"Known waters: {describe_waters(model.manifest)}.")
     for line in describe_scores(model.manifest):
         click.echo(line)
     if trainer.parent:

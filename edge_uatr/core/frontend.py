@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.manifest import FrontEndSettings
+from edge_uatr.core.spectra import Spectra, quarter_seconds
 
 BLOCK_BANDS = 8
 
@@ -78,9 +79,15 @@ class FrontEnd:
             self._level_bands = slice(first, last + 1)
 
     def __call__(self, window: Samples) -> LogMel:
-        """Take `[window_samples]` at the settings' rate; return `[n_mels, frames]` in dB."""
+        """Take `[window_samples]` at the settings' rate; return the network's input `[n_mels, frames]` in dB."""
+        return self.level(self.decibels(window))
+
+    def decibels(self, window: Samples) -> LogMel:
+        """The spectrogram with its gain still in it."""
         settings, scratch = self.settings, self._scratch
         window = np.ascontiguousarray(window, np.float32)
+        if settings.takes_quarter_seconds:
+            return self.decibels_of_spectra(quarter_seconds(settings.sample_rate)(window))
         dc = np.einsum("i->", window) / len(window) if self._level_bands else 0
         if settings.padding == "reflect":
             window = np.pad(window, settings.pad_samples, "reflect")
@@ -91,10 +98,20 @@ class FrontEnd:
         np.multiply(frames, self._taper, out=scratch.tapered)
         np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum.T)  # type: ignore[arg-type]
         scratch.spectrum[:2] -= dc * self._dc_bins
-        spectrum = np.abs(scratch.spectrum, out=scratch.magnitude)
-        if settings.spectrum == "power":
-            spectrum *= spectrum
+        np.abs(scratch.spectrum, out=scratch.magnitude)
+        return self._decibels_of_magnitude()
 
+    def decibels_of_spectra(self, spectra: Spectra) -> LogMel:
+        """The same from a window's quarter seconds, at any sample rate: their bins are always as wide."""
+        magnitude = self._scratch.magnitude
+        count = min(len(magnitude), spectra.shape[1])
+        magnitude[:count], magnitude[count:] = np.abs(spectra[:, :count]).T, 0
+        return self._decibels_of_magnitude()
+
+    def _decibels_of_magnitude(self) -> LogMel:
+        scratch = self._scratch
+        if self.settings.spectrum == "power":
+            scratch.magnitude *= scratch.magnitude
         for weights, bins, bands in scratch.products:
             weights.dot(bins, bands)
         decibels: LogMel = np.maximum(scratch.mel, 1e-35)
@@ -102,14 +119,14 @@ class FrontEnd:
         decibels *= self._db_per_decade
         if self._equaliser is not None:
             decibels += self._equaliser
-        return self.level(decibels)
+        return decibels
 
     def level(self, decibels: LogMel) -> LogMel:
-        """Take out the gain, if the settings ask for it, and clamp; in place, on `[..., n_mels, frames]`."""
+        """Take out the gain, if the settings ask for it, and clamp. It takes `[..., n_mels, frames]`."""
         if self._level_bands:
             band = decibels[..., self._level_bands, :]
-            decibels -= np.einsum("...bt->...", band)[..., None, None] / (band.shape[-2] * band.shape[-1])
-        return decibels.clip(self.settings.min_db, self.settings.max_db, out=decibels)
+            decibels = decibels - np.einsum("...bt->...", band)[..., None, None] / (band.shape[-2] * band.shape[-1])
+        return np.minimum(np.maximum(decibels, self.settings.min_db), self.settings.max_db)
 
 
 @functools.lru_cache(maxsize=4)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
@@ -10,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edge_uatr.core import Floats, Samples
+from edge_uatr.core.spectra import BIN_HZ, FRAMES_PER_S, Spectra, quarter_seconds
 
 Powers = NDArray[np.float32]
 """Mean squares, where a signal at full scale throughout has 1."""
 
 T = TypeVar("T")
+F = TypeVar("F", np.float32, np.float64)
 Unit = Literal["dBFS", "dB re 1 uPa"]
 
 BANDS_HZ = (
@@ -26,11 +27,7 @@ SHIPPING_BANDS = ("63", "125")
 """The two by which Europe's marine strategy monitors the noise of shipping."""
 
 BROADBAND_FROM_HZ = 10
-BIN_HZ = 2
-TAPERED_SHARE = 0.1
-FFT_ROWS = 4
-"""NumPy transforms this many rows at once, in about the time that it takes over one alone."""
-LOW_BINS = 200
+LOW_BINS = 100
 MAINS_HZ = (50, 60)
 HUM_HARMONICS = 6
 
@@ -62,45 +59,32 @@ def decibels(powers: ArrayLike) -> NDArray[np.float64]:
     return 10 * np.log10(np.asarray(powers, np.float64) + 1e-20)
 
 
-class LevelMeter(threading.local):
-    """Measures broadband and decidecade levels. Threads may share one: each gets its own work arrays."""
+class LevelMeter:
+    """Measures broadband and decidecade levels. Threads may share one."""
 
     def __init__(self, sample_rate: int) -> None:
-        self.sample_rate = sample_rate
-        self._frame = sample_rate // BIN_HZ
-        # Flat but for its ends, so that a short sound counts in full wherever it falls, without overlapping frames.
-        from_end = 0.5 - np.abs(np.linspace(-0.5, 0.5, self._frame))
-        taper = np.sin(np.pi / 2 * np.minimum(1, from_end / TAPERED_SHARE)) ** 2
-        # By Parseval, the squared bins of both of a second's frames then add up to its mean square.
-        self._taper = (taper / np.sqrt(np.mean(taper**2))).astype(np.float32)
+        self._transform = quarter_seconds(sample_rate)
         edges_hz = 10 ** ((np.arange(len(BANDS_HZ) + 1) + 13.5) / 10)
         edges_hz = np.r_[BROADBAND_FROM_HZ, edges_hz[edges_hz < sample_rate / 2 - BIN_HZ]]
         # An edge falls inside a bin, which is shared between the bands on either side of it.
-        below, bins = np.modf(edges_hz * self._frame / sample_rate + 0.5)
+        below, bins = np.modf(edges_hz * self._transform.frame / sample_rate + 0.5)
         self._edge_bins, self._below = bins.astype(int), below.astype(np.float32)
-        self._tapered, self._spectra = np.empty((0, 0), np.float32), np.empty((0, 0), np.complex64)
 
     def measure(self, samples: Samples) -> list[Second]:
         """The levels of each second of `samples`, which hold a whole number of them."""
-        frames = samples.reshape(-1, self.sample_rate)[:, : BIN_HZ * self._frame].reshape(-1, BIN_HZ, self._frame)
-        rows = len(frames) * BIN_HZ
-        if len(self._tapered) != (batch := rows + -rows % FFT_ROWS):
-            self._tapered = np.zeros((batch, self._frame), np.float32)
-            self._spectra = np.empty((batch, self._frame // 2 + 1), np.complex64)
-        tapered = self._tapered[:rows].reshape(frames.shape)
-        np.subtract(frames, np.einsum("sft->sf", frames)[..., None] / self._frame, out=tapered)
-        tapered *= self._taper
-        np.fft.rfft(self._tapered, norm="forward", out=self._spectra)  # type: ignore[arg-type]
-        # It reuses the frames' memory, which is free by now.
-        spectra = np.abs(self._spectra[:rows], out=self._tapered[:rows, : self._spectra.shape[1]])
-        spectra = spectra.reshape(len(frames), BIN_HZ, -1)
-        power = np.einsum("sfb,sfb->sb", spectra, spectra)
-        parts = np.add.reduceat(power, self._edge_bins, axis=1)
+        return self.measure_spectra(self._transform(samples))
+
+    def measure_spectra(self, spectra: Spectra) -> list[Second]:
+        parts = spectra.view(np.float32).reshape(-1, FRAMES_PER_S, 2 * spectra.shape[1])
+        squares = np.einsum("sfb,sfb->sb", parts, parts)
+        power = squares[:, ::2] + squares[:, 1::2]
+        bands = np.add.reduceat(power, self._edge_bins, axis=1)
         spill = power[:, self._edge_bins] * self._below
-        parts -= spill
-        parts[:, :-1] += spill[:, 1:]
-        parts[:, 0] = parts.sum(axis=1)
-        return list(map(Second, np.maximum(parts[:, :-1], 0), power[:, :LOW_BINS].copy()))
+        bands -= spill
+        bands[:, :-1] += spill[:, 1:]
+        bands[:, 0] = bands.sum(axis=1)
+        scale = np.float32(2 / FRAMES_PER_S)
+        return list(map(Second, scale * np.maximum(bands[:, :-1], 0), scale * power[:, :LOW_BINS]))
 
 
 @functools.lru_cache(maxsize=2)
@@ -120,7 +104,7 @@ def by_band(values: Iterable[T]) -> dict[str, T]:
     return dict(zip(map(str, BANDS_HZ), values, strict=False))
 
 
-def stacked(rows: Sequence[Powers]) -> Powers:
+def stacked(rows: Sequence[NDArray[F]]) -> NDArray[F]:
     """`[rows, 1 + bands]`, over the bands that all rows have: a card may come back at another rate."""
     width = min(map(len, rows))
     return np.array([row[:width] for row in rows])
@@ -134,9 +118,11 @@ def mains_hum(low_spectrum: Powers) -> tuple[int, float]:
     levels = decibels(low_spectrum)
     found = []
     for mains_hz in MAINS_HZ:
-        lines = np.array([harmonic * mains_hz // BIN_HZ for harmonic in range(1, HUM_HARMONICS + 1)])
-        beside = percentile(levels[np.add.outer([-6, -5, -4, -3, 3, 4, 5, 6], lines)], 50)
-        *_, second, first = np.sort(levels[lines] - beside)
+        # A harmonic lies in one bin, or halfway between two.
+        lines, halves = np.divmod(mains_hz * np.arange(1, HUM_HARMONICS + 1), BIN_HZ)
+        beside = percentile(levels[np.add.outer([-6, -5, -4, -3, 4, 5, 6, 7], lines)], 50)
+        own = decibels(low_spectrum[lines] + np.where(halves, low_spectrum[lines + 1], 0))
+        *_, second, first = np.sort(own - beside)
         found.append((float(max(second, first - 10)), mains_hz))
     clear_db, mains_hz = max(found)
     return mains_hz, clear_db

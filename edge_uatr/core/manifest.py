@@ -4,12 +4,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT_VERSION = 1
+from edge_uatr.core.spectra import FRAMES_PER_S
+
+FORMAT_VERSION = 2
+"""Format 1 lacks `waters` and the Tukey taper, and is otherwise the same."""
 BACKGROUND = "background"
 VESSEL = "vessel"
 FAULT = "fault"
 MAX_SAMPLE_RATE = 768_000
 MAX_CHANNELS = 64
+MAX_WATERS = 64
 MAX_SPECTRUM_VALUES = 1 << 23
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -26,7 +30,8 @@ class FrontEndSettings(Struct, frozen=True, forbid_unknown_fields=True):
     window_s: Annotated[float, Meta(ge=0.1, le=60)] = 3.0
     n_fft: Annotated[int, Meta(ge=16, le=65_536)] = 4096
     hop: Annotated[int, Meta(ge=1)] = 2048
-    taper: Literal["hamming", "hann"] = "hamming"
+    taper: Literal["hamming", "hann", "tukey"] = "hamming"
+    """`tukey` stands for the frames of `core.spectra`: quarter seconds, each without its DC."""
     padding: Literal["reflect", "zeros", "none"] = "reflect"
     spectrum: Literal["magnitude", "power"] = "magnitude"
     n_mels: Annotated[int, Meta(ge=1, le=512)] = 128
@@ -54,6 +59,16 @@ class FrontEndSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"frames times n_fft is over the limit of {MAX_SPECTRUM_VALUES}")
         if (band := self.level_band_hz) and not self.min_hz <= band[0] < band[1] <= self.max_hz:
             raise ValueError("level_band_hz must lie between min_hz and max_hz")
+        if self.takes_quarter_seconds and not (
+            FRAMES_PER_S * self.n_fft == FRAMES_PER_S * self.hop == self.sample_rate
+            and self.padding == "none"
+            and self.window_s % 1 == 0
+        ):
+            raise ValueError("the tukey taper needs whole seconds, no padding, and n_fft and hop of a quarter second")
+
+    @property
+    def takes_quarter_seconds(self) -> bool:
+        return self.taper == "tukey"
 
     @property
     def window_samples(self) -> int:
@@ -138,6 +153,24 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
     """The network's mean input for the labelled ships, by band."""
 
 
+class Waters(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
+    """What the typed training ships of one site sounded like, and the types that may be named there.
+
+    The vectors are by band, for a window's `outline`. `core.waters` applies them.
+    """
+
+    site: str
+    types: tuple[Label, ...]
+    mean_db: tuple[float, ...]
+    spread_db: tuple[Positive, ...]
+    weights: tuple[float, ...]
+    """Their product with an outline less `mean_db` is 0 for the site's mean ship, and -1 for the mean of elsewhere."""
+    least_likeness: float
+    """The lowest such product that counts as the site's."""
+    most_spreads: Positive
+    """The furthest that an outline may lie from `mean_db`, as a root mean square in units of `spread_db`."""
+
+
 class KnownAnswer(Struct, frozen=True, forbid_unknown_fields=True):
     """The network's logits for each of the synthetic signals in `model.known_answer`."""
 
@@ -155,6 +188,8 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     front_end: FrontEndSettings
     min_sample_rate: SampleRate
     calibration: Calibration = Calibration()
+    waters: Annotated[tuple[Waters, ...], Meta(max_length=MAX_WATERS)] | None = None
+    """Where it names types. None means everywhere."""
     provenance: Provenance
     scores: dict[str, Score] = {}
     known_answer: KnownAnswer | None = None
@@ -166,6 +201,9 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             raise ValueError(f'the label "{FAULT}" is kept for broken input')
         if self.background is not None and self.background not in self.labels:
             raise ValueError(f'the background label "{self.background}" is not among the labels')
+        for site in self.waters or ():
+            if {len(site.mean_db), len(site.spread_db), len(site.weights)} != {self.front_end.n_mels}:
+                raise ValueError("the waters need one value for each band")
 
     @property
     def types(self) -> tuple[str, ...]:

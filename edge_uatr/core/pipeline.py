@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 import numpy as np
 import soxr
@@ -10,22 +9,26 @@ import soxr
 from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.levels import Second, level_meter
-from edge_uatr.core.manifest import BACKGROUND, FAULT, Manifest
+from edge_uatr.core.manifest import FAULT, FrontEndSettings, Manifest
 from edge_uatr.core.quality import LARGEST_SAMPLE, inspect
 from edge_uatr.core.ring import Ring
-from edge_uatr.core.verdict import Window, decide, probabilities_of
+from edge_uatr.core.spectra import FRAMES_PER_S, Spectra, quarter_seconds
+from edge_uatr.core.verdict import Window, decide, probabilities_of, ship_probability
+from edge_uatr.core.waters import nameable_types
 
 Predict = Callable[[LogMel], Sequence[float]]
 """A spectrogram to one logit per label. Any that is not finite makes the window a fault."""
-
-Metering = Literal["never", "ships", "always"]
-"""Which windows get sound levels. Passages need only those of ships."""
 
 MAX_OVERLAP = 0.95
 STEP_S = 1.5
 """The most that goes into the rings at once."""
 RESAMPLER_LAG_SAMPLES = 8192
 """More than soxr holds back or lets go at once, counted at the lower of its two rates."""
+
+
+def hop_of(settings: FrontEndSettings, overlap: float) -> int:
+    """From one window to the next, in samples at the model's rate."""
+    return max(1, round(settings.window_samples * (1 - overlap)))
 
 
 class Pipeline:
@@ -38,33 +41,33 @@ class Pipeline:
         sample_rate: int,
         overlap: float = 0.0,
         start_s: float = 0.0,
-        metering: Metering = "never",
+        metered: bool = False,
     ) -> None:
-        """`start_s` is the offset of the first sample."""
+        """`start_s` is the offset of the first sample. Passages need the windows to be `metered`."""
         settings = manifest.front_end
         self.manifest = manifest
         self.sample_rate = sample_rate
         self._predict = predict
         self._front_end = front_end(settings)
+        # Positions are counted at the model's rate, whether or not the audio is resampled to it.
         self._rate, self._length = settings.sample_rate, settings.window_samples
-        self.hop = max(1, round(self._length * (1 - overlap)))
+        self._hop = hop_of(settings, overlap)
         self._start, self._start_s = 0, start_s
-        self._metering, self._metered_s = metering, 0
+        self._metered, self._metered_s = metered, 0
 
-        self._ratio = sample_rate / self._rate
         self._step = math.ceil(STEP_S * sample_rate)
+        self._is_direct = settings.takes_quarter_seconds and sample_rate % FRAMES_PER_S == 0
         # A window, the step that completes it, and the second before it whose level is still to be taken.
-        unmetered_s = 0 if metering == "never" else 1
-        capacity = self._length + math.ceil((STEP_S + unmetered_s) * self._rate) + 1
-        if sample_rate == self._rate:
-            self._resampler = None
-            self._raw = self._audio = Ring(capacity)
+        capacity = self._length + math.ceil((STEP_S + 1) * self._rate) + 1
+        self._resampler = None
+        if self._is_direct or sample_rate == self._rate:
+            self._raw = self._audio = Ring(self._raw_position(capacity) + 1)
         else:
             self._resampler = soxr.ResampleStream(sample_rate, self._rate, 1, "float32", "HQ")
-            capacity += math.ceil(RESAMPLER_LAG_SAMPLES / min(1, self._ratio))
+            capacity += math.ceil(RESAMPLER_LAG_SAMPLES / min(1, sample_rate / self._rate))
             self._audio = Ring(capacity)
             # Faults and clipping are judged before the resampler smooths them over.
-            self._raw = Ring(math.ceil(capacity * self._ratio))
+            self._raw = Ring(self._raw_position(capacity) + 1)
 
     @property
     def next_offset_s(self) -> float:
@@ -73,11 +76,11 @@ class Pipeline:
     @property
     def missing(self) -> int:
         """How many more samples the next window needs, at the least."""
-        return math.floor((self._start + self._length) * self._ratio) - self._raw.end
+        return self._raw_position(self._start + self._length) - self._raw.end
 
     def pending(self) -> tuple[float, Samples]:
         """The offset of the next window, and its samples so far, for a pipeline that takes over from this one."""
-        start = min(round(self._start * self._ratio), self._raw.end)
+        start = min(self._raw_position(self._start), self._raw.end)
         return self._start_s + start / self.sample_rate, self._raw.read(start, self._raw.end).copy()
 
     def push(self, samples: Samples) -> list[Window]:
@@ -95,8 +98,8 @@ class Pipeline:
         """End the stream. With `fill_short`, a stream of half a window to one is repeated to make one."""
         if self._resampler:
             self._audio.write(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
-        if fill_short and self._length / 2 <= self._audio.end < self._length:
-            return [self._classify(self._audio.end)]
+        if fill_short and self._length / 2 <= self._end() < self._length:
+            return [self._classify(self._end())]
         return self._whole_windows()
 
     def whole(self, samples: Samples) -> list[Window]:
@@ -106,36 +109,65 @@ class Pipeline:
         self._raw = self._audio = Ring.holding(samples)
         return self.finish(fill_short=True)
 
+    def _raw_position(self, position: int) -> int:
+        return position * self.sample_rate // self._rate
+
+    def _end(self) -> int:
+        return self._audio.end if self._resampler else self._raw.end * self._rate // self.sample_rate
+
     def _whole_windows(self) -> list[Window]:
         windows = []
-        while self._start + self._length <= self._audio.end:
+        while self._start + self._length <= self._end():
             windows.append(self._classify(self._start + self._length))
-            self._start += self.hop
+            self._start += self._hop
         return windows
 
     def _classify(self, stop: int) -> Window:
         start, repeated = self._start, stop - self._start < self._length
         offset_s, duration_s = self.next_offset_s, (stop - start) / self._rate
-        raw_stop = min(round(stop * self._ratio), self._raw.end)
-        fault, clipped = inspect(self._raw.read(round(start * self._ratio), raw_stop))
+        raw_start, raw_stop = self._raw_position(start), min(self._raw_position(stop), self._raw.end)
+        raw = self._raw.read(raw_start, raw_stop)
+        fault, clipped = inspect(raw)
         if not fault:
-            audio = self._audio.read(start, stop)
-            logits = self._predict(self._front_end(np.resize(audio, self._length) if repeated else audio))
+            decibels, spectra = self._spectrogram(raw if self._is_direct else self._audio.read(start, stop), repeated)
+            logits = self._predict(log_mel := self._front_end.level(decibels))
             if math.isfinite(sum(logits)):
                 probabilities = probabilities_of(logits, self.manifest)
-                label, confidence = decide(probabilities, self.manifest)
-                seconds = self._seconds_until(raw_stop, label)
-                return Window(offset_s, duration_s, label, confidence, probabilities, None, clipped, repeated, seconds)
+                is_ship = ship_probability(probabilities, self.manifest) > 0.5
+                nameable = nameable_types(log_mel, self.manifest) if is_ship else ()
+                return Window(
+                    offset_s,
+                    duration_s,
+                    *decide(probabilities, self.manifest, nameable),
+                    probabilities,
+                    clipped=clipped,
+                    repeated=repeated,
+                    seconds=self._seconds(raw_start, raw_stop, spectra) if self._metered else (),
+                    decibels=decibels if self._metered else None,
+                    nameable=nameable,
+                )
         self._metered_s = -(-raw_stop // self.sample_rate)
         nothing = dict.fromkeys(self.manifest.labels, 0.0)
         return Window(offset_s, duration_s, FAULT, 1.0, nothing, fault or "model", clipped, repeated)
 
-    def _seconds_until(self, raw_stop: int, label: str) -> Sequence[Second]:
+    def _spectrogram(self, audio: Samples, repeated: bool) -> tuple[LogMel, Spectra | None]:
+        """The window in dB by mel band and, where the level meter could use them too, the spectra behind it."""
+        if not self._is_direct:
+            return self._front_end.decibels(np.resize(audio, self._length) if repeated else audio), None
+        if repeated:
+            audio = np.resize(audio, self._raw_position(self._length))
+        spectra = quarter_seconds(self.sample_rate)(audio)
+        return self._front_end.decibels_of_spectra(spectra), None if repeated else spectra
+
+    def _seconds(self, raw_start: int, raw_stop: int, spectra: Spectra | None) -> Sequence[Second]:
         first, last = self._metered_s, raw_stop // self.sample_rate
         self._metered_s = max(first, last)
-        if last <= first or self._metering == "never" or (self._metering == "ships" and label == BACKGROUND):
+        if last <= first:
             return ()
-        return level_meter(self.sample_rate).measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
+        meter = level_meter(self.sample_rate)
+        if spectra is not None and raw_start == first * self.sample_rate:
+            return meter.measure_spectra(spectra)
+        return meter.measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
 
 
 def _without_wild_samples(block: Samples) -> Samples:

@@ -1,12 +1,13 @@
 """From a network's logits to what we are prepared to say."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 
+from edge_uatr.core import LogMel
 from edge_uatr.core.levels import Second
-from edge_uatr.core.manifest import BACKGROUND, VESSEL, Manifest
+from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Manifest
 from edge_uatr.core.quality import Fault
 
 
@@ -26,6 +27,19 @@ class Window(Struct, frozen=True):
     """The whole recording was shorter than a window, and was repeated to fill one."""
     seconds: Sequence[Second] = ()
     """If the pipeline meters levels: those of the whole seconds that this window completes."""
+    decibels: LogMel | None = None
+    """If the pipeline meters levels: the window's spectrogram, with its gain still in it."""
+    nameable: tuple[str, ...] = ()
+    """The types that the model may name in waters that sound like this."""
+
+    @property
+    def is_ship(self) -> bool:
+        return self.label not in (BACKGROUND, FAULT)
+
+    @property
+    def is_type_withheld(self) -> bool:
+        """Whether it is a `vessel` because the model names no types in waters like these."""
+        return self.label == VESSEL and not self.nameable and VESSEL not in self.probabilities
 
     @property
     def end_s(self) -> float:
@@ -56,12 +70,12 @@ def likeliest_type(probabilities: Mapping[str, float], manifest: Manifest) -> st
     return max(manifest.types, key=probabilities.__getitem__)
 
 
-def decide(probabilities: Mapping[str, float], manifest: Manifest) -> tuple[str, float]:
+def decide(probabilities: Mapping[str, float], manifest: Manifest, nameable: Container[str]) -> tuple[str, float]:
     """The label, and the probability that it is right."""
     ship = ship_probability(probabilities, manifest)
     if ship <= 0.5:
         return BACKGROUND, 1 - ship
     likeliest = likeliest_type(probabilities, manifest)
-    if probabilities[likeliest] < manifest.calibration.name_type_above:
+    if likeliest not in nameable or probabilities[likeliest] < manifest.calibration.name_type_above:
         return VESSEL, ship
     return likeliest, probabilities[likeliest]

@@ -30,7 +30,9 @@ class Answers:
     @property
     def label(self) -> str:
         """What the node would say of the recording as a whole."""
-        return decide(self.probabilities, self.manifest)[0] if self.windows else FAULT
+        ships = [window for window in self.windows if is_ship(window.label)]
+        nameable = [t for t in self.manifest.types if sum(t in window.nameable for window in ships) > len(ships) / 2]
+        return decide(self.probabilities, self.manifest, nameable)[0] if self.windows else FAULT
 
     @property
     def likeliest_type(self) -> str:

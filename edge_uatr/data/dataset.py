@@ -4,9 +4,10 @@ import hashlib
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_uatr.audio import folders
 from edge_uatr.audio.reader import AudioFile
@@ -69,8 +70,9 @@ def labels_of(recordings: Sequence[Recording]) -> tuple[str, ...]:
     return (*types, *found & {BACKGROUND})
 
 
-def read(data: Path) -> list[Recording]:
-    return measured(listed(data), data)
+def read(*data: Path) -> list[Recording]:
+    """One data set, or several as one."""
+    return measured({each: listed(each) for each in data})
 
 
 def listed(data: Path) -> list[Recording]:
@@ -88,13 +90,16 @@ def listed(data: Path) -> list[Recording]:
     return recordings
 
 
-def measured(recordings: list[Recording], data: Path) -> list[Recording]:
+def measured(listed_by_source: Mapping[Path, list[Recording]]) -> list[Recording]:
     """Read all of the audio once, so that every bad file is named before any work starts."""
-    recordings = _with_lengths(recordings)
+    recordings = []
+    for data, unread in listed_by_source.items():
+        found = _with_lengths(unread)
+        if not _table_of(data):
+            found = [replace(r, vessel=deepship.vessel_of(r.path, r.duration_s)) for r in found]
+        recordings += found
     _refuse_contradictions(recordings)
-    if _table_of(data):
-        return recordings
-    return [replace(r, vessel=deepship.vessel_of(r.path, r.duration_s)) for r in recordings]
+    return recordings
 
 
 def _table_of(data: Path) -> Path | None:
@@ -105,7 +110,7 @@ def _table_of(data: Path) -> Path | None:
 
 
 def _from_folders(root: Path) -> list[Recording]:
-    paths = folders.find(root)
+    paths = sorted(folders.find(root))
     # Folders that hold everything, as an unpacked archive leaves them, are no class.
     depth = 0
     below = [path.relative_to(root).parts for path in paths]
@@ -173,30 +178,43 @@ def _seconds(row: dict[str, str], column: str, where: str) -> float | None:
     return seconds
 
 
+class _File(NamedTuple):
+    sample_rate: int
+    length_s: float
+    """Up to any damage."""
+    fingerprint: str
+    damage: str | None
+
+
 def _with_lengths(unread: list[Recording]) -> list[Recording]:
-    files, problems = {}, []
-    for path in dict.fromkeys(recording.path for recording in unread):
-        try:
-            with AudioFile(path) as audio:
-                if audio.warning:
-                    log.warning("%s", audio.warning)
-                digest, count = hashlib.sha256(), 0
-                for block in audio.blocks():
-                    digest.update(block.data)
-                    count += len(block)
-                files[path] = audio.sample_rate, count / audio.sample_rate, digest.hexdigest()[:12]
-        except UatrError as error:
-            problems.append(str(error))
-    recordings = []
-    for recording in (r for r in unread if r.path in files):
-        rate, length_s, fingerprint = files[recording.path]
+    files = {path: _read_through(path) for path in dict.fromkeys(recording.path for recording in unread)}
+    recordings, problems = [], []
+    for recording in unread:
+        rate, length_s, fingerprint, damage = files[recording.path]
         duration_s = min(length_s, recording.end_s or length_s) - recording.start_s
-        if duration_s <= 0:
+        if damage and (recording.end_s or math.inf) > length_s + 0.01:
+            problems.append(damage)
+        elif duration_s <= 0:
             problems.append(f"{recording.path} has no audio after {recording.start_s:g} s.")
         recordings.append(replace(recording, sample_rate=rate, duration_s=duration_s, fingerprint=fingerprint))
     if problems:
-        raise UatrError("\n  ".join(["mend or remove these recordings first:", *problems]))
+        raise UatrError("\n  ".join(["mend or remove these recordings first:", *dict.fromkeys(problems)]))
     return recordings
+
+
+def _read_through(path: Path) -> _File:
+    digest, count, rate, damage = hashlib.sha256(), 0, 1, None
+    try:
+        with AudioFile(path) as audio:
+            rate = audio.sample_rate
+            if audio.warning:
+                log.warning("%s", audio.warning)
+            for block in audio.blocks(1):
+                digest.update(block.data)
+                count += len(block)
+    except UatrError as error:
+        damage = str(error)
+    return _File(rate, count / rate, digest.hexdigest()[:12], damage)
 
 
 def _refuse_contradictions(recordings: list[Recording]) -> None:

@@ -24,7 +24,8 @@ def _in_brief(m: Message | None) -> str | None:
         case Window():
             return f"{_verdict(m)}  {m.latency_ms:5.2f} ms  {m.energy_uwh:5.2f} uWh"
         case Passage():
-            return click.style(f"{_verdict(m)}  {m.state}, after {m.duration_s:.0f} s", bold=True)
+            why = f" ({m.ending})" if m.ending else ""
+            return click.style(f"{_verdict(m)}  {m.state}{why}, after {m.duration_s:.0f} s", bold=True)
         case Health():
             return f"heard {m.audio.heard_s:.0f} s, {m.memory_mb:.0f} MB, alarms: {', '.join(m.alarms) or 'none'}"
         case Status():

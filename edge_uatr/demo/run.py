@@ -18,6 +18,7 @@ from edge_uatr.core.messages import Status
 from edge_uatr.demo.broker import embedded_broker
 from edge_uatr.demo.display import show_arrivals
 from edge_uatr.evaluation.scenes import simulate
+from edge_uatr.evaluation.scenes.water import RATE
 from edge_uatr.fleet.service import serving
 from edge_uatr.model import modelfile
 from edge_uatr.mqtt.session import Session
@@ -31,8 +32,11 @@ def run_demo(paths: Sequence[Path], model: str, speed: float, port: int, stay: b
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if not paths:
-            click.echo("Playing simulated audio: noise with the spectra of a real sea, tanker and tug.", err=True)
-            soundfile.write(path := folder / "simulated.wav", simulate.demo_scene(), simulate.RATE, "FLOAT")
+            click.echo(
+                "Playing simulated audio: a tug passes while a tanker is still heard.",
+                err=True,
+            )
+            soundfile.write(path := folder / "simulated.wav", simulate.demo_scene(), RATE, "FLOAT")
             paths = [path]
         broker = stack.enter_context(embedded_broker())
         fleet = stack.enter_context(serving(broker, folder / "fleet.db", "127.0.0.1", port))

@@ -43,7 +43,9 @@ def calibrate(heard: Sequence[Answers]) -> Calibration:
     is_truth = truths[typed, None] == np.array(manifest.types)
     type_scale, type_bias = _fit_types(logits[typed], is_truth, weights[typed])
     probabilities = ship_probability[typed, None] * np.exp(log_softmax(type_scale * logits[typed] + type_bias, axis=1))
-    threshold = _threshold(probabilities, is_truth, weights[typed])
+    # Only where a type may be named at all.
+    nameable = np.array([bool(window.nameable) for h in heard for window in h.windows])[typed]
+    threshold = _threshold(probabilities, is_truth, np.where(nameable, weights[typed], 0))
     biases = dict(zip(manifest.types, type_bias.round(3).tolist(), strict=True))
     return Calibration(round(type_scale, 3), biases, round(scale, 3), round(bias, 3), threshold)
 

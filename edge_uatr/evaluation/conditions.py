@@ -7,8 +7,9 @@ import scipy.signal
 import soxr
 
 from edge_uatr.core import Samples
-from edge_uatr.evaluation.scenes.simulate import RATE, unit
+from edge_uatr.evaluation.scenes.simulate import unit
 from edge_uatr.evaluation.scenes.sounds import Sea
+from edge_uatr.evaluation.scenes.water import RATE
 
 Condition = Callable[[Samples, Sea], tuple[Samples, int]]
 

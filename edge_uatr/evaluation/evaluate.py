@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from edge_uatr.common import parallel
+from edge_uatr.common.defaults import SCENE_HOURS
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score
 from edge_uatr.core.verdict import Window
@@ -15,9 +16,9 @@ from edge_uatr.data.answers import Answers, is_ship, listen
 from edge_uatr.data.dataset import Recording, label_name
 from edge_uatr.evaluation.conditions import CONDITIONS
 from edge_uatr.evaluation.metrics import Metrics, Reliability, metrics, reliability
-from edge_uatr.evaluation.scenes.scoring import PassageScores, PassageTrial
-from edge_uatr.evaluation.scenes.simulate import RATE
+from edge_uatr.evaluation.scenes.scoring import PassageTrial, SceneScores
 from edge_uatr.evaluation.scenes.sounds import Seas, excerpt
+from edge_uatr.evaluation.scenes.water import RATE
 from edge_uatr.evaluation.scores import TrainingSet, headline_scores
 from edge_uatr.model.classifier import Classifier
 
@@ -47,7 +48,7 @@ class Evaluation(Struct):
     calibration: Reliability | None
     conditions: dict[str, ConditionScores | None]
     """On the first two minutes of each recording. None where the model refuses such audio."""
-    passages: PassageScores | None
+    passages: SceneScores | None
 
     @property
     def caveat(self) -> str | None:
@@ -88,6 +89,8 @@ def evaluate(
     trials: Sequence[tuple[Classifier, Sequence[Recording]]],
     quick: bool = False,
     answers: dict[str, list[Answers]] | None = None,
+    scene_hours: float = SCENE_HOURS,
+    seed: int = 0,
 ) -> Evaluation:
     """Pool the answers of one model, or of each fold's, for its recordings.
 
@@ -96,7 +99,7 @@ def evaluate(
     heard: list[Answers] = []
     altered = {} if answers is None else answers
     altered |= {} if quick else {name: [] for name in CONDITIONS}
-    trained_on, passages = [], PassageTrial()
+    trained_on, passages = [], PassageTrial(seed)
     for classifier, given in trials:
         recordings = _with_the_models_spelling(classifier, given)
         own, seas = list(_as_recorded(classifier, recordings)), Seas(recordings)
@@ -108,7 +111,7 @@ def evaluate(
         for name, each in _under_conditions(classifier, [each.recording for each in own], seas):
             altered[name].append(each)
         if classifier.manifest.background and classifier.manifest.min_sample_rate <= RATE:
-            passages.add(classifier, own, seas)
+            passages.add(classifier, [each.recording for each in own], scene_hours / len(trials))
     if not heard:
         raise UatrError("none of the recordings could be scored.")
     return Evaluation(

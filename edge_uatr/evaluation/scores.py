@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scipy.stats import binomtest
 
-from edge_uatr.core.manifest import VESSEL, Manifest, Score
+from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Manifest, Score
 from edge_uatr.data.answers import Answers, is_ship
 from edge_uatr.data.dataset import Recording
 
@@ -25,8 +25,9 @@ def score(outcomes: Sequence[bool]) -> Score:
     """The count of true outcomes, one per recording, with its 95 % Wilson interval."""
     if not outcomes:
         return Score(0, 0, (0.0, 1.0))
-    low, high = binomtest(sum(outcomes), len(outcomes)).proportion_ci(method="wilson")
-    return Score(sum(outcomes), len(outcomes), (round(float(low), 3), round(float(high), 3)))
+    count = sum(map(int, outcomes))
+    low, high = binomtest(count, len(outcomes)).proportion_ci(method="wilson")
+    return Score(count, len(outcomes), (round(float(low), 3), round(float(high), 3)))
 
 
 def headline_scores(heard: Sequence[Answers]) -> dict[str, Score]:
@@ -35,6 +36,10 @@ def headline_scores(heard: Sequence[Answers]) -> dict[str, Score]:
     typed = [h for h in ships if h.recording.label != VESSEL]
     outcomes = {
         "type_right": [h.likeliest_type == h.recording.label for h in typed],
+        "type_named": [h.label not in (VESSEL, BACKGROUND, FAULT) for h in typed],
+        "untyped_given_a_type": [
+            h.label not in (VESSEL, BACKGROUND, FAULT) for h in ships if h.recording.label == VESSEL
+        ],
         "type_named_wrongly": [is_ship(h.label) and h.label not in (VESSEL, h.recording.label) for h in typed],
         "vessels_heard": [is_ship(h.label) for h in ships],
         "false_alarms": [is_ship(h.label) for h in heard if not is_ship(h.recording.label)],

@@ -10,8 +10,11 @@ from edge_uatr.common import defaults
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import MAX_CHANNELS, MAX_SAMPLE_RATE
-from edge_uatr.core.passages import Passage, PassageRules, passages_in
-from edge_uatr.core.pipeline import MAX_OVERLAP, Metering, Pipeline
+from edge_uatr.core.passages.report import Passage
+from edge_uatr.core.passages.rules import PassageRules
+from edge_uatr.core.passages.site import SiteHistory
+from edge_uatr.core.passages.tracker import PassageTracker, passages_in
+from edge_uatr.core.pipeline import MAX_OVERLAP, Pipeline
 from edge_uatr.core.verdict import Window
 from edge_uatr.model import modelfile
 
@@ -42,15 +45,18 @@ class Classifier:
     def passages(self, samples: ArrayLike, sample_rate: float) -> list[Passage]:
         """One result for each ship that passes in `samples`."""
         audio = _mono(samples)
-        windows = self.pipeline(sample_rate, metering="ships").whole(audio)
-        return passages_in(windows, self.manifest, PassageRules())
+        return passages_in(self.pipeline(sample_rate, metered=True).whole(audio), self.tracker())
 
     def pipeline(
-        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metering: Metering = "never"
+        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metered: bool = False
     ) -> Pipeline:
         """A pipeline for audio that arrives in blocks."""
         self.check(sample_rate, overlap)
-        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metering)
+        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered)
+
+    def tracker(self, *, bridges_holes: bool = False) -> PassageTracker:
+        """What finds the passages in a metered pipeline's windows. It starts with no history."""
+        return PassageTracker(self.manifest, self.model.predict, PassageRules(), SiteHistory(), bridges_holes)
 
     def check(self, sample_rate: float, overlap: float = 0.0) -> None:
         """Raise `UatrError` unless the model can take such audio."""

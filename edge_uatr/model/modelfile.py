@@ -104,8 +104,10 @@ def _manifest(network: Network) -> Manifest:
         raise UatrError("it is plain ONNX, without labels or front end. `edge-uatr model wrap` adds them")
     try:
         version = msgspec.json.decode(text, type=_Version).format_version
-        if version != FORMAT_VERSION:
-            raise UatrError(f"it has format {version}, and this release reads {FORMAT_VERSION}. Upgrade edge-uatr")
+        if not 1 <= version <= FORMAT_VERSION:
+            raise UatrError(
+                f"it has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade edge-uatr"
+            )
         return msgspec.json.decode(text, type=Manifest)
     except msgspec.DecodeError as error:
         raise UatrError(f"its manifest is damaged ({error}). Copy the file again") from error

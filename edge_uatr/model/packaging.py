@@ -23,7 +23,10 @@ def seal(graph: onnx.ModelProto, manifest: Manifest) -> bytes:
         raise UatrError("its output is not finite")
     quantized = any("QuantizeLinear" in node.op_type for node in graph.graph.node)
     known = KnownAnswer(np.round(logits, 4).tolist(), INT8_TOLERANCE if quantized else FLOAT_TOLERANCE)
-    text = msgspec.json.encode(msgspec.structs.replace(manifest, known_answer=known)).decode()
+    fields = msgspec.to_builtins(msgspec.structs.replace(manifest, known_answer=known))
+    if manifest.format_version == 1:
+        del fields["waters"]
+    text = msgspec.json.encode(fields).decode()
     others = {entry.key: entry.value for entry in graph.metadata_props}
     onnx.helper.set_model_props(graph, others | {modelfile.METADATA_KEY: text})
     content: bytes = graph.SerializeToString()

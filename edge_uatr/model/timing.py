@@ -48,7 +48,7 @@ class Stopwatch:
     """Feeds noise at 48 kHz through the pipeline as the node runs it, a window at a time."""
 
     def __init__(self, classifier: Classifier) -> None:
-        self._timed = TimedPipeline(classifier.pipeline(SAMPLE_RATE, metering="always"))
+        self._timed = TimedPipeline(classifier.pipeline(SAMPLE_RATE, metered=True))
         self._noise = 0.01 * np.random.default_rng(0).standard_normal(
             round(classifier.window_s * SAMPLE_RATE), np.float32
         )

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from edge_uatr import __version__
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core.manifest import FORMAT_VERSION, PAPER_FRONT_ENDS, FrontEndSettings, Manifest, Provenance
+from edge_uatr.core.manifest import PAPER_FRONT_ENDS, FrontEndSettings, Manifest, Provenance
 from edge_uatr.model import modelfile
 from edge_uatr.model.packaging import seal
 from edge_uatr.model.runtime import Network
@@ -39,7 +39,7 @@ def wrap(
     content = modelfile.read_bytes(source)
     try:
         unchecked = Manifest(
-            format_version=FORMAT_VERSION,
+            format_version=1,  # It needs nothing newer, and so runs on older nodes too.
             name=name,
             labels=labels,
             background=background,

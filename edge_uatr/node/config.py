@@ -10,7 +10,7 @@ from edge_uatr.common import defaults
 from edge_uatr.core.manifest import SampleRate
 from edge_uatr.core.messages import Hydrophone, Position, check_node_name, doc
 from edge_uatr.core.messages.table import MESSAGE_TYPES
-from edge_uatr.core.passages import PassageRules
+from edge_uatr.core.passages.rules import PassageRules
 from edge_uatr.core.pipeline import MAX_OVERLAP
 from edge_uatr.mqtt.broker import Broker
 from edge_uatr.mqtt.session import daily_ping_bytes

@@ -49,7 +49,7 @@ class Daemon:
 
         scale, stamp_at = Scale(config.hydrophone.full_scale_db), self._audio.stamp_at
         self._builder = MessageBuilder(self._sender, self._model.id, stamp_at, scale, config.cpu_power_w)
-        self._passages = PassageReporter(config, self._model.manifest, self._builder, self._link, stamp_at)
+        self._passages = PassageReporter(config, self._model, self._builder, self._link, stamp_at)
         self._summaries = SummaryReporter(config, self._sender, self._link, stamp_at)
         self._health = HealthReporter(config, self._sender, self._link, clock)
         self._model_faults = 0
@@ -117,7 +117,7 @@ class Daemon:
         if self._swapper.model is not self._model:
             self._model = self._swapper.model
             self._audio.change_model(self._model)
-            self._passages.change_model(self._model.manifest)
+            self._passages.change_model(self._model)
             self._builder.model = self._model.id
         for item in news:
             if isinstance(item, Answer):

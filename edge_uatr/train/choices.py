@@ -16,7 +16,7 @@ SLIP_LIKENESS = 0.87
 log = logging.getLogger(__name__)
 
 
-def choose_labels(recordings: Sequence[Recording], parent: Manifest | None, data: Path) -> tuple[str, ...]:
+def choose_labels(recordings: Sequence[Recording], parent: Manifest | None) -> tuple[str, ...]:
     """A parent's types are all kept if the data has no others. Its background always is."""
     labels = labels_of(recordings)
     if parent and set(labels) - {BACKGROUND}:
@@ -30,7 +30,7 @@ def choose_labels(recordings: Sequence[Recording], parent: Manifest | None, data
             log.warning("The data has new types, so the new model will not know %s.", ", ".join(dropped))
     if len(labels) < 2:
         found = ", ".join(labels) or "none"
-        raise UatrError(f"training needs two labels or more, one of them a ship; {data} has: {found}.")
+        raise UatrError(f"training needs two labels or more, one of them a ship; the data has: {found}.")
     return labels
 
 

@@ -6,17 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from edge_uatr.core import LogMel
-from edge_uatr.core.frontend import FrontEnd, front_end
+from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
 from edge_uatr.data.dataset import Recording
 from edge_uatr.train.augment.audio_cache import AudioCache, ScratchFile
-from edge_uatr.train.augment.composer import Composer, sensor_db
+from edge_uatr.train.augment.composer import Composer
+from edge_uatr.train.augment.sensors import sensors
+
+WILD_SHARE, WILD_SHARE_TYPED = 0.55, 0.22
+"""How often a scene is heard through a wild sensor, and how often if that wastes a lesson in types."""
 
 
 class Batch(NamedTuple):
@@ -57,13 +60,10 @@ class Windows:
         for recording in recordings:
             typed = recording.label in labels
             target = np.array([label == recording.label if typed else label != BACKGROUND for label in labels])
-            count = cache.length(recording) // settings.window_samples
-            stride = max(1, -(-count // most_each)) if most_each else 1
-            for index, window in enumerate(cache.windows(recording, settings.window_samples)):
-                if index % stride == 0:
-                    self._cache.append(front_end(settings)(window))
-                    targets.append(target / target.sum())
-                    weights.append(typed)
+            for window in cache.windows(recording, settings.window_samples, most_each):
+                self._cache.append(front_end(settings)(window))
+                targets.append(target / target.sum())
+                weights.append(typed)
         self._targets, self._weights = np.array(targets, np.float32), np.array(weights, np.float32)
 
     def __len__(self) -> int:
@@ -88,8 +88,7 @@ class Scenes:
         self._composer, self._uses = composer, uses
         self._fresh_chunks = max(1, per_epoch // uses // self.CHUNK)
         self._front_end = front_end(settings)
-        # The clamp has to come after the sensor.
-        self._unclamped = FrontEnd(msgspec.structs.replace(settings, min_db=-200, max_db=200))
+        self._sensors = sensors(settings)
         self._chunk = functools.lru_cache(self._fresh_chunks * (uses + 1))(self._compose)
 
     def __len__(self) -> int:
@@ -103,15 +102,15 @@ class Scenes:
         for indices in np.array_split(rng.permutation(len(self)), max(1, len(self) // size)):
             rows = [[part[i % self.CHUNK] for part in chunks[i // self.CHUNK % len(chunks)]] for i in indices]
             log_mels, targets, weights = map(np.stack, zip(*rows, strict=True))
-            for log_mel in log_mels:
-                log_mel += sensor_db(self._front_end.centres_hz, rng).astype(np.float32)[:, None]
-            yield Batch(self._front_end.level(log_mels), targets, weights)
+            is_wild = rng.random(len(rows)) < np.where(weights > 0, WILD_SHARE_TYPED, WILD_SHARE)
+            gains = np.where(is_wild[:, None], self._sensors.wild(len(rows), rng), self._sensors.mild(len(rows), rng))
+            yield Batch(self._front_end.level(log_mels + gains[..., None]), targets, np.where(is_wild, 0, weights))
 
     def _compose(self, seed: int, number: int) -> Batch:
         rng = np.random.default_rng([seed, number, 2])
         examples = [self._composer.compose(rng) for _ in range(self.CHUNK)]
         return Batch(
-            np.stack([self._unclamped(example.samples) for example in examples]),
+            np.stack([example.decibels for example in examples]),
             np.array([example.target for example in examples], np.float32),
             np.array([example.type_weight for example in examples], np.float32),
         )

@@ -37,19 +37,21 @@ class Recipe:
         return round(min(self.most_scenes, max(self.most_scenes / 4, 8 * windows)))
 
 
-# The bands stop below where resamplers differ. The floor hides what an empty band holds. The level is
-# taken between the reach of a hydrophone's high-pass and that of sampling at 8 kHz.
-_GAIN_FREE = FrontEndSettings(max_hz=7400, level_band_hz=(500, 3000), min_db=-35, max_db=55)
+# Quarter-second frames without overlap tell as much as the papers' overlapping ones for half of the work, and the
+# level meter shares their transform. The bands stop below where resamplers differ. The floor hides what an empty
+# band holds. The level is taken between the reach of a hydrophone's high-pass and that of sampling at 8 kHz.
+_GAIN_FREE = FrontEndSettings(
+    n_fft=4000, hop=4000, taper="tukey", padding="none", max_hz=7400, level_band_hz=(500, 3000), min_db=-35, max_db=55
+)
 _OURS = Recipe(
-    # Twenty frames that just span the window. The paper's 24 take a fifth more work, and tell no more.
-    msgspec.structs.replace(_GAIN_FREE, hop=2304, padding="none"),
+    _GAIN_FREE,
     epochs=60,
     batch=64,
     optimiser="muon",
     learning_rate=0.004,
     weight_decay=0.03,
     mixed_precision=True,
-    scene_uses=4,
+    scene_uses=5,
 )
 _PAPER = Recipe(
     PAPER_FRONT_ENDS["shufflefac"],
@@ -69,12 +71,11 @@ RECIPES = {
     ("shufflefac", "paper"): _PAPER,
     ("lhknet", "default"): replace(
         _OURS,
-        front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0, hop=752),
+        front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0),
         epochs=30,
-        batch=16,
+        batch=32,
         learning_rate=0.002,
-        scene_uses=2,
-        most_scenes=2048,
+        most_scenes=4096,
     ),
     ("lhknet", "paper"): replace(
         _PAPER,

@@ -11,22 +11,26 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import onnx
 import torch
 
 from edge_uatr import __version__
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import keep_copy, write_atomically
-from edge_uatr.core import Samples
+from edge_uatr.core import Floats, Samples, frontend
 from edge_uatr.core.manifest import (
     BACKGROUND,
     FORMAT_VERSION,
+    MAX_WATERS,
     VESSEL,
     FrontEndSettings,
     Manifest,
     Provenance,
     SplitEntry,
+    Waters,
 )
+from edge_uatr.core.waters import outline
 from edge_uatr.data import dataset, split
 from edge_uatr.data.answers import Answers, listen
 from edge_uatr.data.dataset import Recording
@@ -47,11 +51,13 @@ from edge_uatr.train.fit import Fit
 from edge_uatr.train.nets import weights
 from edge_uatr.train.nets.net import Net
 from edge_uatr.train.recipes import RECIPES, Recipe, for_fine_tuning
+from edge_uatr.train.waters import fit_waters, with_earned_types
 
 Report = Callable[[str, float, dict[str, float]], None]
 """Takes a stage's name, the share of it that is done, and its last epoch's figures."""
 
 RANGE_EXAMPLES = 256
+OUTLINE_WINDOWS = 20
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +66,7 @@ log = logging.getLogger(__name__)
 class Job:
     """What the user asked for. `None` leaves a choice to the recipe, or to the parent model."""
 
-    data: Path
+    data: Sequence[Path]
     out: Path
     architecture: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -119,14 +125,15 @@ class Trainer:
             raise UatrError("the papers' recipes have no teachers. Leave out --teacher or --recipe.")
         teachers = [modelfile.load(teacher) for teacher in job.teachers]
 
-        listed = dataset.listed(job.data)
-        refuse_misspelled_labels(listed, self.parent.manifest if self.parent else None, job.data)
-        recordings = dataset.measured(listed, job.data)
+        listed = {data: dataset.listed(data) for data in job.data}
+        for data, unread in listed.items():
+            refuse_misspelled_labels(unread, self.parent.manifest if self.parent else None, data)
+        recordings = dataset.measured(listed)
         job.run_folder.mkdir(parents=True, exist_ok=True)
         front_end = self._recipe.front_end
         self._cache = AudioCache(job.run_folder, front_end.sample_rate)
         self._recordings = list(self._cache.add_usable(recordings, front_end.window_samples))
-        self._labels = choose_labels(self._recordings, self.parent.manifest if self.parent else None, job.data)
+        self._labels = choose_labels(self._recordings, self.parent.manifest if self.parent else None)
         self._min_sample_rate = choose_min_sample_rate(self._recordings, self._recipe)
         self._types = [label for label in self._labels if label != BACKGROUND]
         self._teachers = Teachers(teachers, self._types)
@@ -151,7 +158,8 @@ class Trainer:
         answers = [judge.listen("validation") for judge in judges]
         uncalibrated = [heard for each in answers for heard in each]
         calibration = calibrate(uncalibrated)
-        tested, validated = final.listen("test", calibration=calibration), []
+        waters = self._waters(final, uncalibrated)
+        tested, validated = final.listen("test", calibration=calibration, waters=waters), []
         for index, judge in enumerate(judges):
             # Calibrated on the other folds alone, so that the scores owe nothing to the recordings behind them.
             others = calibrate([heard for each in answers[:index] + answers[index + 1 :] for heard in each])
@@ -164,7 +172,7 @@ class Trainer:
             scored = [heard for heard in scored if heard.recording not in learned]
         if not scored:
             log.warning("No recording could be left out, so the model has no scores.")
-        content = final.content(calibration=calibration, scores=headline_scores(scored))
+        content = final.content(calibration=calibration, waters=waters, scores=headline_scores(scored))
         model = modelfile.parse(content, str(job.out))
         if backup := keep_copy(job.out, unless=content):
             keep_copy(job.out.with_suffix(".safetensors"), unless=b"")
@@ -201,6 +209,20 @@ class Trainer:
         sample = next(examples.batches(RANGE_EXAMPLES, seed, epochs - 1))
         return Fitted(net, export(net, sample, self._windows(recordings, front_end, 16)), manifest, recordings)
 
+    def _waters(self, final: Fitted, left_out: list[Answers]) -> tuple[Waters, ...]:
+        """Where the model may name which types. Teachers know the data's types from many more ships than it holds."""
+        waters = final.manifest.waters or ()
+        if self.parent or not self._teachers:
+            waters = tuple(with_earned_types(site, final.recordings, left_out) for site in waters)
+        # Through another equaliser, the parent's waters would not sound as they did.
+        if self.parent and self.parent.manifest.front_end == final.manifest.front_end:
+            waters += self.parent.manifest.waters or ()
+        return tuple(site for site in waters if site.types)[:MAX_WATERS]
+
+    def _outlines(self, settings: FrontEndSettings, recording: Recording) -> Floats:
+        windows = self._cache.windows(recording, settings.window_samples, most=OUTLINE_WINDOWS)
+        return np.array([outline(frontend.front_end(settings)(window)) for window in windows], float)
+
     def _windows(self, recordings: list[Recording], front_end: FrontEndSettings, most_each: int | None) -> Windows:
         return Windows(recordings, self._labels, self._cache, front_end, self._job.run_folder, most_each)
 
@@ -222,7 +244,8 @@ class Trainer:
     def _manifest(self, net: Net, recordings: list[Recording], recipe: Recipe) -> Manifest:
         job, front_end = self._job, recipe.front_end
         entries = [SplitEntry(r.name, r.fingerprint, r.vessel, r.part or "train") for r in recordings]
-        ships = [r for r in recordings if r.part == "train" and r.label in self._types]
+        training = [r for r in recordings if r.part == "train"]
+        ships = [r for r in training if r.label in self._types]
         if self.parent:
             entries += [entry for entry in self.parent.manifest.provenance.split if entry.part == "train"]
         return Manifest(
@@ -232,6 +255,7 @@ class Trainer:
             background=BACKGROUND if BACKGROUND in self._labels else None,
             front_end=front_end,
             min_sample_rate=self._min_sample_rate,
+            waters=fit_waters(training, self._types, partial(self._outlines, front_end), front_end),
             provenance=Provenance(
                 made_by=f"edge-uatr {__version__}",
                 architecture=self._architecture,

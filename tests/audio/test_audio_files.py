@@ -1,6 +1,5 @@
 import struct
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from support.signals import RATE, audio, wav
 from edge_uatr import UatrError
 from edge_uatr.audio import folders
 from edge_uatr.audio.reader import AudioFile
-from edge_uatr.audio.start_time import Dating, time_zone
 
 SCENE = ("background", 3), ("tanker", 3), ("cargo", 3.2)
 LOSSLESS = [
@@ -122,79 +120,7 @@ def test_hidden_and_sidecar_files_are_passed_over(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
     (tmp_path / "0-latest").symlink_to(tmp_path / "a")
-    assert folders.find(tmp_path) == [tmp_path / "a/B.WAV", tmp_path / "d.Flac"]
-
-
-RECORDERS = {
-    "67416073.210610033655.flac": "2021-06-10 03:36:55",
-    "channelA_2021-10-11_13-11-09.wav": "2021-10-11 13:11:09",
-    "multichannel_220925_223450.wav": "2022-09-25 22:34:50",
-    "LJ21P1_130617_094835_10s_2xSealBomb.x.wav": "2013-06-17 09:48:35",
-    "AUDIOMOTH.WAV": "2021-05-01 23:32:00",
-    "A101_3.WAV": "2018-12-31 12:40:06",
-}
-
-
-@pytest.mark.parametrize("name", RECORDERS)
-def test_real_recorders_files_read_whole_and_are_dated(data, name):
-    path = data / "recorders" / name
-    assert len(read(path)[0]) == soundfile.info(path).frames
-    with AudioFile(path) as file:
-        assert Dating().start_of(file) == datetime.fromisoformat(RECORDERS[name] + "Z")
-
-
-def start_of(folder, name, **dating):
-    with AudioFile(wav(folder / name, ("cargo", 0.01), format="WAV")) as file:
-        return Dating(**dating).start_of(file)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "5783.210304050607.wav",
-        "AMAR173.4.20210304T050607Z.wav",
-        "SBW1234_20210304_050607.wav",
-        "RBW6661_20210304050607.wav",
-        "PAM_20210304_050607_000.wav",
-        "ICLISTENHF1251_20210304T050607.000Z.flac",
-        "site 2021-03-04 05.06.07.wav",
-        "2021-03-04T07:06:07+02:00.wav",
-        "2021-03-04T07-06-07+02.wav",
-        "GR01_671363112_210304050607_Chorus.wav",
-        "SOCAL_210304_050607.x.wav",
-        "20210304_050607-20210304_060607.wav",
-    ],
-)
-def test_recorders_names_give_the_start(tmp_path, name):
-    assert start_of(tmp_path, name) == datetime(2021, 3, 4, 5, 6, 7, tzinfo=UTC)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "10.wav",
-        "045829.wav",
-        "20210304.wav",
-        "20211304_050607.wav",
-        "04-03-2021_050607.wav",
-        "04032021_050607.wav",
-        "1677778970.wav",
-        "201210051230.wav",
-        "2021-06-10 03-36-55 PM.wav",
-    ],
-)
-def test_a_name_without_a_clear_date_is_not_guessed(tmp_path, name):
-    assert start_of(tmp_path, name) is None
-
-
-def test_a_pattern_and_a_zone_can_be_given(tmp_path):
-    oslo = {"zone": time_zone("Europe/Oslo"), "pattern": "%d.%m.%Y %Hh%M"}
-    assert start_of(tmp_path, "b7 04.07.2021 05h06.wav", **oslo) == datetime(2021, 7, 4, 3, 6, tzinfo=UTC)
-    assert start_of(tmp_path, "20210704T050607Z.wav", zone=time_zone("-08:00")).hour == 5
-    with pytest.raises(UatrError, match="clocks change"):
-        start_of(tmp_path, "31.10.2021 02h30.wav", **oslo)
-    with pytest.raises(UatrError, match="needs a year"):
-        start_of(tmp_path, "0506.wav", pattern="%H%M")
+    assert list(folders.find(tmp_path)) == [tmp_path / "a/B.WAV", tmp_path / "d.Flac"]
 
 
 @pytest.mark.parametrize("shape", ["joined", "captured from a stream", "tagged"])

@@ -5,10 +5,8 @@ import os
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from support.processes import classify, uatr
+from support.processes import SHORT_SPANS, classify, uatr
 from support.signals import wav
-
-from edge_uatr.archive import batch
 
 PASSAGE = ("background", 6), ("tanker", 30), ("background", 6)
 
@@ -72,9 +70,8 @@ def test_the_plot_shows_the_label_in_its_colour(tmp_path, tones):
 @pytest.mark.parametrize("overlap", [0, 0.5, 0.123])
 def test_several_processes_give_what_one_gives(tmp_path, tones, overlap):
     files = [wav(tmp_path / name, *PASSAGE * count, rate=22_050) for name, count in (("a.flac", 4), ("b.wav", 1))]
-    prelude = f"import {batch.__name__} as b; b.SPAN_WINDOWS = 12; b.LEAST_BYTES_FOR_WORKERS = 0"
     one, many = (
-        classify(*files, "--model", tones, "--overlap", overlap, "--jobs", jobs, kind=None, prelude=prelude)
+        classify(*files, "--model", tones, "--overlap", overlap, "--jobs", jobs, kind=None, prelude=SHORT_SPANS)
         for jobs in (1, 3)
     )
     assert len(one) > 70
@@ -98,7 +95,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, tones):
             / 1000
         )
 
-    assert peak_mb(30) < peak_mb(1) + 8
+    assert peak_mb(45) < peak_mb(15) + 5
 
 
 def test_any_name_is_printed_in_any_locale(tmp_path, tones):

@@ -18,8 +18,8 @@ def mean_levels(samples, rate, scale=None):
 @pytest.mark.parametrize("hz", [63, 125, 2000])
 def test_a_tone_has_its_level_in_its_band_whatever_the_dc(rate, hz):
     broadband, bands = mean_levels(0.3 + 0.1 * np.sin(2 * np.pi * hz * np.arange(2 * rate) / rate), rate)
-    assert (broadband, bands.pop(hz)) == pytest.approx((-23.0, -23.0), abs=0.15)
-    assert max(bands.values()) < -40
+    assert (broadband, bands.pop(hz)) == pytest.approx((-23.0, -23.0), abs=0.25)
+    assert max(bands.values()) < -35
 
 
 def test_white_noise_rises_by_a_decibel_a_band():

@@ -3,117 +3,223 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.sea import SILENT, samples_of, steady, swell, together, windows_of
 from support.signals import RATE, audio
 
-from edge_uatr.core.levels import Second
-from edge_uatr.core.passages import STEPS, PassageRules, PassageTracker
+from edge_uatr.core.passages.rules import PassageRules
+from edge_uatr.core.passages.site import SiteHistory
+from edge_uatr.core.passages.steps import KEPT_STEPS
+from edge_uatr.core.passages.tracker import PassageTracker
 from edge_uatr.core.verdict import Window
 
-KINDS = {
-    ".": {"cargo": 0.01, "tanker": 0.01, "background": 0.98},
-    "c": {"cargo": 0.9, "tanker": 0.08, "background": 0.02},
-    "t": {"cargo": 0.08, "tanker": 0.9, "background": 0.02},
-    "x": {"cargo": 0, "tanker": 0, "background": 0},
-}
+
+def reports_of(windows, tracker):
+    """Pairs of when, and what, was reported."""
+    reports = [(window.end_s, report) for window in windows for report in tracker.push(window)]
+    return reports + [(None, report) for report in tracker.finish()]
 
 
 @pytest.fixture
-def track(classifier):
-    def track(story, levels_db=None, manifest=classifier.manifest, hop_s=3):
-        """One letter for each window: sea, cargo, tanker, a fault, or a space for a gap. Gives (when, report)."""
-        tracker, reports = PassageTracker(manifest, PassageRules()), []
-        for index, kind in enumerate(story):
-            if kind != " ":
-                powers = np.full(3, 10 ** ((levels_db[index] if levels_db else 0) / 10), np.float32)
-                fault, seconds = "dead" if kind == "x" else None, [Second(powers, powers)] * 3
-                window = Window(hop_s * index, 3, "", 1, KINDS[kind], fault, seconds=seconds)
-                reports += [(window.end_s, report) for report in tracker.push(window)]
-        return reports + [(None, report) for report in tracker.close("stop")]
+def ends(classifier):
+    def ends(**sounds):
+        reports = reports_of(windows_of(classifier, **sounds), classifier.tracker())
+        return [report for _, report in reports if report.state == "end"]
 
-    return track
+    return ends
 
 
-def ends(reports):
-    return [report for _, report in reports if report.state == "end"]
+def loudest_minutes(passages):
+    return [round(passage.loudest_offset_s / 60) for passage in passages]
 
 
-def test_a_ship_is_announced_within_half_a_minute_and_summed_up_at_its_end(track):
-    (announced_s, start), (_, end) = track(
-        "." * 20 + "t" * 15 + "c" + "t" * 14 + "." * 30, [-abs(i - 40) for i in range(80)]
-    )
-    assert (start.state, start.offset_s) == ("start", 60)
-    assert announced_s - 60 <= 30
-    assert (end.label, end.offset_s, end.duration_s, end.ending, end.several) == ("tanker", 60, 90, "quiet", False)
-    assert end.loudest_offset_s == 121.5
+def test_a_ship_is_announced_as_it_rises_and_summed_up_at_its_end(classifier):
+    tanker = swell(50, 25, 20)
+    (announced_s, start), (_, end) = reports_of(windows_of(classifier, tanker=tanker), classifier.tracker())
+    assert (start.state, end.state) == ("start", "end")
+    assert announced_s <= 3 * np.argmax(tanker >= 5) + 30
+    assert (end.label, end.ending, end.several, end.no_history) == ("tanker", "quiet", False, False)
+    assert end.loudest_offset_s == pytest.approx(1500, abs=15)
 
 
-@pytest.mark.parametrize("story", ["t", "tttt", "t.t.t.t.t.t.t.t.t.t.t.", "ttt" + " " * 9 + "tt", "x" * 30])
-def test_a_squeak_is_no_passage(track, story):
-    assert track("." * 9 + story + "." * 9) == track(story) == []
+@pytest.mark.parametrize("passing_s", [8, 40, 300])
+def test_a_passage_tells_its_rise_and_how_long_it_was_near_its_peak(ends, passing_s):
+    minutes = 10 + passing_s // 2
+    (near,), (nearer,) = (ends(tanker=swell(2 * minutes, minutes, peak, passing_s)) for peak in (12, 22))
+    assert near.near_peak_s == pytest.approx(2 * 3**0.5 * passing_s, rel=0.2)
+    assert nearer.rise_db - near.rise_db == pytest.approx(10, abs=2.5)
 
 
-@pytest.mark.parametrize("lull", [".", "x", " "])
-def test_a_ship_that_is_lost_for_a_while_is_still_one_passage(track, lull):
-    (end,) = ends(track("t" * 20 + lull * 10 + "t" * 20))
+@pytest.mark.parametrize("fading_db", [0, 2])
+def test_six_ships_in_a_lane_are_six_passages(ends, fading_db):
+    minutes = [12, 17, 24, 29, 35, 42]
+    lane = together(*(swell(55, at, peak, 30) for at, peak in zip(minutes, [18, 14, 20, 16, 16, 19], strict=True)))
+    passages = ends(tanker=lane, fading_db=fading_db)
+    assert loudest_minutes(passages) == pytest.approx(minutes, abs=1)
+    assert "next" in {p.ending for p in passages} <= {"next", "quiet", "stop"}
+
+
+def test_a_boat_that_follows_a_ship_has_its_own_passage(ends):
+    passages = ends(tanker=swell(40, 20, 18, 60), cargo=swell(40, 25, 16, 8))
+    assert [p.label for p in passages] == ["tanker", "cargo"]
+    assert passages[0].offset_s + passages[0].duration_s <= passages[1].offset_s
+
+
+def test_a_site_that_sounds_like_a_ship_ends_as_ambient_and_its_ships_are_found(ends):
+    first, *ships = ends(tanker=steady(120, 5), cargo=together(swell(120, 50, 22), swell(120, 90, 22)))
+    assert (first.ending, first.no_history, first.duration_s, first.rise_db) == ("ambient", True, 1800, None)
+    assert [(p.label, p.no_history) for p in ships] == [("cargo", False)] * 2
+    assert loudest_minutes(ships) == [50, 90]
+
+
+def test_a_ship_that_was_there_at_the_start_counts_once_it_has_gone(ends):
+    (passage,) = ends(tanker=swell(40, 0, 20, 60))
+    assert (passage.no_history, passage.ending) == (True, "quiet")
+
+
+@pytest.mark.parametrize("distant_db", [SILENT, 0])
+@pytest.mark.parametrize("weather", [steady(80, 15, 45, 60), swell(80, 55, 15, 100), steady(80, 30, 50, 50.05)])
+def test_weather_and_knocks_are_no_ship_even_over_distant_traffic(ends, distant_db, weather):
+    assert [p for p in ends(tanker=steady(80, distant_db), background=weather) if p.ending != "ambient"] == []
+
+
+def test_a_ship_in_the_rain_counts(ends):
+    assert loudest_minutes(ends(background=steady(60, 12, 15), cargo=swell(60, 30, 22))) == [30]
+
+
+def test_a_ship_that_stays_is_reported_and_so_are_those_that_pass_meanwhile(classifier, ends):
+    reports = reports_of(windows_of(classifier, tanker=steady(200, 10, 15)), classifier.tracker())
+    assert [(r.state, r.ending) for _, r in reports if r.state != "ongoing"] == [("start", None), ("end", "stayed")]
+    assert "ongoing" in [report.state for _, report in reports]
+    stayer, *others = ends(tanker=steady(70, 8, 15), cargo=together(swell(70, 35, 26, 20), swell(70, 55, 26, 20)))
+    assert (stayer.label, [p.label for p in others]) == ("tanker", ["cargo"] * 2)
+
+
+def test_gain_makes_no_difference(ends):
+    quiet, loud = (ends(tanker=together(swell(40, 15, 15), swell(40, 24, 18)), gain=gain) for gain in (0.03, 3))
+    assert [(p.offset_s, p.duration_s) for p in quiet] == [(p.offset_s, p.duration_s) for p in loud]
+    assert len(quiet) == 2
+
+
+def test_a_kept_history_spares_a_noisy_site_its_false_passage_after_a_restart(classifier):
+    before = classifier.tracker()
+    reports_of(windows_of(classifier, tanker=steady(40, 5)), before)
+    after = PassageTracker(classifier.manifest, classifier.model.predict, PassageRules(), before.site)
+    assert reports_of(windows_of(classifier, tanker=steady(20, 5)), after) == []
+
+
+def test_ships_are_found_through_dropouts(classifier):
+    samples = samples_of(tanker=swell(10, 7, 18, 15))
+    samples.reshape(-1, 6 * RATE)[:, RATE : RATE + round(0.3 * RATE)] = 0
+    (passage,) = classifier.passages(samples, RATE)
+    assert (passage.label, passage.loudest_offset_s) == ("tanker", pytest.approx(420, abs=10))
+
+
+def story(classifier, text):
+    """One letter for each window: sea, cargo, tanker, a fault, or a space for a gap."""
+    levels = {kind: [0 if letter == kind[0] else SILENT for letter in text] for kind in ("cargo", "tanker")}
+    return [
+        Window(window.offset_s, 3, "fault", 1, dict.fromkeys(classifier.labels, 0), "dead") if letter == "x" else window
+        for letter, window in zip(text, windows_of(classifier, **levels) if text else [], strict=True)
+        if letter != " "
+    ]
+
+
+@pytest.fixture
+def told(classifier):
+    def told(text, **options):
+        return [r for _, r in reports_of(story(classifier, text), classifier.tracker(**options)) if r.state == "end"]
+
+    return told
+
+
+@pytest.mark.parametrize("text", ["t", "tttt", "t.t.t.t.t.t.t.t.t.t.t.", "x" * 30])
+def test_a_squeak_is_no_passage(told, text):
+    assert told("." * 9 + text + "." * 9) == []
+
+
+@pytest.mark.parametrize("lull", ["x", " "])
+def test_a_ship_that_is_lost_for_a_while_is_still_one_passage(told, lull):
+    (end,) = told("t" * 20 + lull * 10 + "t" * 20)
     assert end.duration_s == 150
 
 
 @pytest.mark.parametrize(("lull", "ending"), [(".", "quiet"), ("x", "fault"), (" ", "gap")])
-def test_nothing_leaves_a_passage_open(track, lull, ending):
-    assert [(p.duration_s, p.ending) for p in ends(track("t" * 20 + lull * 30 + "c" * 20))] == [
-        (60, ending),
-        (60, "stop"),
-    ]
+def test_nothing_leaves_a_passage_open(told, lull, ending):
+    assert [(p.duration_s, p.ending) for p in told("t" * 20 + lull * 30 + "c" * 20)] == [(60, ending), (60, "stop")]
 
 
-def test_a_lasting_change_of_type_or_two_peaks_is_flagged(track):
-    hill = [-abs(i - 20) for i in range(40)]
-    assert ends(track("t" * 20 + "c" * 20))[0].several
-    assert ends(track("t" * 80, hill * 2))[0].several
-    assert not ends(track("tc" * 20, hill))[0].several
-    assert not ends(track("t" * 40, [level + 30 * (i == 5) for i, level in enumerate(hill)]))[0].several
+@pytest.mark.parametrize(("minutes", "count"), [(9, 1), (12, 2)])
+def test_a_swell_carries_on_over_a_duty_cycles_gap_of_up_to_ten_minutes(told, minutes, count):
+    assert len(told("t" * 20 + " " * 20 * minutes + "t" * 20, bridges_holes=True)) == count
 
 
-def test_the_type_is_judged_where_the_ship_is_nearest(track):
-    (end,) = ends(track("c" * 15 + "t" * 10 + "c" * 15, [-abs(i - 20) for i in range(40)]))
+def test_a_lasting_change_of_type_is_flagged(told):
+    assert told("t" * 20 + "c" * 20)[0].several
+    assert not told("tc" * 20)[0].several
+
+
+def test_the_type_is_judged_where_the_ship_is_nearest(ends):
+    course = swell(6, 3, 12, 30)
+    is_near = course > 8
+    (end,) = ends(tanker=np.where(is_near, course, SILENT), cargo=np.where(is_near, SILENT, course))
     assert end.label == "tanker"
 
 
-def test_a_ship_that_stays_is_reported_again_in_bounded_memory(track, classifier):
-    reports = track("t" * 2500)
-    assert [report.state for _, report in reports] == ["start", *["ongoing"] * 4, "end"]
-    assert ends(reports)[0].duration_s == 7500
-    tracker = PassageTracker(classifier.manifest, PassageRules())
-    for index in range(5 * STEPS):
-        tracker.push(Window(3 * index, 3, "", 1, KINDS["t"]))
-    assert len(tracker._course.steps) < STEPS
+def test_memory_is_bounded(classifier):
+    tracker = classifier.tracker()
+    reports_of(windows_of(classifier, tanker=np.tile(swell(20, 10, 15), 20)), tracker)
+    assert len(tracker._steps.between(tracker._steps.first, tracker._steps.end)) == KEPT_STEPS
 
 
-def test_overlapping_windows_do_not_make_a_short_sound_long(track):
-    assert track("t" * 12, hop_s=0.75) == []
-    assert ends(track("t" * 37, hop_s=0.75))[0].duration_s == 30
+def test_overlapping_windows_do_not_make_a_short_sound_long(classifier):
+    def passages(seconds):
+        samples = audio(("background", 9), ("tanker", seconds), ("background", 21))
+        windows = classifier.pipeline(RATE, overlap=0.75, metered=True).whole(samples)
+        return [report for _, report in reports_of(windows, classifier.tracker()) if report.state == "end"]
+
+    assert passages(9) == []
+    assert passages(30)[0].duration_s == pytest.approx(30, abs=3)
 
 
-def test_a_swap_to_shorter_overlapping_windows_keeps_the_passage(classifier):
-    tracker = PassageTracker(classifier.manifest, PassageRules())
-    for index in range(60):
-        tracker.push(Window(1.5 * index, 6 if index < 30 else 3, "", 1, KINDS["t"]))
-    assert tracker.close("stop")[0].duration_s == 91.5
+def test_a_swap_keeps_the_passage_unless_the_new_model_cannot(classifier):
+    tracker, manifest, predict = classifier.tracker(), classifier.manifest, classifier.model.predict
+    windows = story(classifier, "t" * 40)
+    assert [r.state for window in windows[:20] for r in tracker.push(window)] == ["start"]
+    assert tracker.change_model(manifest, predict) == []
+    assert [r for window in windows[20:] for r in tracker.push(window)] == []
+    (end,) = tracker.change_model(msgspec.structs.replace(manifest, background=None), predict)
+    assert (end.duration_s, end.ending) == (120, "model")
 
 
-def test_a_model_without_a_background_makes_no_passages(track, classifier):
-    assert track("t" * 30, manifest=msgspec.structs.replace(classifier.manifest, background=None)) == []
+def test_a_model_without_a_background_makes_no_passages(classifier):
+    manifest = msgspec.structs.replace(classifier.manifest, background=None)
+    tracker = PassageTracker(manifest, classifier.model.predict, PassageRules(), SiteHistory())
+    assert reports_of(story(classifier, "t" * 30), tracker) == []
 
 
-@given(st.lists(st.tuples(st.sampled_from(".ctx "), st.integers(1, 25)), max_size=12))
-def test_every_start_has_one_end_and_passages_never_overlap(track, runs):
-    reports = [report for _, report in track("".join(kind * count for kind, count in runs))]
+@given(st.lists(st.tuples(st.sampled_from(".ctx "), st.integers(1, 60)), max_size=12), st.booleans())
+def test_every_start_has_one_end_and_passages_never_overlap(classifier, runs, bridges_holes):
+    windows = story(classifier, "".join(kind * count for kind, count in runs))
+    reports = [report for _, report in reports_of(windows, classifier.tracker(bridges_holes=bridges_holes))]
     assert [report.state for report in reports] == ["start", "end"] * (len(reports) // 2)
     edges = [edge for end in reports[1::2] for edge in (end.offset_s, end.offset_s + end.duration_s)]
     assert edges == sorted(edges)
-    assert all(0 <= report.confidence <= 1 for report in reports)
+    assert all(0 <= report.confidence <= 1 and report.duration_s > 0 for report in reports)
+
+
+@given(st.lists(st.tuples(st.floats(0, 40), st.integers(0, 24), st.integers(4, 200)), min_size=1, max_size=5))
+def test_any_traffic_gives_passages_in_order(classifier, ships):
+    windows = windows_of(classifier, tanker=together(*(swell(40, *ship) for ship in ships)), fading_db=2)
+    ends = [report for _, report in reports_of(windows, classifier.tracker()) if report.state == "end"]
+    edges = [edge for end in ends for edge in (end.offset_s, end.offset_s + end.duration_s)]
+    assert edges == sorted(edges)
+    assert len(ends) <= len(ships) + 1
 
 
 def test_python_users_get_passages_too(classifier):
     (passage,) = classifier.passages(audio(("background", 12), ("cargo", 30), ("background", 6)), RATE)
     assert (passage.label, passage.offset_s, passage.duration_s) == ("cargo", 12, 30)
+
+
+def test_boats_in_quick_succession_are_not_taken_for_fluctuation(classifier):
+    assert len(classifier.passages(audio(*[("tanker", 30), ("background", 60)] * 15), RATE)) == 15

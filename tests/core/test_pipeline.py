@@ -38,7 +38,7 @@ def test_any_block_sizes_give_the_same_windows(classifier, rate, overlap, cuts):
     samples[round(9.9 * rate)] = np.nan
 
     def run(blocks):
-        pipeline = classifier.pipeline(rate, overlap=overlap, metering="always")
+        pipeline = classifier.pipeline(rate, overlap=overlap, metered=True)
         windows = [window for block in blocks for window in pipeline.push(block)] + pipeline.finish()
         return [
             (w.offset_s, w.probabilities, [second.powers.round(9).tolist() for second in w.seconds]) for w in windows
@@ -133,5 +133,6 @@ def test_without_calibration_the_probabilities_are_a_softmax(classifier, logits)
 
 def test_a_ship_of_unsure_type_is_a_vessel(classifier):
     manifest = msgspec.structs.replace(classifier.manifest, calibration=Calibration(name_type_above=0.6))
-    assert decide({"cargo": 0.3, "tanker": 0.3, "background": 0.4}, manifest) == ("vessel", 0.6)
-    assert decide({"cargo": 0.7, "tanker": 0.2, "background": 0.1}, manifest) == ("cargo", 0.7)
+    assert decide({"cargo": 0.3, "tanker": 0.3, "background": 0.4}, manifest, manifest.types) == ("vessel", 0.6)
+    assert decide({"cargo": 0.7, "tanker": 0.2, "background": 0.1}, manifest, manifest.types) == ("cargo", 0.7)
+    assert decide({"cargo": 0.7, "tanker": 0.2, "background": 0.1}, manifest, ["tanker"]) == ("vessel", 0.9)

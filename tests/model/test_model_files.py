@@ -118,7 +118,7 @@ def test_info_describes_a_model(tones):
         (lambda model, _: setattr(model.graph.initializer[1], "raw_data", bytes(12)), "known-answer"),
         (lambda _, manifest: manifest["front_end"].update(max_hz=7000), "known-answer"),
         (lambda _, manifest: manifest.pop("known_answer"), "known-answer"),
-        (lambda _, manifest: manifest.update(format_version=2, labels=7), "Upgrade"),
+        (lambda _, manifest: manifest.update(format_version=3, labels=7), "Upgrade"),
         (lambda _, manifest: manifest.update(labels=["a", "background"]), "3 values for 2 labels"),
         (lambda _, manifest: manifest.update(background="sea"), "damaged"),
     ],

@@ -48,7 +48,7 @@ def test_a_dead_preamplifier_is_noticed_after_a_restart_and_never_becomes_normal
     def hear(samples, times=1, setup="as built"):
         hearing, windows = (
             SignalMonitor(tmp_path / "hearing.json", setup),
-            classifier.pipeline(RATE, metering="always").push(np.float32(samples)),
+            classifier.pipeline(RATE, metered=True).push(np.float32(samples)),
         )
         for window in windows * times:
             hearing.push(window)

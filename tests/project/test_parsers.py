@@ -18,7 +18,8 @@ from support.fleet import health, message, passage, window
 from support.signals import RATE, audio, tone_model, wav
 
 from edge_uatr import Classifier, UatrError
-from edge_uatr.audio.start_time import Dating, time_zone
+from edge_uatr.audio.start_time import Dating
+from edge_uatr.audio.time_zones import time_zone
 from edge_uatr.data import dataset
 from edge_uatr.fleet.history import export, views
 from edge_uatr.fleet.history.store import FleetHistory
@@ -153,7 +154,7 @@ def test_a_start_time_is_found_absent_or_refused(name, comment, zone, pattern):
     recording = SimpleNamespace(
         path=Path(edited("a_20240203T120000+0100.wav", name)),
         comment=edited("Recorded at 12:00:00 03/02/2024 (UTC+1) by AudioMoth", comment) if comment else "",
-        bext_time="",
+        layout=None,
         date="",
     )
     with refusable(changes := name or comment or zone or pattern is not None):

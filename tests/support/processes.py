@@ -10,6 +10,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_S = 90
+SHORT_SPANS = (
+    "from edge_uatr.archive import batch, spans; spans.SPAN_WINDOWS = 12; batch.LEAST_S_FOR_WORKERS = batch.TASK_S = 0"
+)
+"""A prelude with which even short files are cut up and shared among workers."""
 
 
 def eventually(condition, what="the condition"):

@@ -1,5 +1,6 @@
 """Made-up traffic around a made-up hydrophone, written as each kind of AIS log."""
 
+import json
 import math
 from datetime import UTC, datetime
 from functools import reduce
@@ -67,6 +68,35 @@ LAYOUTS = {
     ),
     "leading epoch": _nmea(lambda f, line: f"{f.time * 1000:.0f} {line}"),
     "trailing epoch": _nmea(lambda f, line: f"{line},d-109,t050056.00,r003669946,{f.time:.0f}"),
+    "written before": _nmea(lambda f, line: f"{_utc(f, '%Y%m%dT%H%M%S.000Z')} {line}"),
+    "written after": _nmea(lambda f, line: f"{line},{_utc(f, '%Y-%m-%d %H:%M:%S')}"),
+    "ais-catcher text": _nmea(
+        lambda f, line: f"{line} ( MSG: 1, MMSI: {f.mmsi}, signalpower: -45.6, timestamp: {_utc(f, '%Y%m%d%H%M%S')})"
+    ),
+    "ais-catcher json": (
+        "",
+        lambda f: "\n".join(
+            json.dumps({"class": "AIS", "rxuxtime": f.time, "mmsi": f.mmsi, "nmea": lines}, separators=(",", ":"))
+            for lines in (_sentences(f)[:1], _sentences(f)[1:])
+        ),
+    ),
+    "two stations": (
+        "",
+        lambda f: "\n".join(
+            "\\" + _checked(f"s:{station},c:{f.time:.0f}") + f"\\{line}" for line in _sentences(f) for station in "AB"
+        ),
+    ),
+    "aisdb": (
+        "MMSI,Message_ID,Time,Millisecond,Ship_Type,SOG,Longitude,Latitude\n",
+        lambda f: f"{f.mmsi},1,{_utc(f, '%Y%m%d_%H%M%S')},0,{f.ship_type},{f.knots},{f.longitude},{f.latitude}",
+    ),
+    "marinecadastre 2017": (
+        "MMSI,BaseDateTime,LAT,LON,SOG,VesselType\n",
+        lambda f: (
+            f"{f.mmsi},{_utc(f, '%Y-%m-%dT%H:%M:%S')},{f.latitude},{f.longitude},{f.knots},"
+            + {70: "1004", 80: "1024"}[f.ship_type]
+        ),
+    ),
     "marinecadastre": (
         "MMSI,BaseDateTime,LAT,LON,SOG,VesselName,VesselType\n",
         lambda f: (

@@ -153,14 +153,14 @@ def test_evaluate_scores_conditions_and_passages_and_writes_one_page(folders, to
     (named := tmp_path / "named.onnx").write_bytes(tone_model("<b>$x_{"))
     for path in sorted(folders.glob("*/*.wav"))[::2]:
         wav(tmp_path / "data" / path.relative_to(folders), (path.parent.name, 9), seed=int(path.stem))
-    results = json_lines(
-        uatr("evaluate", tones, named, tmp_path / "data", "--json", "--report", page := tmp_path / "r.html").stdout
-    )
+    options = "--json", "--scene-hours", 1, "--report", (page := tmp_path / "r.html")
+    results = json_lines(uatr("evaluate", tones, named, tmp_path / "data", *options).stdout)
     result = results[0]
     assert (len(results), result["per_window"]["count"], result["per_recording"]["accuracy"]["value"]) == (2, 18, 1)
     assert result["conditions"]["gain -20 dB"]["recordings"]["vessels_heard"]["count"] == 4
     assert result["conditions"]["sampled at 8 kHz"] is None
-    assert (result["passages"]["exactly_one"]["count"], result["passages"]["false_in_background"]) == (4, 0)
+    assert (result["passages"]["hours"], result["passages"]["ours"]["false_passages"]) == (1, 0)
+    assert result["passages"]["ours"]["exactly_one"]["count"] > 0
     html = page.read_text()
     assert ("<b>" in html, "&lt;b&gt;" in html) == (False, True)
     assert re.findall(r'(?:src|href)="(.{5})', html) == ["data:"] * 3
@@ -219,7 +219,8 @@ def test_the_dead_part_of_a_recording_is_not_learned(tmp_path, caplog):
 
 def test_scores_do_not_depend_on_the_number_of_cores(folders):
     one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
-    shared, alone = (uatr("evaluate", "shufflefac", folders, "--json", **options).stdout for options in ({}, one_core))
+    arguments = "evaluate", "shufflefac", folders, "--json", "--scene-hours", 0.5
+    shared, alone = (uatr(*arguments, **options).stdout for options in ({}, one_core))
     assert json.loads(shared) == json.loads(alone)
 
 

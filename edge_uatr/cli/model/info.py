@@ -16,6 +16,14 @@ def describe_scores(manifest: "Manifest") -> Iterator[str]:
         yield "If its teachers were trained on those recordings, these scores flatter it."
 
 
+def describe_waters(manifest: "Manifest") -> str:
+    if manifest.waters is None:
+        return "not recorded, so it names types everywhere, rightly or not"
+    known = "; ".join(f"{site.site or 'its own site'} ({', '.join(site.types)})" for site in manifest.waters)
+    withheld = f"{known}. Elsewhere types are withheld" if known else "none, so all types are withheld"
+    return f"{withheld}, and a ship is `vessel`. A site earns its types by `train --from`"
+
+
 @click.command("info")
 @click.argument("model", metavar="M")
 @click.option("--json", "as_json", is_flag=True, help="The whole manifest, with the file's size and hash.")
@@ -47,6 +55,7 @@ def command(model: str, as_json: bool) -> None:
         "front end": f"{front.n_mels} mel bands from {front.min_hz:g} to {front.max_hz:g} Hz by {front.frames} frames",
         "gain": "makes no difference" if front.level_band_hz else "changes its answers",
         "names a type": f"from a probability of {manifest.calibration.name_type_above:g}",
+        "known waters": describe_waters(manifest),
         "network": made.architecture and f"{made.architecture}, {made.parameters:,} parameters, {made.macs:,} MACs",
         "training": made.recipe
         and f"{made.recipe} recipe, {made.epochs} epochs, {sum(e.part == 'train' for e in made.split)} recordings",

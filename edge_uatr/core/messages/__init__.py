@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from edge_uatr.core.levels import Unit
 from edge_uatr.core.manifest import Label, Probability
-from edge_uatr.core.passages import Ending, State
+from edge_uatr.core.passages.report import Ending, State
 from edge_uatr.core.quality import Fault
 
 NODE_NAME = r"^\w(?:[\w .-]{0,62}\w)?$(?!\n)"
@@ -70,7 +70,7 @@ class Window(Message, kw_only=True):
 
     offset_s: Annotated[Amount, doc("Its start, since the start of the file or the boot. Gaps are included.")]
     duration_s: Annotated[Amount, doc("Its length.")] = 0
-    label: Annotated[Label, doc("A ship type, `vessel` (heard, type unsure), `background` or `fault`.")]
+    label: Annotated[Label, doc("A ship type, `vessel` (type unsure, or waters unknown), `background` or `fault`.")]
     confidence: Annotated[Probability, doc("The probability that the label is right.")]
     probabilities: Annotated[dict[Label, Probability], doc("By the model's labels. All 0 for a fault.")]
     latency_ms: Annotated[Amount, doc("Measured: resampling, front end, network and sound levels.")]
@@ -97,19 +97,34 @@ class Passage(Message, kw_only=True):
 
     id: Annotated[Name, doc("The same in all messages of one passage, and never used again.")]
     state: Annotated[State, doc("`ongoing` repeats while a ship stays long.")]
-    offset_s: Annotated[Amount, doc("The start of its first vessel window.")]
-    duration_s: Annotated[Amount, doc("Up to the end of its latest vessel window.")]
+    offset_s: Annotated[Amount, doc("When its swell began.")]
+    duration_s: Annotated[Amount, doc("Up to when its ship was last heard, or to the trough before the next.")]
     label: Annotated[Label, doc("The type, pooled over all windows so far, or `vessel`.")]
     confidence: Annotated[Probability, doc("The pooled probability of that type or, for `vessel`, of any ship.")]
     model: ModelId = "unknown"
     probabilities: Annotated[dict[Label, Probability], doc("By type. Not in `start`.")] = {}
-    loudest_offset_s: Annotated[Amount | None, doc("The middle of its loudest window. Not in `start`.")] = None
+    loudest_offset_s: Annotated[Amount | None, doc("Its loudest moment. Not in `start`.")] = None
     loudest_time: Annotated[Time | None, doc("The same moment in UTC.")] = None
     several: Annotated[bool, doc("Possibly several ships: the type changed, or the level had two peaks.")] = False
-    ending: Annotated[Ending | None, doc("Why it ended. Only `quiet` means that the ship was heard to leave.")] = None
-    levels: Annotated[Levels | None, doc("Over its vessel windows. Not in `start`.")] = None
+    ending: Annotated[
+        Ending | None, doc("[Why it ended](passages.md#endings). `ambient` means that it was no ship.")
+    ] = None
+    levels: Annotated[Levels | None, doc("Over its duration. Not in `start`.")] = None
+    rise_db: Annotated[
+        Decibels | None,
+        doc("Of its peak above the site's quiet, in its own bands. Not in `start`, nor without history."),
+    ] = None
+    near_peak_s: Annotated[
+        Amount | None, doc("How long it was within 6 dB of its peak: short for a near boat. Not in `start`.")
+    ] = None
+    no_history: Annotated[bool, doc("The model alone opened it, so it may be the site's own sound.")] = False
     clip: Annotated[str | None, doc("The name of its clip, in the node's `clips` folder.")] = None
     file: Annotated[str | None, doc("From `classify` only.")] = None
+
+    @property
+    def is_a_ships_end(self) -> bool:
+        """Whether this is the one message by which a ship is counted."""
+        return self.state == "end" and self.ending != "ambient"
 
 
 class Position(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -191,6 +206,10 @@ class Health(Message, kw_only=True):
     throttled: Annotated[Count | None, doc("The Pi firmware's `get_throttled` bits.")] = None
     measured_power_w: Annotated[Amount | None, doc("The board's draw, from an hwmon sensor or the Pi 5's PMIC.")] = None
     levels: Annotated[LevelPercentiles | None, doc("Absent when nothing was heard.")] = None
+    types_withheld: Annotated[
+        str | None,
+        doc("Set while most ships are `vessel` because the model does not know these waters. It says what to do."),
+    ] = None
 
 
 class Summary(Message, kw_only=True):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 from edge_uatr.common.defaults import CPU_POWER_W
 from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale, by_band
-from edge_uatr.core.passages import Passage
+from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.verdict import Window
 
 CPU_UTILISATION = 0.9
@@ -107,6 +107,7 @@ class MessageBuilder:
             confidence=round(passage.confidence, 3),
             model=self.model,
             ending=passage.ending,
+            no_history=passage.no_history,
             file=self._file,
         )
         if passage.state != "start":
@@ -114,9 +115,10 @@ class MessageBuilder:
             message.loudest_offset_s = round(passage.loudest_offset_s, 3)
             message.loudest_time = self._stamp_at(passage.loudest_offset_s).time
             message.several = passage.several
-            if passage.powers is not None:
-                broadband, *bands = self._scale(passage.powers)
-                message.levels = messages.Levels(self._scale.unit, broadband, by_band(bands))
+            broadband, *bands = self._scale(passage.powers)
+            message.levels = messages.Levels(self._scale.unit, broadband, by_band(bands))
+            message.rise_db = None if passage.rise_db is None else round(passage.rise_db, 1)
+            message.near_peak_s = passage.near_peak_s
         return message
 
 

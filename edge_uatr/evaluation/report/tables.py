@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from edge_uatr.evaluation.evaluate import Evaluation
+from edge_uatr.evaluation.scenes.scoring import PassageScores, SceneScores
 
 FIGURES = {
     "accuracy": "Accuracy",
@@ -41,6 +42,9 @@ def tables(evaluation: Evaluation) -> Iterator[Table]:
     title = f"{evaluation.recordings} recordings, {evaluation.minutes:g} minutes, with 95 % bootstrap intervals"
     yield Table(title, ["", "per window", "per recording", "recordings"], rows)
 
+    if scores := evaluation.scores:
+        rows = [[name.replace("_", " "), str(score)] for name, score in scores.items()]
+        yield Table("Recordings, as the node would label them", ["", ""], rows)
     if confusion := levels[1].confusion:
         answers = list(dict.fromkeys(name for level in levels for each in level.confusion.values() for name in each))
         yield Table(
@@ -61,26 +65,29 @@ def tables(evaluation: Evaluation) -> Iterator[Table]:
                 for name, scores in evaluation.conditions.items()
             ],
         )
-    if p := evaluation.passages:
-        yield Table(
-            f"Passages, in {p.scene_hours:g} hours of simulated scenes",
-            ["", ""],
-            [
-                ["Ships with exactly one passage", str(p.exactly_one)],
-                ["Missed, split, merged", f"{p.missed}, {p.split}, {p.merged}"],
-                ["False passages in the scenes", str(p.false_in_scenes)],
-                [f"False passages in {p.background_hours:g} hours of background", str(p.false_in_background)],
-                ["Type right: passages", str(p.passage_type_right)],
-                [
-                    "Type right: their windows",
-                    "-" if p.window_type_right is None else f"{100 * p.window_type_right:.0f} %",
-                ],
-                [
-                    "Delay of `start`: median, worst",
-                    "{:g} s, {:g} s".format(*p.start_delay_s) if p.start_delay_s else "-",
-                ],
-            ],
-        )
+    if evaluation.passages:
+        yield _passages(evaluation.passages)
+
+
+def _passages(scenes: SceneScores) -> Table:
+    def column(scores: PassageScores) -> dict[str, object]:
+        return {
+            "Clear ships with exactly one passage": scores.exactly_one,
+            **{f"- {site}": score if score.recordings else None for site, score in scores.by_site.items()},
+            "Missed, split, merged": f"{scores.missed}, {scores.split}, {scores.merged}",
+            "False passages, after the first half hour": scores.false_passages,
+            "- in 24 hours": scores.false_in_24_hours,
+            "`start` within 30 s of a rise of 6 dB": scores.started_promptly,
+            "- median delay in seconds": scores.median_start_delay_s,
+            "Likeliest type right": scores.type_right if scores.type_right.recordings else None,
+        }
+
+    columns = [column(scores) for scores in (scenes.ours, scenes.model_alone, scenes.energy_alone)]
+    return Table(
+        f"Passages, in {scenes.hours:g} simulated hours",
+        ["", "ours", "the model alone, as in 0.1.0", "an energy detector"],
+        [[name, *(text(each[name]) for each in columns)] for name in columns[0]],
+    )
 
 
 def markdown(table: Table) -> str:

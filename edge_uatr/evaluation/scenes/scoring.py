@@ -1,132 +1,181 @@
-"""Scoring passages on simulated scenes: recorded ships, faded in and out over recorded sea."""
+"""Scoring passages on simulated hours, against what is known to be in them."""
 
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from edge_uatr.common import parallel
+from edge_uatr.core.levels import decibels
 from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score
-from edge_uatr.core.passages import Passage, PassageRules, PassageTracker, passages_in
-from edge_uatr.core.verdict import likeliest_type
-from edge_uatr.data.answers import Answers
+from edge_uatr.core.verdict import Window
 from edge_uatr.data.dataset import Recording
-from edge_uatr.evaluation.scenes.simulate import FAINTEST_DB, RATE, looped, passing, unit
-from edge_uatr.evaluation.scenes.sounds import Sea, Seas, excerpt
+from edge_uatr.evaluation.scenes import baselines, water
+from edge_uatr.evaluation.scenes.baselines import Detection
+from edge_uatr.evaluation.scenes.plan import SITES, Scene, Site, plan
 from edge_uatr.evaluation.scores import score
 from edge_uatr.model.classifier import Classifier
 
-SHIP_S, QUIET_S, LOUDEST_DB = 180, 90, 15.0
-AUDIBLE_AFTER_S = SHIP_S / 3 * -FAINTEST_DB / (LOUDEST_DB - FAINTEST_DB)
-"""When a passing ship has as much power as the sea."""
-DEEPSHIP_RMS = 0.0007
-"""The level of the scenes' sea, for models that depend on gain."""
+LONGEST_SCENE_S = 3 * 3600
+SETTLING_S = 1800
+CLEAR_DB, PROMINENT_DB, RISEN_DB, ABOVE_SEA_DB = 10.0, 6.0, 6.0, 0.0
+PROMPT_S = 30
+TRUTH_STEP_S = 3
 
 
 class PassageScores(Struct):
-    """How well passages match the ships in simulated scenes."""
+    """How well one detector's passages match the clear ships: those 10 dB above the sea, and 6 above their troughs."""
 
-    scene_hours: float
     exactly_one: Score
-    """Of the ships. The next three are the ways to fail."""
+    by_site: dict[Site, Score]
     missed: int
     split: int
     merged: int
-    false_in_scenes: int
-    passage_type_right: Score
-    window_type_right: float | None
-    """The share of the same passages' vessel windows."""
-    start_delay_s: tuple[float, float] | None
-    """From when a ship is level with the sea to its `start` message: the median and the worst."""
-    background_hours: float
-    false_in_background: int
-    """In the background recordings as they are."""
+    false_passages: int
+    """After each scene's first half hour: those in which no ship peaked, or was mostly above the sea."""
+    false_in_24_hours: float | None
+    started_promptly: Score
+    """Of the ships with one passage: `start` came within 30 s of a rise of 6 dB over the quiet or the last trough."""
+    median_start_delay_s: float | None
+    type_right: Score
+    """Of those that have a type: the passage's likeliest."""
 
 
-class _Fate(NamedTuple):
-    """What became of one ship. The rest is known only if it was found, and the last two only if it has a type."""
+class SceneScores(Struct):
+    """Our passages beside two plain detectors', in the same simulated hours."""
+
+    hours: float
+    ours: PassageScores
+    model_alone: PassageScores
+    energy_alone: PassageScores
+
+
+class Fate(NamedTuple):
+    """What became of one clear ship. The last two are known only if it was found."""
 
     name: Literal["found", "missed", "split", "merged"]
+    site: Site
     delay_s: float | None = None
     type_right: bool | None = None
-    windows_right: float | None = None
 
 
-class _Played(NamedTuple):
+class Played(NamedTuple):
+    """One detector's results in one scene."""
+
     duration_s: float
-    fates: list[_Fate]
+    fates: list[Fate]
     false_passages: int
+
+
+class Truth:
+    """The levels that a scene was planned to have, without their fading."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._site, self._labels, self._duration_s = scene.site, scene.labels, scene.duration_s
+        self._times_s = times_s = np.arange(0, scene.duration_s, TRUTH_STEP_S, dtype=float)
+        sea = np.sum([water.power_of(source, scene.sensor, times_s) for source, _ in scene.ambient], axis=0)
+        ships = np.array([water.power_of(s, scene.sensor, times_s) for s, _ in scene.ships]).reshape(-1, len(times_s))
+        self._ships_db, total_db, sea_db = decibels(ships / sea), decibels(sea + ships.sum(axis=0)), decibels(sea)
+        self._peaks = peaks = ships.argmax(axis=1).tolist()
+        self.risen_s: dict[int, float] = {}
+        """For each clear ship, when the level rose by 6 dB for it."""
+        for ship, (before, peak, after) in enumerate(zip([0, *peaks], peaks, [*peaks[1:], None], strict=False)):
+            trough = before + int(total_db[before : max(before, peak) + 1].argmin())
+            highest_trough_db = max(total_db[trough], total_db[peak:after].min(initial=total_db[peak]))
+            if self._ships_db[ship, peak] >= CLEAR_DB and total_db[peak] >= highest_trough_db + PROMINENT_DB:
+                low = total_db[trough:peak] < np.maximum(sea_db[trough:peak], total_db[trough]) + RISEN_DB
+                self.risen_s[ship] = times_s[trough + np.flatnonzero(low).max(initial=0)]
+
+    def judge(self, detections: Sequence[Detection]) -> Played:
+        owners = [self._ships_in(detection) for detection in detections]
+        fates = []
+        for ship, risen_s in self.risen_s.items():
+            own = [(d, ships) for d, ships in zip(detections, owners, strict=True) if ship in ships]
+            if any(len(ships & self.risen_s.keys()) > 1 for _, ships in own):
+                fates.append(Fate("merged", self._site))
+            elif len(own) != 1:
+                fates.append(Fate("split" if own else "missed", self._site))
+            else:
+                found, label = own[0][0], self._labels[ship]
+                types = found.type_probabilities if label != VESSEL else None
+                is_right = max(types, key=types.__getitem__) == label if types else None
+                fates.append(Fate("found", self._site, found.announced_s - risen_s, is_right))
+        unowned = [d for d, ships in zip(detections, owners, strict=True) if not ships]
+        return Played(self._duration_s, fates, sum(1 for d in unowned if d.announced_s > SETTLING_S))
+
+    def _ships_in(self, detection: Detection) -> set[int]:
+        """Those that peak in it or, if none does, the loudest that is above the sea for most of it."""
+        span = slice(max(0, int(detection.start_s // TRUTH_STEP_S)), int(detection.end_s // TRUTH_STEP_S) + 1)
+        if peaking := {ship for ship, peak in enumerate(self._peaks) if span.start <= peak < span.stop}:
+            return peaking
+        levels_db = np.median(self._ships_db[:, span], axis=1)
+        return {int(levels_db.argmax())} if levels_db.max(initial=-np.inf) >= ABOVE_SEA_DB else set()
 
 
 class PassageTrial:
     """Plays scenes to one model, or to each fold's, and pools the results."""
 
-    def __init__(self) -> None:
-        self._scenes: list[_Played] = []
-        self._background_s, self._false_in_background = 0.0, 0
+    def __init__(self, seed: int) -> None:
+        self._seed, self._rounds = seed, 0
+        self._played: list[tuple[Played, Played, Played]] = []
 
-    def add(self, classifier: Classifier, heard: Sequence[Answers], seas: Seas) -> None:
-        for each in (h for h in heard if h.recording.label == BACKGROUND):
-            self._background_s += each.recording.duration_s
-            self._false_in_background += len(passages_in(each.windows, classifier.manifest, PassageRules()))
-        ships = [h.recording for h in heard if h.recording.label != BACKGROUND]
-        # Two to a scene, so that ships can be merged as well as split.
-        pairs = (ships[first : first + 2] for first in range(0, len(ships), 2))
-        self._scenes += parallel.mapped(lambda pair: _play(classifier, pair, seas.behind(pair[0])), pairs)
+    def add(self, classifier: Classifier, recordings: Sequence[Recording], hours: float) -> None:
+        """As many scenes at each kind of site, made from these recordings."""
+        ships = [r for r in recordings if r.label != BACKGROUND]
+        seas = [r for r in recordings if r.label == BACKGROUND and r.duration_s >= 3]
+        count = len(SITES) * int(np.ceil(3600 * hours / len(SITES) / LONGEST_SCENE_S)) if ships else 0
+        self._rounds += 1
 
-    def scores(self) -> PassageScores | None:
-        if not (self._scenes or self._background_s):
+        def play(number: int) -> tuple[Played, Played, Played]:
+            rng = np.random.default_rng([self._seed, self._rounds, number])
+            scene = plan(SITES[number % len(SITES)], ships, seas, round(3600 * hours / count), rng)
+            pipeline, truth = classifier.pipeline(water.RATE, metered=True), Truth(scene)
+            windows = [window for block in scene.blocks() for window in pipeline.push(block)]
+            heard = [window for window in windows if not window.fault]
+            return (
+                truth.judge(our_passages(classifier, windows)),
+                truth.judge(baselines.by_model_alone(heard, classifier.manifest)),
+                truth.judge(baselines.by_energy(heard)),
+            )
+
+        self._played += parallel.mapped(play, range(count))
+
+    def scores(self) -> SceneScores | None:
+        if not self._played:
             return None
-        fates = [fate for scene in self._scenes for fate in scene.fates]
-        counts = Counter(fate.name for fate in fates)
-        delays_s = [fate.delay_s for fate in fates if fate.delay_s is not None]
-        windows_right = [fate.windows_right for fate in fates if fate.windows_right is not None]
-        return PassageScores(
-            scene_hours=round(sum(scene.duration_s for scene in self._scenes) / 3600, 2),
-            exactly_one=score([fate.name == "found" for fate in fates]),
-            missed=counts["missed"],
-            split=counts["split"],
-            merged=counts["merged"],
-            false_in_scenes=sum(scene.false_passages for scene in self._scenes),
-            passage_type_right=score([fate.type_right for fate in fates if fate.type_right is not None]),
-            window_type_right=round(statistics.mean(windows_right), 3) if windows_right else None,
-            start_delay_s=(round(statistics.median(delays_s), 1), round(max(delays_s), 1)) if delays_s else None,
-            background_hours=round(self._background_s / 3600, 2),
-            false_in_background=self._false_in_background,
-        )
+        hours = sum(ours.duration_s for ours, _, _ in self._played) / 3600
+        return SceneScores(round(hours, 1), *map(pooled, zip(*self._played, strict=True)))
 
 
-def _play(classifier: Classifier, ships: Sequence[Recording], sea: Sea) -> _Played:
-    manifest = classifier.manifest
-    starts_s = [QUIET_S + index * (SHIP_S + QUIET_S) for index in range(len(ships))]
-    scene = sea(starts_s[-1] + SHIP_S + QUIET_S)
-    for ship, start_s in zip(ships, starts_s, strict=True):
-        scene[start_s * RATE : (start_s + SHIP_S) * RATE] += passing(unit(looped(excerpt(ship), SHIP_S)), LOUDEST_DB)
-    scene *= DEEPSHIP_RMS
-    windows = classifier.pipeline(RATE, metering="ships").whole(scene)
-    tracker = PassageTracker(manifest, PassageRules())
+def our_passages(classifier: Classifier, windows: Sequence[Window]) -> list[Detection]:
+    tracker = classifier.tracker()
     reports = [(report, window.end_s) for window in windows for report in tracker.push(window)]
-    announced_s = {report.offset_s: at_s for report, at_s in reports if report.state == "start"}
-    passages = [report for report, _ in reports if report.state == "end"] + tracker.close("stop")
+    announced_s = [at_s for report, at_s in reports if report.state == "start"]
+    ends = [report for report, _ in reports if report.state == "end"] + tracker.close("stop")
+    return [
+        Detection(end.offset_s, end.offset_s + end.duration_s, at_s, end.probabilities)
+        for end, at_s in zip(ends, announced_s, strict=True)
+        if end.ending != "ambient"
+    ]
 
-    def ships_in(passage: Passage) -> list[int]:
-        return [s for s in starts_s if passage.offset_s < s + SHIP_S and s < passage.offset_s + passage.duration_s]
 
-    def fate(ship: Recording, start_s: int) -> _Fate:
-        own = [passage for passage in passages if start_s in ships_in(passage)]
-        if any(len(ships_in(passage)) > 1 for passage in own):
-            return _Fate("merged")
-        if len(own) != 1:
-            return _Fate("split" if own else "missed")
-        (passage,) = own
-        delay_s = announced_s[passage.offset_s] - start_s - AUDIBLE_AFTER_S
-        if ship.label == VESSEL:
-            return _Fate("found", delay_s)
-        during = [w for w in windows if 0 <= w.offset_s - passage.offset_s < passage.duration_s]
-        right = [likeliest_type(w.probabilities, manifest) == ship.label for w in during if w.label != BACKGROUND]
-        type_right = likeliest_type(passage.probabilities, manifest) == ship.label
-        return _Fate("found", delay_s, type_right, statistics.mean(right))
-
-    return _Played(len(scene) / RATE, list(map(fate, ships, starts_s)), sum(not ships_in(p) for p in passages))
+def pooled(played: Sequence[Played]) -> PassageScores:
+    fates = [fate for scene in played for fate in scene.fates]
+    counts, false_passages = Counter(fate.name for fate in fates), sum(scene.false_passages for scene in played)
+    delays_s = [fate.delay_s for fate in fates if fate.delay_s is not None]
+    settled_s = sum(max(0, scene.duration_s - SETTLING_S) for scene in played)
+    return PassageScores(
+        exactly_one=score([fate.name == "found" for fate in fates]),
+        by_site={site: score([fate.name == "found" for fate in fates if fate.site == site]) for site in SITES},
+        missed=counts["missed"],
+        split=counts["split"],
+        merged=counts["merged"],
+        false_passages=false_passages,
+        false_in_24_hours=round(false_passages * 86_400 / settled_s, 2) if settled_s else None,
+        started_promptly=score([delay_s <= PROMPT_S for delay_s in delays_s]),
+        median_start_delay_s=round(statistics.median(delays_s), 1) if delays_s else None,
+        type_right=score([fate.type_right for fate in fates if fate.type_right is not None]),
+    )

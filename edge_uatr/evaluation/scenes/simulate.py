@@ -1,4 +1,4 @@
-"""Simulated audio, and scenes of ships passing. It needs nothing but NumPy."""
+"""Simulated sounds, and the demo's scene. It needs only NumPy."""
 
 import functools
 from pathlib import Path
@@ -7,14 +7,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_uatr.core import Samples
+from edge_uatr.core import Floats, Samples
+from edge_uatr.evaluation.scenes import water
+from edge_uatr.evaluation.scenes.water import HZ, RATE, Random
 
-RATE = 16_000
 SPECTRA = Path(__file__).with_name("spectra.json")
 SPECTRUM_HZ = np.geomspace(100, 100 + RATE / 2, 320) - 100
-FAINTEST_DB = -20.0
-
-Random = np.random.Generator
 
 
 @functools.cache
@@ -25,9 +23,17 @@ def spectra() -> dict[str, list[float]]:
 
 def sound(name: str, seconds: float, rng: Random) -> Samples:
     """Noise of unit power with the spectrum of `sea`, `cargo`, `passenger`, `tanker` or `tug`."""
-    count = round(seconds * RATE)
-    gains = 10 ** (np.interp(np.fft.rfftfreq(count, 1 / RATE), SPECTRUM_HZ, spectra()[name]) / 20)
-    return unit(np.fft.irfft(np.fft.rfft(rng.standard_normal(count)) * gains, count))
+    return noise(np.interp(HZ, SPECTRUM_HZ, spectra()[name]), seconds, rng)
+
+
+def noise(levels_db: Floats, seconds: float, rng: Random) -> Samples:
+    """Noise of unit power, with these levels in the cells of `HZ`."""
+    return unit(filtered(rng.standard_normal(round(seconds * RATE)), levels_db))
+
+
+def filtered(samples: NDArray[np.floating], gains_db: Floats) -> Samples:
+    gains = 10 ** (np.interp(np.fft.rfftfreq(len(samples), 1 / RATE), HZ, gains_db) / 20)
+    return np.fft.irfft(np.fft.rfft(samples) * gains, len(samples)).astype(np.float32)
 
 
 def unit(samples: NDArray[np.floating]) -> Samples:
@@ -42,18 +48,14 @@ def looped(samples: Samples, seconds: float) -> Samples:
     return np.pad(samples[:count], (0, max(0, count - len(samples))), "reflect")
 
 
-def passing(ship: Samples, loudest_db: float) -> Samples:
-    """A ship of unit power that rises evenly in dB from far below a sea of unit power, and falls away again."""
-    nearness = 1 - np.abs(np.linspace(-1, 1, len(ship), dtype=np.float32))
-    levels_db = FAINTEST_DB + (loudest_db - FAINTEST_DB) * np.minimum(1, 1.5 * nearness)
-    return np.asarray(ship * 10 ** (levels_db / 20))
-
-
 def demo_scene() -> Samples:
-    """Five simulated minutes: the sea, and a tanker and a tug that pass."""
-    rng = np.random.default_rng(0)
-    scene = sound("sea", 300, rng)
-    for name, start_s in (("tanker", 5), ("tug", 170)):
-        ship = passing(sound(name, 100, rng), 25)
-        scene[start_s * RATE : start_s * RATE + len(ship)] += ship
-    return 0.001 * scene
+    """Six simulated minutes of sea, in which a tug passes while a tanker is still heard."""
+    rng, seconds, floor = np.random.default_rng(0), 360, water.Floor(40, 1, 0.1)
+    sea, tanker, tug = (water.Loop(sound(name, 30, rng)) for name in ("sea", "tanker", "tug"))
+    sources: list[water.Source] = [
+        water.Spread(sea, np.zeros(seconds)),
+        water.Track(tanker, 130, 70, 7, 22, 6, floor),
+        water.Track(tug, 240, 40, 6, 24, 3, floor),
+    ]
+    faded = [(source, water.Fading(rng, seconds, 0.5)) for source in sources]
+    return np.concatenate(list(water.render(faded, np.full_like(HZ, 0.001), seconds)))

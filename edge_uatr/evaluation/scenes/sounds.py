@@ -9,7 +9,8 @@ from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.scenes import simulate
-from edge_uatr.evaluation.scenes.simulate import RATE, looped, unit
+from edge_uatr.evaluation.scenes.simulate import looped, unit
+from edge_uatr.evaluation.scenes.water import RATE
 
 EXCERPT_S = 120
 

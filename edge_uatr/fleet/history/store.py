@@ -30,6 +30,7 @@ from edge_uatr.mqtt.session import Received
 
 FORMAT_VERSION = 1
 HOUR_S = 3600
+NO_SHIP = ""
 LONGEST_SPREAD_S = 31 * 86_400
 
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(AnyMessage)
@@ -127,9 +128,11 @@ class FleetHistory:
                 (excluded.time, excluded.duration_s, excluded.label, excluded.ended, excluded.message)
             WHERE NOT ended AND (excluded.ended OR excluded.duration_s > duration_s)
         """
-        row = passage.node, passage.id, sent, passage.duration_s, passage.label, passage.state == "end"
+        # The site's own sound has no label to count. Its row stays, so that a late `start` is a duplicate.
+        label = NO_SHIP if passage.ending == "ambient" else passage.label
+        row = passage.node, passage.id, sent, passage.duration_s, label, passage.state == "end"
         is_news = bool(self._db.execute(upsert, (*row, msgspec.json.encode(passage))).rowcount)
-        if is_news and passage.state == "end":
+        if is_news and passage.is_a_ships_end:
             add = "INSERT INTO passage_totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
             self._db.execute(add, (passage.node, passage.label))
         return is_news

@@ -81,7 +81,7 @@ def overview(db: sqlite3.Connection, now: float, hours: int, search: str, chosen
     matching = [n for n in everyone if any(search.casefold() in text.casefold() for text in (n.name, *n.problems))]
     focus = next((node for node in everyone if node.name == chosen), None)
     metered = focus or next((node for node in matching if node.health and node.health.levels), None)
-    where, values = ("node = ?", [chosen]) if focus else ("1", [])
+    where, values = ("label != '' AND node = ?", [chosen]) if focus else ("label != ''", [])
     latest = db.execute(f"SELECT message FROM passages WHERE {where} ORDER BY time DESC LIMIT {SHOWN_PASSAGES}", values)
     return {
         "now": now,
@@ -140,9 +140,10 @@ def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None)
         source = f"SELECT time, label, 1 AS count FROM passages WHERE time >= ?1 {'AND node = ?4' if node else ''}"
     else:
         source = "SELECT hour * 3600 AS time, label, count FROM passage_hours WHERE hour >= ?1 / 3600 AND count"
-    query = (
-        f"SELECT label, CAST((time - ?1) / ?2 AS INTEGER) AS i, sum(count) FROM ({source}) WHERE i < ?3 GROUP BY 1, 2"
-    )
+    query = f"""
+        SELECT label, CAST((time - ?1) / ?2 AS INTEGER) AS i, sum(count) FROM ({source})
+        WHERE i < ?3 AND label != '' GROUP BY 1, 2
+    """
     lanes: dict[str, list[int]] = {}
     for label, column, passages in db.execute(query, (start, step_s, count, *([node.name] if node else []))):
         lanes.setdefault(label, [0] * count)[column] = passages

@@ -19,6 +19,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from edge_uatr.core.days import Row
 from edge_uatr.fleet.history import export, views
 from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
 from edge_uatr.fleet.web.metrics import FleetCollector
@@ -67,9 +68,7 @@ class WebServer:
             page = views.overview(db, time.time(), _hours(request, 24), query.get("search", ""), query.get("node", ""))
         return Response(msgspec.json.encode(page | {"problem": self._problem()}), media_type="application/json")
 
-    def _csv(
-        self, request: Request, table: Callable[[sqlite3.Connection, str, float], Iterator[export.Row]]
-    ) -> Response:
+    def _csv(self, request: Request, table: Callable[[sqlite3.Connection, str, float], Iterator[Row]]) -> Response:
         since = max(0, time.time() - HOUR_S * _hours(request, MOST_HOURS)) if "hours" in request.query_params else 0
 
         def lines() -> Iterator[str]:

@@ -133,14 +133,14 @@ class AudioStream:
         hole_s = max(0, began_s - self._end_monotonic_s) if self.problem else 0
         start_s = self._end_s + hole_s
         timed = self._pipeline(block.sample_rate, start_s)
-        log.info('SignalMonitor "%s" at %d Hz.', self._source.name, block.sample_rate)
+        log.info('Hearing "%s" at %d Hz.', self._source.name, block.sample_rate)
         self.problem, self.sample_rate = None, block.sample_rate
         self._end_s, self._restart = start_s, (start_s, block.sample_rate)
         return timed
 
     def _pipeline(self, sample_rate: int, start_s: float) -> TimedPipeline:
         return TimedPipeline(
-            self._classifier.pipeline(sample_rate, overlap=self._overlap, start_s=start_s, metering="always")
+            self._classifier.pipeline(sample_rate, overlap=self._overlap, start_s=start_s, metered=True)
         )
 
     def _push(self, timed: TimedPipeline) -> Chunk:

@@ -1,6 +1,7 @@
 """What goes into a `health` message."""
 
 import shutil
+from collections import deque
 from contextlib import suppress
 
 import psutil
@@ -8,6 +9,7 @@ import psutil
 from edge_uatr.core.levels import Powers, Scale, by_band, percentile, stacked
 from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth
 from edge_uatr.core.messages.builder import Envelope, TimedWindow, energy_uwh
+from edge_uatr.core.waters import WITHHELD
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.health import board
@@ -15,6 +17,8 @@ from edge_uatr.node.health import board
 HOT_C = 80.0
 LOW_DISK_MB = 50.0
 MOST_SECONDS = 4096
+SHIP_WINDOWS = 1000
+"""How many of the latest decide whether types are being withheld."""
 
 
 class Vitals:
@@ -26,6 +30,7 @@ class Vitals:
         self._process = psutil.Process()
         self._started_s = self._since_s = self._clock.monotonic_s()
         self._cpu_s = self._usage()[0]
+        self._withheld: deque[bool] = deque(maxlen=SHIP_WINDOWS)
         self._reset()
 
     def _reset(self) -> None:
@@ -36,6 +41,8 @@ class Vitals:
     def push(self, timed: TimedWindow) -> None:
         self._windows += 1
         self._latency_ms += timed.latency_ms
+        if timed.window.is_ship:
+            self._withheld.append(timed.window.is_type_withheld)
         self._latency_max_ms = max(self._latency_max_ms, timed.latency_ms)
         for second in timed.window.seconds:
             self._seconds += 1
@@ -73,6 +80,7 @@ class Vitals:
             throttled=board.throttled(),
             measured_power_w=board.power_w(),
             levels=self._levels(),
+            types_withheld=WITHHELD if self._withheld.count(True) > len(self._withheld) / 2 else None,
         )
         with suppress(OSError):
             health.disk_free_mb = round(shutil.disk_usage(self._config.state).free / 1e6)

@@ -15,11 +15,13 @@ from edge_uatr.audio.clip_tag import ClipTag
 from edge_uatr.common.files import write_atomically
 from edge_uatr.core import Samples
 from edge_uatr.core.messages.builder import Stamp
+from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.ring import Ring
 from edge_uatr.node.config import Config
 
 LOOK_BACK_S = 30.0
-"""A passage is recognised this long after its first window, at the most."""
+"""How long after its loudest moment a passage may be recognised, and still have a clip."""
+NEXT_SHIP_AFTER_S = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,7 @@ class ClipKeeper:
         self._config, self._settings, self._stamp_at = config, config.clips, stamp_at
         self._folder = config.state / "clips"
         self._ring, self._rate, self._start_s = Ring(1), 1, 0.0
-        self._loudest: _Cut | None = None
+        self._held: list[_Cut] = []
         self._random_s = self._wait_s()
 
     def restart(self, offset_s: float, sample_rate: int, loudest_s: float | None) -> None:
@@ -59,19 +61,26 @@ class ClipKeeper:
             self._random_s = end_s + self._wait_s()
             self._write(self._cut(end_s - length_s / 2), label, None)
 
-    def passage_ended(self, passage_id: str, loudest_s: float, label: str) -> str | None:
-        """Keep the passage's clip, and return its name."""
-        self._hold(loudest_s)
-        cut, self._loudest = self._loudest, None
-        return self._write(cut, label, passage_id) if cut else None
+    def passage_ended(self, passage_id: str, passage: Passage) -> str | None:
+        """Keep the clip that is nearest to the passage's loudest moment, and return its name."""
+        self._hold(passage.loudest_offset_s)
+        own = [cut for cut in self._held if 0 <= cut.centre_s - passage.offset_s <= passage.duration_s]
+        self._held = [cut for cut in self._held if cut.centre_s > passage.offset_s + passage.duration_s]
+        cut = min(own, key=lambda cut: abs(cut.centre_s - passage.loudest_offset_s), default=None)
+        return self._write(cut, passage.label, passage_id) if cut else None
 
     def _wait_s(self) -> float:
         per_day = self._settings.random_per_day
         return self._settings.length_s + random.expovariate(per_day / 86_400) if per_day else float("inf")
 
     def _hold(self, loudest_s: float | None) -> None:
-        if loudest_s is not None and not (self._loudest and self._loudest.centre_s == loudest_s):
-            self._loudest = self._cut(loudest_s)
+        """Cut the audio around this moment, if it is still in the ring."""
+        oldest_s = self._start_s + max(0, self._ring.end - self._ring.capacity) / self._rate
+        if loudest_s is None or loudest_s < oldest_s or any(cut.centre_s == loudest_s for cut in self._held):
+            return
+        # A louder moment that comes much later may turn out to be the next ship's, so the one before is kept too.
+        earlier = [cut for cut in self._held if loudest_s - cut.centre_s > NEXT_SHIP_AFTER_S]
+        self._held = [*earlier[-1:], self._cut(loudest_s)]
 
     def _cut(self, centre_s: float) -> _Cut:
         ring, length = self._ring, round(self._settings.length_s * self._rate)

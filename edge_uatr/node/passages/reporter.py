@@ -3,15 +3,19 @@
 from collections.abc import Callable
 
 from edge_uatr.core import messages
-from edge_uatr.core.manifest import FAULT, Manifest
+from edge_uatr.core.manifest import FAULT
 from edge_uatr.core.messages.builder import MessageBuilder, Stamp
-from edge_uatr.core.passages import Passage, PassageTracker
+from edge_uatr.core.passages.report import Passage
+from edge_uatr.core.passages.tracker import PassageTracker
 from edge_uatr.core.verdict import Window
+from edge_uatr.model.modelfile import Model
 from edge_uatr.node.capture.audio_stream import Chunk
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.interface import Link
+from edge_uatr.node.passages.site_file import SiteFile
 
 CRASH_END_EVERY_S = 30.0
+FIRST_SAVE_S, SAVE_EVERY_S = 360.0, 1800.0
 
 
 class PassageReporter:
@@ -23,13 +27,14 @@ class PassageReporter:
     def __init__(
         self,
         config: Config,
-        manifest: Manifest,
+        model: Model,
         builder: MessageBuilder,
         link: Link,
         stamp_at: Callable[[float], Stamp],
     ) -> None:
         self._builder, self._link = builder, link
-        self._tracker = PassageTracker(manifest, config.passages)
+        self._site, self._saved_s = SiteFile(config), FIRST_SAVE_S - SAVE_EVERY_S
+        self._tracker = PassageTracker(model.manifest, model.predict, config.passages, self._site.history)
         self._label, self._crash_end_s = FAULT, 0.0
         self._clips = None
         if config.clips:
@@ -52,6 +57,9 @@ class PassageReporter:
 
     def push(self, window: Window) -> None:
         self._label = window.label
+        if window.offset_s - self._saved_s >= SAVE_EVERY_S:
+            self._saved_s = window.offset_s
+            self._site.save()
         if reports := self._tracker.push(window):
             self._crash_end_s = window.offset_s
             self._send(reports)
@@ -63,17 +71,18 @@ class PassageReporter:
     def hear_nothing_until(self, offset_s: float) -> None:
         self._send(self._tracker.wait_until(offset_s, "gap"))
 
-    def change_model(self, manifest: Manifest) -> None:
-        self._send(self._tracker.change_model(manifest))
+    def change_model(self, model: Model) -> None:
+        self._send(self._tracker.change_model(model.manifest, model.predict))
 
     def close(self) -> None:
-        self._send(self._tracker.close("stop"))
+        self._send(self._tracker.finish())
+        self._site.save()
 
     def _send(self, reports: list[Passage]) -> None:
         for report in reports:
             message = self._builder.passage(report)
             if report.state == "end" and self._clips:
-                message.clip = self._clips.passage_ended(message.id, report.loudest_offset_s, report.label)
+                message.clip = self._clips.passage_ended(message.id, report)
             self._link.send_passage(message, None if report.state == "end" else self._crash_end())
 
     def _crash_end(self) -> messages.Passage | None:

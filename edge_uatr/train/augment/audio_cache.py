@@ -68,9 +68,10 @@ class AudioCache:
         samples = self._cache.read(place.start, len(place))
         return samples if len(place) == count else np.pad(samples, (0, count - len(place)), "reflect")
 
-    def windows(self, recording: Recording, count: int) -> Iterator[Samples]:
-        """The recording's windows of `count` samples, end to end."""
-        for start in range(0, max(1, self.length(recording) - count + 1), count):
+    def windows(self, recording: Recording, count: int, most: int | None = None) -> Iterator[Samples]:
+        """The recording's windows of `count` samples, end to end, or the `most` spread evenly over it."""
+        starts = range(0, max(1, self.length(recording) - count + 1), count)
+        for start in starts[:: -(-len(starts) // most)] if most else starts:
             yield self.read(recording, start, count)
 
     def add_usable(self, recordings: Sequence[Recording], count: int) -> Iterator[Recording]:

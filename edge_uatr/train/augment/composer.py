@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
-from edge_uatr.core import Samples
+from edge_uatr.core import LogMel, Samples
+from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
+from edge_uatr.core.passages.rise import what_rose
 from edge_uatr.data.dataset import Recording
 from edge_uatr.train.augment import synthetic
 from edge_uatr.train.augment.audio_cache import AudioCache
+from edge_uatr.train.augment.sensors import butterworth_db
 from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, at_power, chance, log_uniform, wiggle
 from edge_uatr.train.augment.teachers import Teachers
 
@@ -21,8 +24,19 @@ LOWEST_SAMPLE_RATE = 8000
 OUTLINES = 16
 """How many clips of a labelled recording lend their spectrum to made-up ships."""
 
-SHARES = {"sea": 0.29, "labelled": 0.04, "taught": 0.58, "untyped": 0.09, "remembered": 0.15, "trusted": 0.9}
+SHARES = {
+    "sea": 0.35,
+    "labelled": 0.04,
+    "taught": 0.48,
+    "untyped": 0.08,
+    "boat": 0.05,
+    "remembered": 0.15,
+    "trusted": 0.9,
+}
 """Kinds of example. A kind that the data cannot supply gives way to the others."""
+RISEN_SHARE = 0.18
+"""Of the examples, those that show what rose above an earlier sound, as a passage's start is judged."""
+SHIP_BANDS_BELOW_HZ = 1200
 
 NUISANCES = (
     # What, how often, and its power beside the scene's in dB: lowest, highest over a ship, highest over the sea.
@@ -34,9 +48,10 @@ NUISANCES = (
 
 
 class Example(NamedTuple):
-    """One window of composed audio, and what the network should say of it."""
+    """One composed window, and what the network should say of it."""
 
-    samples: Samples
+    decibels: LogMel
+    """Before the gain is taken out."""
     target: NDArray[np.float64]
     """Probabilities by label."""
     type_weight: float
@@ -60,6 +75,7 @@ class Composer:
         trusted: bool = False,
     ) -> None:
         self._spectra, self._cache, self._labels = ClipSpectra(settings), cache, labels
+        self._front_end = front_end(settings)
         self._teachers, self._memory, self._trusted = teachers, memory, trusted
         self._types = [label for label in labels if label != BACKGROUND]
         self._by_label: dict[str, list[Recording]] = defaultdict(list)
@@ -68,6 +84,8 @@ class Composer:
         self._heard_types = [label for label in self._types if self._by_label[label]]
         self._outline = functools.lru_cache(20_000)(self._measure_outline)
         self._seas, self._untyped = self._by_label[BACKGROUND], self._by_label[""]
+        # A long recording holds more than a short one, but far less than in proportion.
+        self._sea_odds = np.sqrt([min(recording.duration_s, 60) for recording in self._seas]).cumsum()
 
         rng = np.random.default_rng(0)
         clips = (self._clip(self._typed(rng), rng, warp=0) for _ in range(200))
@@ -79,6 +97,7 @@ class Composer:
             (self._labelled_ship, shares["labelled"], bool(self._heard_types)),
             (self._taught_ship, shares["taught"], bool(self._heard_types)),
             (self._untyped_ship, shares["untyped"], bool(self._untyped)),
+            (self._boat, shares["boat"], BACKGROUND in labels),
             (self._remembered_ship, shares["trusted" if trusted else "remembered"], bool(memory)),
         ]
         self._kinds = [kind for kind, _, _ in kinds]
@@ -86,18 +105,48 @@ class Composer:
         self._odds = odds / odds.sum()
 
     def compose(self, rng: Random) -> Example:
+        if BACKGROUND in self._labels and chance(rng, RISEN_SHARE):
+            if chance(rng, 0.55):
+                return Example(self._risen(self._sea(rng), False, rng), self._target(np.zeros(len(self._types))), 0.0)
+            return Example(self._risen(self._ship_of_any_kind(rng), True, rng), self._target(self._any_type()), 0.0)
         sound, types, type_weight = self._kinds[rng.choice(len(self._kinds), p=self._odds)](rng)
         is_ship = bool(types.any())
-        if is_ship and self._seas and chance(rng, 0.3):
-            below_db = rng.uniform(-2, 15)
+        if is_ship and self._seas and chance(rng, 0.25):
+            below_db = rng.uniform(0, 15)
             sound = sound + self._spectra.at_loudness(self._sea(rng), self._spectra.loudness_db(sound) - below_db)
+        elif is_ship and self._seas and chance(rng, 0.15):
+            # As in rain: the sea may drown the ship everywhere but in the bands of its engines.
+            sea, type_weight = self._sea(rng), type_weight / 4
+            sound = sea + self._spectra.clear_of(sound, sea, rng.uniform(5, 18), SHIP_BANDS_BELOW_HZ)
+        samples = self._recorded(self._with_nuisances(sound, is_ship, rng), rng)
+        return Example(self._front_end.decibels(samples), self._target(types), type_weight)
+
+    def _target(self, types: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.append(types, 0.0 if types.any() else 1.0) if BACKGROUND in self._labels else types
+
+    def _risen(self, sound: Sound, is_ship: bool, rng: Random) -> LogMel:
+        """The sound as it rises over empty sea or distant traffic, with that taken out again."""
+        spectra, before = self._spectra, self._sea(rng)
+        if chance(rng, 0.6):
+            traffic = self._embellished(self._any_ship(rng), rng)
+            traffic = spectra.filtered(traffic, -rng.uniform(0, 3) * np.maximum(0, spectra.octaves))
+            before = before + spectra.clear_of(traffic, before, rng.uniform(3, 30), SHIP_BANDS_BELOW_HZ)
+        if is_ship:
+            sound = spectra.clear_of(sound, before, rng.uniform(4, 18), SHIP_BANDS_BELOW_HZ)
+        else:
+            sound = spectra.clear_of(self._with_nuisances(sound, False, rng), before, rng.uniform(2, 22), np.inf)
+        before_db = self._front_end.decibels(spectra.to_window(before)).mean(axis=1)
+        bands = len(before_db)
+        drift_db = rng.uniform(0, 1.5) * wiggle(rng, 5, bands) + rng.normal(0, rng.uniform(0.4, 1.5), bands)
+        return what_rose(self._front_end.decibels(spectra.to_window(before + sound)), before_db + drift_db)
+
+    def _with_nuisances(self, sound: Sound, is_ship: bool, rng: Random) -> Sound:
         scene = sound
         for make, how_often, lowest_db, over_ship_db, over_sea_db in NUISANCES:
             if chance(rng, how_often):
                 highest_db = over_ship_db if is_ship else over_sea_db + (55 if chance(rng, 0.3) else 0)
                 scene = scene + at_power(make(self._spectra, rng), sound, rng.uniform(lowest_db, highest_db))
-        target = np.append(types, 0.0 if is_ship else 1.0) if BACKGROUND in self._labels else types
-        return Example(self._recorded(scene, rng), target, type_weight)
+        return scene
 
     # Each kind of example gives its sound, its probabilities by type, and their weight.
 
@@ -135,11 +184,22 @@ class Composer:
     def _untyped_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
         sound = self._equalised(self._clip(_pick(self._untyped, rng), rng, warp=0.35), rng, 4)
         sound = self._spectra.filtered(sound, rng.normal(-0.7, 1.5) * self._spectra.octaves)
-        # Spread over all types, so that a boat unlike any labelled ship comes out as "vessel".
-        types = np.full(len(self._types), 1 / len(self._types))
-        return self._embellished(sound, rng), types, 0.0 if self._memory else 0.15
+        return self._embellished(sound, rng), self._any_type(), 0.0
+
+    def _boat(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
+        return synthetic.boat(self._spectra, rng), self._any_type(), 0.0
+
+    def _any_type(self) -> NDArray[np.float64]:
+        return np.full(len(self._types), 1 / len(self._types))
 
     # The parts of a scene.
+
+    def _ship_of_any_kind(self, rng: Random) -> Sound:
+        if chance(rng, 0.2):
+            return synthetic.boat(self._spectra, rng)
+        if self._untyped and chance(rng, 0.35):
+            return self._untyped_ship(rng)[0]
+        return self._embellished(self._equalised(self._any_ship(rng), rng, 4), rng)
 
     def _made_up_ship(self, rng: Random) -> Sound:
         spectra = self._spectra
@@ -161,11 +221,14 @@ class Composer:
     def _sea(self, rng: Random) -> Sound:
         # Without teachers, ships are only lightly changed. So is most sea, or a site's own colour would mean "ship".
         if self._seas and not self._teachers and chance(rng, 0.6):
-            return self._lightly_changed(_pick(self._seas, rng), rng)
-        if not self._seas or chance(rng, 0.45):
-            return synthetic.weather(self._spectra, rng)
-        sound = self._equalised(self._clip(_pick(self._seas, rng), rng, warp=0.35), rng, 3, finest_knots=12)
+            return self._lightly_changed(self._recorded_sea(rng), rng)
+        if not self._seas or chance(rng, 0.4):
+            return (synthetic.chorus if chance(rng, 0.2) else synthetic.weather)(self._spectra, rng)
+        sound = self._equalised(self._clip(self._recorded_sea(rng), rng, warp=0.35), rng, 3, finest_knots=12)
         return self._spectra.filtered(sound, rng.normal(0, 1.2) * self._spectra.octaves)
+
+    def _recorded_sea(self, rng: Random) -> Recording:
+        return self._seas[int(np.searchsorted(self._sea_odds, rng.random() * self._sea_odds[-1]))]
 
     def _typed(self, rng: Random) -> Recording:
         if not self._heard_types:
@@ -208,38 +271,31 @@ class Composer:
         return teachers.opinion(samples * (self._usual_rms / (samples.std() + 1e-20)), self._spectra.rate)
 
     def _recorded(self, scene: Sound, rng: Random) -> Samples:
-        """The scene through a recorder that may cut off either end of the band, hiss, or clip."""
+        """The scene through a recorder that may cut off either end of the band, hiss, drop out or clip."""
         spectra = self._spectra
         response: Curve = np.zeros_like(spectra.hz)
         if chance(rng, 0.25):
-            response += _cut(rng.uniform(5, 160) / spectra.hz, order=int(rng.integers(1, 3)))
+            response += butterworth_db(rng.uniform(5, 160) / spectra.hz, order=int(rng.integers(1, 3)))
         elif chance(rng, 0.1):
-            response += _cut(rng.uniform(30, 420) / spectra.hz, order=int(rng.integers(3, 9)))
+            response += butterworth_db(rng.uniform(30, 420) / spectra.hz, order=int(rng.integers(3, 9)))
         if chance(rng, 0.15):
             rate = LOWEST_SAMPLE_RATE if chance(rng, 0.5) else rng.uniform(LOWEST_SAMPLE_RATE, spectra.rate)
-            response += _cut(spectra.hz / (rate * rng.uniform(0.43, 0.5)), order=round(log_uniform(rng, 12, 150)))
+            response += butterworth_db(
+                spectra.hz / (rate * rng.uniform(0.43, 0.5)), order=round(log_uniform(rng, 12, 150))
+            )
         if response.any():
             hiss = spectra.at_loudness(spectra.noise(rng), spectra.loudness_db(scene) - rng.uniform(20, 80))
             scene = spectra.filtered(scene, response) + hiss
         samples = spectra.to_window(scene)
+        if chance(rng, 0.03):
+            start = rng.integers(len(samples))
+            samples[start : start + round(rng.uniform(0.02, 0.45) * spectra.rate)] = 0
         if chance(rng, 0.02):
             rail = samples.std() * rng.uniform(1, 2.5)
             return samples.clip(-rail, rail)
         return samples
 
 
-def sensor_db(centres_hz: NDArray[np.float64], rng: Random) -> Curve:
-    """Another hydrophone's tilt and ripple, by mel band. It is cheap, so it is drawn anew at every use."""
-    strength = rng.uniform(0, 1.3) if chance(rng, 0.6) else 0.0
-    tilt = rng.normal(0, 0.7) * np.log2(np.maximum(centres_hz, 20) / 500)
-    return np.asarray(strength * (tilt + 1.5 * wiggle(rng, int(rng.integers(3, 14)), len(centres_hz))))
-
-
 def _pick(recordings: Sequence[Recording], rng: Random) -> Recording:
     """Any recording alike, however long: a second minute of one ship teaches less than a second ship."""
     return recordings[int(rng.integers(len(recordings)))]
-
-
-def _cut(beyond: NDArray[np.float64], order: int) -> Curve:
-    """A Butterworth filter's response, where `beyond` is 1 at the corner and grows into the stop band."""
-    return np.asarray(np.maximum(-4.343 * np.logaddexp(0, 2 * order * np.log(beyond)), -140))

@@ -17,6 +17,7 @@ Random = np.random.Generator
 
 CELLS = 384
 MARGIN_S = 0.1
+RANGES_FROM_HZ = (45, 110, 280, 700, 1400)
 USABLE_BAND = 0.92
 """The share of the band that resamplers leave alone."""
 
@@ -95,6 +96,13 @@ class ClipSpectra:
         result: Sound = scipy.fft.rfft(scipy.fft.irfft(sound, self.length) * gains)
         return result
 
+    def wavering(self, sound: Sound, change: NDArray[np.float64]) -> Sound:
+        """The sound with its speed changed by the shares in `change`, which are spread over the clip."""
+        steps = np.arange(self.length)
+        positions = steps + np.interp(steps, np.linspace(0, self.length, len(change)), change).cumsum()
+        samples = np.interp(positions % self.length, steps, scipy.fft.irfft(sound, self.length))
+        return self.from_samples(samples.astype(np.float32))
+
     def levels(self, sound: Sound) -> Curve:
         power = np.add.reduceat(np.square(sound.view(np.float32)), 2 * self._starts) / np.maximum(self._counts, 1)
         return np.asarray(10 * np.log10(power.astype(np.float64) + 1e-30))
@@ -103,11 +111,21 @@ class ClipSpectra:
         """The mean level over a mel scale. Unlike power, it is not ruled by one rumble or tone."""
         return float(self.levels(sound) @ self._mel_weights)
 
+    def clear_of(self, sound: Sound, other: Sound, clear_db: float, below_hz: float) -> Sound:
+        """The sound, scaled to stand `clear_db` above `other` in the two octaves where it stands out most."""
+        ranges = [slice(round(low / self.bin_hz), round(4 * low / self.bin_hz)) for low in RANGES_FROM_HZ]
+        ranges = [bins for bins, low in zip(ranges, RANGES_FROM_HZ, strict=True) if 4 * low <= below_hz]
+        ratio = max(_power(sound[bins]) / _power(other[bins]) for bins in ranges)
+        return sound * np.float32(10 ** (clear_db / 20) / ratio**0.5)
+
     def at_loudness(self, sound: Sound, loudness_db: float) -> Sound:
         return sound * np.float32(10 ** ((loudness_db - self.loudness_db(sound)) / 20))
 
 
 def at_power(sound: Sound, beside: Sound, relative_db: float) -> Sound:
     """The sound, scaled to have `relative_db` more power than `beside`."""
-    ratio = np.vdot(beside, beside).real / (np.vdot(sound, sound).real + 1e-30)
-    return sound * np.float32(10 ** (relative_db / 20) * ratio**0.5)
+    return sound * np.float32(10 ** (relative_db / 20) * (_power(beside) / _power(sound)) ** 0.5)
+
+
+def _power(sound: Sound) -> float:
+    return float(np.vdot(sound, sound).real) + 1e-30

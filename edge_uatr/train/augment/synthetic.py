@@ -49,8 +49,8 @@ def clanks(spectra: ClipSpectra, rng: Random) -> Sound:
 
 def weather(spectra: ClipSpectra, rng: Random) -> Sound:
     """Wind, surf, rain or a preamplifier: noise of any smooth spectrum, steady or gusting."""
-    curve = rng.uniform(-9, 1) * spectra.octaves + rng.uniform(0, 7) * wiggle(rng, int(rng.integers(3, 9)))
-    if chance(rng, 0.5):
+    curve = rng.uniform(-9, 4) * spectra.octaves + rng.uniform(0, 7) * wiggle(rng, int(rng.integers(3, 9)))
+    if chance(rng, 0.45):
         # Wind on a structure: a broad hump, falling away on both sides.
         above = np.log2(spectra.hz / log_uniform(rng, 80, 900))
         curve = -np.where(above > 0, rng.uniform(5, 16), rng.uniform(0, 10)) * (np.hypot(above, 0.7) - 0.7)
@@ -64,6 +64,37 @@ def weather(spectra: ClipSpectra, rng: Random) -> Sound:
         hiss = spectra.noise(rng, rng.uniform(-4, 1) * spectra.octaves)
         return sound + spectra.at_loudness(hiss, spectra.loudness_db(sound) + rng.uniform(-12, 4))
     return sound
+
+
+def chorus(spectra: ClipSpectra, rng: Random) -> Sound:
+    """Fish or shrimp: a hump or two of noise that crackles or pulses, over a smooth sea."""
+    sea = rng.uniform(-7, 0) * spectra.octaves
+    humps = [
+        rng.uniform(6, 30) * np.exp(-((np.log2(spectra.hz / log_uniform(rng, 90, 5000)) / rng.uniform(0.2, 1.2)) ** 2))
+        for _ in range(rng.integers(1, 3))
+    ]
+    voices = spectra.noise(rng, sea + np.max(humps, axis=0))
+    pulses = 10 ** (rng.uniform(0, 7) * wiggle(rng, round(log_uniform(rng, 6, 400)), 2048) / 20)
+    return spectra.modulated(voices, pulses) + spectra.noise(rng, sea)
+
+
+def boat(spectra: ClipSpectra, rng: Random) -> Sound:
+    """An engine of any size: harmonics over a hump of cavitation. An outboard's are wide apart, and reach high."""
+    is_outboard = chance(rng, 0.6)
+    above = np.log2(spectra.hz / (log_uniform(rng, 150, 3000) if is_outboard else log_uniform(rng, 35, 300)))
+    curve = -np.where(above > 0, rng.uniform(2, 9), rng.uniform(2, 10)) * (np.hypot(above, 0.7) - 0.7)
+    curve += rng.uniform(0, 1) * signature(spectra, rng)
+    cavitation = spectra.modulated(spectra.noise(rng, curve), propeller(spectra, rng))
+    # Every other harmonic of these would be mains hum.
+    while min(abs((shaft_hz := log_uniform(rng, 18, 170)) / np.array([25, 30, 50, 60, 100, 120]) - 1)) < 0.025:
+        pass
+    shaft_hz /= 1 if is_outboard else 3
+    hz = shaft_hz * np.arange(1, max(6, log_uniform(rng, 500, 5000) / shaft_hz))
+    clear_db = rng.uniform(12, 26) + rng.normal(0, rng.uniform(3, 7), len(hz)) + 6 * np.log10(1 + hz / 500)
+    clear_db[rng.integers(3) :: rng.integers(2, 5)] += rng.uniform(0, 8)
+    lines = _tones(spectra, rng, hz, np.interp(hz, spectra.hz, curve) + clear_db)
+    sound = cavitation + spectra.wavering(lines, log_uniform(rng, 0.0005, 0.015) * wiggle(rng, 4, 64))
+    return sound if is_outboard else sound + machinery(spectra, rng, curve + 3)
 
 
 def signature(spectra: ClipSpectra, rng: Random) -> Curve:

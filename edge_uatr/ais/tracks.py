@@ -1,0 +1,178 @@
+"""Keeping AIS reports from around some hydrophones, and following each ship between its fixes."""
+
+import itertools
+import math
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_uatr.ais.report import Particulars, Report
+from edge_uatr.common import defaults
+from edge_uatr.core import Floats
+
+KM_PER_DEGREE = 111.195
+KM_PER_KNOT_S = 1.852 / 3600
+REGION_KM = 200.0
+"""Only reports from this near show that AIS was being received here."""
+APPROACH_KM = 10.0
+SLOT_S = 30
+CELLS_PER_DEGREE = 4
+LONGEST_SILENCE_S = 360.0
+"""A ship at anchor reports every three minutes, and one report may be missed."""
+LONGEST_ABSENCE_S = 3600.0
+MOVING_KNOTS = 1.0
+MOST_SHIPS = 500_000
+
+Place = tuple[float, float]
+"""Latitude and longitude."""
+
+
+class Track(NamedTuple):
+    """One ship at some moments. Infinity stands for "not known", and in `least_km` for "no doubt"."""
+
+    mmsi: int
+    particulars: Particulars
+    range_km: Floats
+    knots: Floats
+    least_km: Floats
+    """Where its reports broke off: how near it could have come."""
+
+
+class AisStore:
+    """The fixes near the places that it `watch`es wait in a temporary database, so any number takes little memory."""
+
+    def __init__(self, farthest_km: float = defaults.EMPTY_KM) -> None:
+        self.earliest, self.latest = math.inf, -math.inf
+        self._reach_km = farthest_km + APPROACH_KM
+        self._particulars: dict[int, Particulars] = {}
+        self._watched_since: dict[int, float] = {}
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript("""
+            CREATE TABLE fixes (cell, slot, mmsi, time, latitude, longitude, knots, PRIMARY KEY (cell, slot, mmsi))
+                WITHOUT ROWID;
+            CREATE TABLE received (latitude, longitude, slot, PRIMARY KEY (latitude, longitude, slot)) WITHOUT ROWID;
+        """)
+
+    def watch(self, place: Place, since: float = -math.inf) -> None:
+        """Keep fixes from around here. Before `since`, nothing is known of this place."""
+        for cell in self._cells_around(place):
+            self._watched_since[cell] = min(since, self._watched_since.get(cell, since))
+
+    def add(self, reports: Iterable[Report], first: float = -math.inf, last: float = math.inf) -> None:
+        """Take reports in any order, and keep those that bear on the time from `first` to `last`."""
+        remaining = iter(reports)
+        while batch := list(itertools.islice(remaining, 20_000)):
+            fixes, received = [], set()
+            for time, mmsi, latitude, longitude, knots, particulars, is_ship in batch:
+                if particulars and self._particulars.get(mmsi) != particulars:
+                    self._note(mmsi, particulars)
+                if time < self.earliest:
+                    self.earliest = time
+                if time > self.latest:
+                    self.latest = time
+                if first - LONGEST_ABSENCE_S <= time <= last + LONGEST_ABSENCE_S and not math.isnan(latitude):
+                    received.add((math.floor(latitude), math.floor(longitude), slot := int(time // SLOT_S)))
+                    if is_ship and (cell := _cell(latitude, longitude)) in self._watched_since:
+                        fixes.append((cell, slot, mmsi, time, latitude, longitude, knots))
+            with self._db:
+                self._db.executemany("INSERT OR IGNORE INTO fixes VALUES (?, ?, ?, ?, ?, ?, ?)", fixes)
+                self._db.executemany("INSERT OR IGNORE INTO received VALUES (?, ?, ?)", received)
+
+    def forget_before(self, time: float) -> None:
+        with self._db:
+            old = [(cell, time // SLOT_S) for cell in self._watched_since]
+            self._db.executemany("DELETE FROM fixes WHERE cell = ? AND slot < ?", old)
+            self._db.execute("DELETE FROM received WHERE slot < ?", (time // SLOT_S,))
+
+    def was_receiving(self, place: Place, times: Floats) -> NDArray[np.bool_]:
+        """Whether, at each of these ascending times, the region's reports came with no long silence."""
+        reach, slots = int(LONGEST_SILENCE_S // SLOT_S), (times // SLOT_S).astype(int)
+        heard = np.array([-np.inf, *self.slots_received(place, slots[0] - reach, slots[-1] + reach), np.inf])
+        silence = heard[np.searchsorted(heard, slots)] - heard[np.searchsorted(heard, slots, "right") - 1]
+        since = max(self._watched_since.get(cell, math.inf) for cell in self._cells_around(place))
+        return np.asarray((silence <= reach) & (times >= since))
+
+    def slots_received(self, place: Place, first: float, last: float) -> list[int]:
+        query = "SELECT slot FROM received WHERE latitude = ? AND longitude = ? AND slot BETWEEN ? AND ?"
+        degrees = _grid_around(place, REGION_KM - KM_PER_DEGREE / 2, 1)
+        return sorted({slot for each in degrees for (slot,) in self._db.execute(query, (*each, int(first), int(last)))})
+
+    def tracks(self, place: Place, times: Floats) -> Iterator[Track]:
+        """The ships around a place at these ascending times. A small craft counts for nothing while it lies still."""
+        query = "SELECT mmsi, time, latitude, longitude, knots FROM fixes WHERE cell = ? AND slot BETWEEN ? AND ?"
+        slots = (times[0] - LONGEST_ABSENCE_S) // SLOT_S, (times[-1] + LONGEST_ABSENCE_S) // SLOT_S
+        rows = [row for cell in self._cells_around(place) for row in self._db.execute(query, (cell, *slots))]
+        fixes = np.array(rows, float).reshape(-1, 5)
+        fixes[:, 2], fixes[:, 3] = _km_from(place, fixes[:, 2], fixes[:, 3])
+        fixes = fixes[np.hypot(fixes[:, 2], fixes[:, 3]) <= self._reach_km]
+        fixes = fixes[np.lexsort((fixes[:, 1], fixes[:, 0]))]
+        ships, firsts = np.unique(fixes[:, 0], return_index=True)
+        for mmsi, own in zip(map(int, ships), np.split(fixes[:, 1:], firsts[1:]), strict=False):
+            particulars = self._particulars.get(mmsi, Particulars())
+            range_km, knots, least_km = _follow(own[np.diff(own[:, 0], prepend=-np.inf) > 0].T, times)
+            if particulars.is_small_craft:
+                range_km, least_km = (np.where(knots < MOVING_KNOTS, np.inf, km) for km in (range_km, least_km))
+            if np.isfinite(range_km).any() or np.isfinite(least_km).any():
+                yield Track(mmsi, particulars, range_km, knots, least_km)
+
+    def _note(self, mmsi: int, said: Particulars) -> None:
+        """A class B transponder sends its name and its type in separate messages."""
+        known = self._particulars.pop(mmsi, Particulars())
+        self._particulars[mmsi] = Particulars(
+            said.label or known.label, said.name or known.name, said.length_m or known.length_m
+        )
+        if len(self._particulars) > MOST_SHIPS:
+            self._particulars = dict(itertools.islice(self._particulars.items(), MOST_SHIPS // 2, None))
+
+    def _cells_around(self, place: Place) -> list[int]:
+        middles = ((each + 0.5 for each in square) for square in _grid_around(place, self._reach_km, CELLS_PER_DEGREE))
+        return [_cell(row / CELLS_PER_DEGREE, column / CELLS_PER_DEGREE) for row, column in middles]
+
+
+def km_between(first: Place, second: Place) -> float:
+    return float(np.hypot(*_km_from(first, np.array(second[0]), np.array(second[1]))))
+
+
+def _km_from(place: Place, latitudes: Floats, longitudes: Floats) -> tuple[Floats, Floats]:
+    """East and north."""
+    east_km = ((longitudes - place[1] + 180) % 360 - 180) * KM_PER_DEGREE * math.cos(math.radians(place[0]))
+    return east_km, (latitudes - place[0]) * KM_PER_DEGREE
+
+
+def _cell(latitude: float, longitude: float) -> int:
+    columns = 360 * CELLS_PER_DEGREE
+    return math.floor(latitude * CELLS_PER_DEGREE) * columns + math.floor(longitude * CELLS_PER_DEGREE) % columns
+
+
+def _grid_around(place: Place, km: float, per_degree: int) -> set[tuple[int, int]]:
+    """The rows and columns of the squares that lie partly within `km` to the north, south, east or west."""
+    north = km / KM_PER_DEGREE
+    east = min(180, north / max(0.001, math.cos(math.radians(place[0]))))
+    rows, columns = (
+        range(math.floor((middle - half) * per_degree), math.floor((middle + half) * per_degree) + 1)
+        for middle, half in zip(place, (north, east), strict=True)
+    )
+    half_way = 180 * per_degree
+    return {(row, (column + half_way) % (2 * half_way) - half_way) for row in rows for column in columns}
+
+
+def _follow(track: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
+    """From a ship's times, places in km and speeds to the arrays of a `Track`."""
+    fixed, x, y, knots = track
+    if len(fixed) > 1 and np.isnan(knots).any():
+        knots = np.where(np.isnan(knots), np.hypot(np.gradient(x, fixed), np.gradient(y, fixed)) / KM_PER_KNOT_S, knots)
+    knots = np.where(np.isnan(knots), 0, knots)
+    after = np.searchsorted(fixed, times)
+    padded = np.concatenate(([-np.inf], fixed, [np.inf]))
+    since_s, until_s = times - padded[after], padded[after + 1] - times
+    known = since_s + until_s <= LONGEST_SILENCE_S
+    range_km = np.hypot(np.interp(times, fixed, x), np.interp(times, fixed, y))
+    speed = np.interp(times, fixed, knots)
+    # Unheard, it may have turned towards us for as long as a ship can stay silent.
+    unheard_s = np.minimum(since_s, until_s)
+    doubtful = ~known & ((unheard_s <= LONGEST_SILENCE_S) | (since_s + until_s <= LONGEST_ABSENCE_S))
+    least_km = range_km - speed * KM_PER_KNOT_S * np.minimum(unheard_s, LONGEST_SILENCE_S)
+    return np.where(known, range_km, np.inf), speed, np.where(doubtful, least_km, np.inf)

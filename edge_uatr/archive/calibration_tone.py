@@ -1,0 +1,38 @@
+"""Keeping out of the levels the tones with which a recorder such as a SoundTrap begins each recording."""
+
+import itertools
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from edge_uatr.core.levels import Second, decibels
+from edge_uatr.core.messages.builder import TimedWindow
+
+LONGEST_TONE_S, COMPARED_S = 5, 4
+LOUDER_DB = 10.0
+"""In some band, than any of the seconds that follow."""
+
+
+def without_leading_tone(windows: Iterator[TimedWindow]) -> Iterator[TimedWindow]:
+    """The windows of a run, with the levels of any such seconds replaced by those of the first second after them."""
+    head, seconds = list[TimedWindow](), list[Second]()
+    for timed in windows:
+        head.append(timed)
+        seconds += timed.window.seconds
+        if len(seconds) >= LONGEST_TONE_S + COMPARED_S or timed.window.offset_s - head[0].window.offset_s > 30:
+            break
+    if (longest := min(LONGEST_TONE_S, len(seconds) - 2)) > 0:
+        levels_db = decibels([second.powers for second in seconds])
+        above_db = levels_db[:longest] - levels_db[longest:].max(axis=0)
+        # The broadband level must show it too: a narrow band of plain noise jumps about as much by itself.
+        tones = np.flatnonzero((above_db.max(axis=1) >= LOUDER_DB) & (above_db[:, 0] >= 1))
+        count = int(tones.max(initial=-1)) + 1
+        clean = iter([seconds[count]] * count + seconds[count:])
+        head = [
+            timed._replace(
+                window=msgspec.structs.replace(timed.window, seconds=[next(clean) for _ in timed.window.seconds])
+            )
+            for timed in head
+        ]
+    return itertools.chain(head, windows)

@@ -1,0 +1,38 @@
+"""Whether a window sounds like the waters in which a model learned its types. Elsewhere they would be guesses."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_uatr.core import LogMel
+from edge_uatr.core.manifest import Manifest, Waters
+
+WITHHELD = "these waters are unlike those that the model learned, so it names no types. Teach it with `train --from`."
+
+
+def outline(log_mel: LogMel) -> NDArray[np.float32]:
+    """A window's mean spectrum `[bands]` in dB, without its gain."""
+    means: NDArray[np.float32] = np.einsum("bt->b", log_mel) / log_mel.shape[1]
+    means -= means.sum() / len(means)
+    return means
+
+
+def nameable_types(log_mel: LogMel, manifest: Manifest) -> tuple[str, ...]:
+    """The types that the model may name for this window."""
+    if manifest.waters is None:
+        return manifest.types
+    heard = outline(log_mel)
+    return tuple(label for site in manifest.waters if _sounds_like(site, heard) for label in site.types)
+
+
+def _sounds_like(site: Waters, heard: NDArray[np.float32]) -> bool:
+    mean_db, spread_db, weights = _vectors(site)
+    difference = heard - mean_db
+    spreads = difference / spread_db
+    return bool(weights @ difference >= site.least_likeness and spreads @ spreads <= len(heard) * site.most_spreads**2)
+
+
+@functools.lru_cache(maxsize=256)
+def _vectors(site: Waters) -> NDArray[np.float64]:
+    return np.array([site.mean_db, site.spread_db, site.weights])

@@ -1,0 +1,191 @@
+"""From recordings and an AIS log to the rows of a data set."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from edge_uatr.ais.matching import Heard, heard_in, match
+from edge_uatr.ais.stretches import Radii, Stretch, stretches
+from edge_uatr.ais.tracks import Place
+from edge_uatr.archive.batch import events_of
+from edge_uatr.archive.results import results_of
+from edge_uatr.archive.spans import SpanClassifier
+from edge_uatr.audio.joining import Collection, Placed
+from edge_uatr.audio.pictures import Spectrogram, label_times, picture_path
+from edge_uatr.common import parallel
+from edge_uatr.core.days import DAY_S
+from edge_uatr.core.levels import Scale
+from edge_uatr.core.manifest import BACKGROUND
+from edge_uatr.data.label import places
+from edge_uatr.data.label.csv_file import UNEXPLAINED, LabelCsv, Row
+from edge_uatr.data.label.notes import Spell, StreamNotes, extend, notes_by_stream
+from edge_uatr.model.classifier import Classifier
+
+DEAD = "the audio was dead, stuck or too short"
+TOO_SHORT = "too short to use"
+SOUNDED_LIKE_A_SHIP = "a moment of empty sea sounded like a ship"
+SHORTEST_S = 3.0
+SHORTEST_SOUND_S = 9.0
+"""A shorter sound is not worth the user's look, unless it fills most of its recording."""
+SECTION_S = 3600.0
+LONGEST_PICTURE_S = 600.0
+
+
+class _Picture(NamedTuple):
+    path: Path
+    spell: Spell
+    pieces: list[Placed]
+
+
+@dataclass(frozen=True)
+class LabelJob:
+    """What the user asked for, beyond the audio."""
+
+    logs: Sequence[Path]
+    position: Place | None
+    radii: Radii
+    trust_clock: bool = False
+
+
+class AudioLabeller:
+    """Labels a collection by AIS. What the model hears, and AIS does not explain, is left for the user to label."""
+
+    def __init__(self, collection: Collection, job: LabelJob, out: LabelCsv) -> None:
+        self._collection, self._job, self._out = collection, job, out
+        collection.keep(lambda piece: places.why_unusable(piece, job.position, job.trust_clock))
+        self._ais = places.read_ais(job.logs, collection, job.position, job.radii.empty)
+        collection.keep(lambda piece: self._why_misdated(piece.file, piece.start or 0, piece.duration_s or 0))
+        self._pictures: dict[tuple[int, Spell], _Picture] = {}
+
+    def run(self, classifier: Classifier) -> None:
+        events = events_of(self._collection, SpanClassifier(classifier, self._collection.reading))
+        notes = notes_by_stream(results_of(events, classifier))
+        for stream, pieces in itertools.groupby(self._collection, lambda placed: placed.stream):
+            self._label_stream(pieces, notes[stream])
+        for _ in parallel.mapped(self._draw, self._pictures.values(), None if len(self._pictures) > 2 else 1):
+            pass
+
+    def _why_misdated(self, file: str, start: float, duration_s: float) -> str | None:
+        if places.overlaps(self._ais, start, start + duration_s, DAY_S):
+            return None
+        log_span = places.span_of(self._ais.earliest, self._ais.latest)
+        return f"{file} is dated {datetime.fromtimestamp(start, UTC):%Y-%m-%d}, far outside the AIS log ({log_span})."
+
+    def _label_stream(self, pieces: Iterable[Placed], notes: StreamNotes) -> None:
+        unmatched, sounds = None, list[Spell]()
+        for _, grouped in itertools.groupby(pieces, lambda placed: placed.offset_s // SECTION_S):
+            first = (section := list(grouped))[0]
+            place, start = places.place_of(first.piece, self._job.position), first.piece.start
+            assert place and start is not None
+            if unmatched is None:
+                unmatched = self._unmatched(first, place, notes)
+                sounds = _merged([*notes.ship_windows, *(spell for spell, _ in notes.passages), *unmatched])
+            duration_s = section[-1].end_s - first.offset_s
+            by_ais = [
+                each._replace(start_s=first.offset_s + each.start_s, end_s=first.offset_s + each.end_s)
+                for each in (stretches(self._ais, place, self._job.radii, start, duration_s) if duration_s else ())
+            ]
+            for placed in section:
+                for stretch in _within(by_ais, placed):
+                    if notes.has_windows:
+                        self._label_stretch(placed, stretch, notes.faults, unmatched, sounds)
+                    else:
+                        self._out.thrown_s[DEAD] += stretch.end_s - stretch.start_s
+
+    def _unmatched(self, first: Placed, place: Place, notes: StreamNotes) -> list[Spell]:
+        """The passages that no AIS ship fits. A node's clip of a passage is the middle of one."""
+        heard = [(spell, heard_in(passage)) for spell, passage in notes.passages]
+        if (tag := first.piece.tag) and tag.passage:
+            start = tag.time.timestamp()
+            heard = [(Spell(0, first.end_s, tag.label), Heard(start, start + first.end_s, start + first.end_s / 2))]
+        farthest_km = self._job.radii.empty
+        return [spell for spell, each in heard if match(self._ais, place, each, farthest_km).verdict == "none"]
+
+    def _label_stretch(
+        self, placed: Placed, whole: Stretch, faults: list[Spell], unmatched: list[Spell], sounds: list[Spell]
+    ) -> None:
+        for stretch, fault in _split(whole, faults):
+            if fault:
+                self._out.thrown_s[DEAD] += stretch.end_s - stretch.start_s
+                continue
+            # Where AIS shows empty sea, anything that sounded like a ship is unexplained, passage or not.
+            for part, spell in _split(stretch, sounds if stretch.label == BACKGROUND else unmatched):
+                self._add(placed, part, spell)
+
+    def _add(self, placed: Placed, stretch: Stretch, unexplained: Spell | None) -> None:
+        piece, duration_s = placed.piece, stretch.end_s - stretch.start_s
+        why_not = None if unexplained else stretch.why_not
+        if unexplained and unexplained.end_s - unexplained.start_s < min(SHORTEST_SOUND_S, (piece.duration_s or 0) / 2):
+            why_not = SOUNDED_LIKE_A_SHIP
+        if why_not or duration_s < SHORTEST_S:
+            self._out.thrown_s[why_not or TOO_SHORT] += duration_s
+            return
+        into_s, start = stretch.start_s - placed.offset_s, piece.start or 0
+        row = Row(
+            piece.path,
+            str(stretch.label),
+            start_s=piece.from_s + into_s,
+            end_s=piece.from_s + into_s + duration_s,
+            vessel=stretch.mmsi,
+            range_km=stretch.range_km,
+            speed_kn=stretch.knots,
+            time=start + into_s,
+            source="ais",
+            site=piece.tag.node if piece.tag else "",
+        )
+        if unexplained:
+            # Named with the time, because recorders in different folders give their files the same names.
+            time = datetime.fromtimestamp(start + unexplained.start_s - placed.offset_s, UTC)
+            new = _Picture(self._out.pictures / f"{time:%Y%m%dT%H%M%SZ}_{piece.path.stem}.png", unexplained, [])
+            picture = self._pictures.setdefault((placed.stream, unexplained), new)
+            if placed.offset_s < unexplained.start_s + LONGEST_PICTURE_S and placed not in picture.pieces[-1:]:
+                picture.pieces.append(placed)
+            # The rows of one sound share a vessel, so that a split keeps them together.
+            row = row._replace(label="", vessel=f"heard {picture.path.stem}", range_km=None, speed_kn=None)
+            row = row._replace(source=UNEXPLAINED, heard_as=unexplained.label, spectrogram=picture.path)
+        self._out.add(row)
+
+    def _draw(self, picture: _Picture) -> None:
+        path, (start_s, end_s, heard_as), pieces = picture
+        figure = Figure((10, 4.5), layout="constrained")
+        axes = figure.subplots()
+        if pieces:
+            first, span = pieces[0], (start_s, min(end_s, start_s + LONGEST_PICTURE_S))
+            Spectrogram(pieces, self._collection.reading, *span).draw(axes, Scale())
+            label_times(axes, (first.piece.start or 0) - first.offset_s)
+            axes.set_title(f"{first.piece.path.name}: heard as {heard_as}, and no AIS ship fits", fontsize=10)
+        figure.savefig(picture_path(path))
+
+
+def _merged(spells: list[Spell]) -> list[Spell]:
+    sounds: list[Spell] = []
+    for spell in sorted(spells):
+        extend(sounds, spell, 0)
+    return sounds
+
+
+def _within(found: list[Stretch], placed: Placed) -> Iterator[Stretch]:
+    for stretch in found:
+        start_s, end_s = max(stretch.start_s, placed.offset_s), min(stretch.end_s, placed.end_s)
+        if start_s < end_s:
+            yield stretch._replace(start_s=start_s, end_s=end_s)
+
+
+def _split(stretch: Stretch, spells: list[Spell]) -> Iterator[tuple[Stretch, Spell | None]]:
+    """The parts of a stretch, each with the spell that covers it, if one does. The spells are in order and apart."""
+    at_s = stretch.start_s
+    for index in range(bisect.bisect(spells, at_s, key=lambda spell: spell.end_s), len(spells)):
+        if (spell := spells[index]).start_s >= stretch.end_s:
+            break
+        if spell.start_s > at_s:
+            yield stretch._replace(start_s=at_s, end_s=spell.start_s), None
+        start_s, at_s = max(at_s, spell.start_s), min(spell.end_s, stretch.end_s)
+        yield stretch._replace(start_s=start_s, end_s=at_s), spell
+    if at_s < stretch.end_s:
+        yield stretch._replace(start_s=at_s), None

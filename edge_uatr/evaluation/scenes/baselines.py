@@ -1,0 +1,57 @@
+"""Two plain detectors to put beside ours. Each takes metered windows, and gives what it found."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_uatr.core.manifest import Manifest
+from edge_uatr.core.passages.steps import WHOLE_RANGE, range_levels
+from edge_uatr.core.verdict import Window, ship_probability
+
+AVERAGE_S, WAIT_S = 18, 45
+
+
+class Detection(NamedTuple):
+    """A passage, by any detector."""
+
+    start_s: float
+    end_s: float
+    announced_s: float
+    type_probabilities: dict[str, float] | None = None
+
+
+def by_energy(windows: Sequence[Window]) -> list[Detection]:
+    """The level from 45 to 3550 Hz, over its own 20th percentile of the last hour: on at 6 dB, and off below 3."""
+    windows = [window for window in windows if window.seconds]
+    hour: deque[float] = deque(maxlen=round(3600 / windows[0].duration_s)) if windows else deque()
+    rises_db, quiet_db = [], 0.0
+    for index, window in enumerate(windows):
+        hour.append(float(np.median([range_levels(second.powers[1:])[WHOLE_RANGE] for second in window.seconds])))
+        if index % 10 == 0:
+            quiet_db = float(np.percentile(hour, 20))
+        rises_db.append(hour[-1] - quiet_db)
+    return list(_with_hysteresis(windows, rises_db, 6, 3))
+
+
+def by_model_alone(windows: Sequence[Window], manifest: Manifest) -> list[Detection]:
+    """The rule of release 0.1.0. The probability of a ship: on at 0.75, and off below 0.4."""
+    return list(_with_hysteresis(windows, [ship_probability(w.probabilities, manifest) for w in windows], 0.75, 0.4))
+
+
+def _with_hysteresis(windows: Sequence[Window], values: Sequence[float], on: float, off: float) -> Iterator[Detection]:
+    """The values are averaged over `AVERAGE_S`, and a detection ends after `WAIT_S` below `off`."""
+    found = None
+    for index, window in enumerate(windows):
+        count = round(AVERAGE_S / window.duration_s) or 1
+        average = sum(values[max(0, index + 1 - count) : index + 1]) / count
+        if not found and average >= on:
+            found = Detection(window.end_s - AVERAGE_S, window.end_s, window.end_s)
+        elif found and average >= off:
+            found = found._replace(end_s=window.end_s)
+        elif found and window.end_s - found.end_s > WAIT_S:
+            yield found
+            found = None
+    if found:
+        yield found

@@ -1,0 +1,139 @@
+"""Making up hours at sea from recordings: a site, its weather, its ships and its hydrophone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from edge_uatr.core import Floats, Samples
+from edge_uatr.data.dataset import Recording
+from edge_uatr.evaluation.scenes import simulate, water
+from edge_uatr.evaluation.scenes.sounds import excerpt
+from edge_uatr.evaluation.scenes.water import HZ, OCTAVES, RATE, Fading, Floor, Gains, Loop, Random, Spread, Track
+
+Site = Literal["open sea", "lane", "noisy site"]
+SITES: tuple[Site, ...] = get_args(Site)
+
+SEA_RMS = 0.0007
+"""As in DeepShip, for models that depend on gain."""
+WEATHER_EVERY_S = 2400
+FADING_DB = 1.5
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What is there to be heard. All levels are relative to the site's usual quiet, through its hydrophone."""
+
+    site: Site
+    duration_s: float
+    ambient: list[tuple[Spread, Fading]]
+    ships: list[tuple[Track, Fading]]
+    labels: list[str]
+    """Of each ship."""
+    sensor: Gains
+
+    def blocks(self) -> Iterator[Samples]:
+        return water.render([*self.ambient, *self.ships], SEA_RMS * self.sensor, self.duration_s)
+
+
+def plan(site: Site, ships: Sequence[Recording], seas: Sequence[Recording], seconds: float, rng: Random) -> Scene:
+    """Without `seas`, the sea is simulated. A noisy site has one of the `ships` always in the distance."""
+    sensor = _sensor(rng) if rng.random() < 0.5 else np.ones_like(HZ)
+    floor = Floor(rng.uniform(15, 120), rng.uniform(0.5, 15), rng.uniform(0.1, 0.5))
+
+    def recorded(recordings: Sequence[Recording]) -> Samples:
+        return excerpt(recordings[int(rng.integers(len(recordings)))]) if recordings else simulate.sound("sea", 20, rng)
+
+    def spread(loop: Loop, levels_db: Floats | float, fading_db: float = 0.5) -> tuple[Spread, Fading]:
+        return Spread(loop, levels_db + np.zeros(int(seconds) + 2) - _gain_db(loop, sensor)), Fading(
+            rng, seconds, fading_db
+        )
+
+    def wandering() -> Floats:
+        return water.wander(rng, seconds, 1.5, 900)
+
+    ambient = [spread(Loop(recorded(seas)), wandering() - (6 if site == "noisy site" else 1))]
+    ambient.append(spread(Loop(_wind(rng)), wandering() - 7))
+    if site == "noisy site":
+        distant = simulate.filtered(recorded(ships), -rng.uniform(0, 2) * np.maximum(0, OCTAVES))
+        ambient.append(spread(Loop(distant, steady=True), wandering() - 2, FADING_DB))
+    for _ in range(rng.poisson(seconds / WEATHER_EVERY_S)):
+        makers: list[Callable[[Random], Samples]] = [_rain, _wind, _flow, _chorus, _knocks, lambda _: recorded(seas)]
+        ambient.append(spread(Loop(makers[rng.integers(len(makers))](rng)), _spell(rng, seconds), 1.0))
+
+    tracks, labels, order = [], [], rng.permutation(len(ships))
+    for index, (closest_s, passing_s) in enumerate(_traffic(site, seconds, rng)):
+        ship, speed = ships[order[index % len(ships)]], rng.uniform(4, 9)
+        loop = Loop(excerpt(ship), steady=True)
+        peak_db = rng.uniform(10, 18 if passing_s > 200 else 26) - _gain_db(loop, sensor)
+        track = Track(loop, closest_s, speed * passing_s, speed, peak_db, rng.uniform(1, 7), floor)
+        tracks.append((track, Fading(rng, seconds, FADING_DB)))
+        labels.append(ship.label)
+    return Scene(site, seconds, ambient, tracks, labels, sensor)
+
+
+def _traffic(site: Site, seconds: float, rng: Random) -> Iterator[tuple[float, float]]:
+    """For each ship, when it is closest, and its range over its speed: the time in which it falls by 3 dB."""
+    at_s, passing_s = rng.uniform(400, 900), 0.0
+    while True:
+        before_s = passing_s
+        passing_s = _log_uniform(rng, 15, 70) if site == "lane" else _log_uniform(rng, 6, 1000)
+        if site == "lane":
+            at_s += rng.uniform(300, 420) if rng.random() < 0.85 else rng.uniform(900, 1800)
+        else:
+            at_s += 3 * (before_s + passing_s) + rng.uniform(120, 1500)
+        if at_s + 2 * passing_s + 60 > seconds:
+            return
+        yield at_s, passing_s
+
+
+def _spell(rng: Random, seconds: float) -> Floats:
+    """The level of something that comes over 10 s to 10 minutes, stays up to half an hour, and goes."""
+    start_s, ramp_s, stay_s = rng.uniform(0, seconds), _log_uniform(rng, 10, 600), _log_uniform(rng, 20, 1800)
+    corners_s = start_s + np.cumsum([0, ramp_s, stay_s, ramp_s])
+    return np.asarray(np.interp(np.arange(int(seconds) + 2), corners_s, [-30, *[rng.uniform(3, 18)] * 2, -30]))
+
+
+def _gain_db(loop: Loop, sensor: Gains) -> float:
+    return float(10 * np.log10((loop.density * sensor**2)[water.IN_BAND].sum() + 1e-30))
+
+
+def _sensor(rng: Random) -> Gains:
+    """A hydrophone with a tilt, a high-pass and a resonance."""
+    resonance_hz = _log_uniform(rng, 800, 5000)
+    resonance = np.abs(1 + rng.uniform(0, 2) / (1 + 2j * (HZ / resonance_hz - resonance_hz / HZ)))
+    high_pass = (1 + (_log_uniform(rng, 10, 250) / HZ) ** (2 * rng.integers(1, 3))) ** -0.5
+    return np.asarray(resonance * high_pass * water.amplitude(rng.normal(0, 0.8) * OCTAVES), np.float32)
+
+
+def _wind(rng: Random) -> Samples:
+    """Wenz's curve: a broad hump at 500 Hz, and 5 dB less for each octave above it."""
+    return simulate.noise(-5 * np.logaddexp(0, 2 * OCTAVES) / 2 + rng.uniform(0, 3) * np.minimum(0, OCTAVES), 20, rng)
+
+
+def _rain(rng: Random) -> Samples:
+    return simulate.noise(rng.uniform(-2, 2) * OCTAVES + rng.uniform(2, 8) * np.minimum(0, OCTAVES - 1), 20, rng)
+
+
+def _flow(rng: Random) -> Samples:
+    gusts = np.repeat(water.amplitude(water.wander(rng, 20, 4, 1.5))[:20], RATE)
+    return simulate.noise(-15 * np.log10(1 + (HZ / rng.uniform(15, 60)) ** 2), 20, rng) * gusts
+
+
+def _chorus(rng: Random) -> Samples:
+    hump_db = -3 * (np.log2(HZ / _log_uniform(rng, 200, 2500)) / rng.uniform(0.25, 0.6)) ** 2
+    calls = water.amplitude(rng.normal(0, rng.uniform(1, 4), 20 * 20)).repeat(RATE // 20)
+    return simulate.noise(np.maximum(hump_db, -50), 20, rng) * calls
+
+
+def _knocks(rng: Random) -> Samples:
+    times_s, samples = np.arange(RATE // 4) / RATE, np.zeros(20 * RATE, np.float32)
+    knock = np.exp(-times_s / rng.uniform(0.01, 0.06)) * np.sin(2 * np.pi * _log_uniform(rng, 80, 1500) * times_s)
+    for start in rng.integers(len(samples) - len(knock), size=rng.integers(3, 30)):
+        samples[start : start + len(knock)] += rng.uniform(0.3, 1) * knock
+    return samples
+
+
+def _log_uniform(rng: Random, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())

@@ -1,0 +1,101 @@
+"""Fitting a model's known waters, and deciding which types it has earned in each."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import msgspec
+import numpy as np
+
+from edge_uatr.core import Floats
+from edge_uatr.core.manifest import MAX_WATERS, VESSEL, FrontEndSettings, Waters
+from edge_uatr.data.answers import Answers
+from edge_uatr.data.dataset import Recording
+from edge_uatr.train.augment.sensors import sensors
+from edge_uatr.train.augment.spectral import Random
+
+LEAST_VESSELS = 3
+RIGHT_SHARE = 0.8
+
+SAMPLES = 3000
+REAL_STRANGERS_SHARE = 0.35
+NOISE_DB2 = 0.1
+"""Added to each band's variance, so that no weight rests on a difference that is too fine to last."""
+LEAST_LIKENESS = -0.53
+MOST_SPREADS = 2.2
+LEAST_SPREAD_DB = 2.0
+
+Outlines = Callable[[Recording], Floats]
+"""The outlines `[windows, bands]` of some windows of a recording."""
+
+log = logging.getLogger(__name__)
+
+
+def fit_waters(
+    training: Sequence[Recording], types: Sequence[str], outlines: Outlines, settings: FrontEndSettings
+) -> tuple[Waters, ...]:
+    """One for each site that has typed ships, with all the types heard there. Only real recordings count.
+
+    A site marks its ships at fixed frequencies, by its floor and its hydrophone. Distance alone does not find those
+    marks among all that differs from ship to ship. So a linear discriminant tells the site's ships from strangers:
+    the same ships shifted in frequency or heard through other sensors, and whatever was recorded at other sites.
+    """
+    by_site = defaultdict(list)
+    for recording in training:
+        if recording.label in types and recording.label != VESSEL:
+            by_site[recording.site].append(recording)
+    rng, fitted = np.random.default_rng(0), []
+    for site in sorted(by_site, key=lambda site: (-len(by_site[site]), site))[:MAX_WATERS]:
+        own = _sample(by_site[site], SAMPLES, outlines, rng)
+        strangers = _made_strange(own, settings, rng)
+        if elsewhere := [r for r in training if site and r.site not in ("", site)]:
+            strangers = np.r_[strangers, _sample(elsewhere, round(REAL_STRANGERS_SHARE * SAMPLES), outlines, rng)]
+        covariance = (np.cov(own.T) + np.cov(strangers.T)) / 2 + NOISE_DB2 * np.eye(settings.n_mels)
+        difference = own.mean(axis=0) - strangers.mean(axis=0)
+        weights = np.linalg.solve(covariance, difference)
+        fitted.append(
+            Waters(
+                site,
+                tuple(label for label in types if any(r.label == label for r in by_site[site])),
+                tuple(own.mean(axis=0).round(2).tolist()),
+                tuple(np.maximum(own.std(axis=0), LEAST_SPREAD_DB).round(1).tolist()),
+                tuple((weights / (weights @ difference)).round(5).tolist()),
+                LEAST_LIKENESS,
+                MOST_SPREADS,
+            )
+        )
+    return tuple(fitted)
+
+
+def with_earned_types(waters: Waters, recordings: Sequence[Recording], left_out: Sequence[Answers]) -> Waters:
+    """Keep the types that were heard on enough of the site's vessels, and were mostly right on those left out."""
+    earned = []
+    for label in waters.types:
+        vessels = {r.vessel or r.fingerprint for r in recordings if (r.site, r.label) == (waters.site, label)}
+        typed = [a for a in left_out if a.recording.site == waters.site and a.recording.label in a.manifest.types]
+        named = [a.recording.label == label for a in typed if a.best_guess == label]
+        if len(vessels) < LEAST_VESSELS:
+            why_not = f"it was heard on {len(vessels)} of the {LEAST_VESSELS} vessels that it needs"
+        elif not named or sum(named) < RIGHT_SHARE * len(named):
+            why_not = f"on left-out ships it was right {sum(named)} times of {len(named)}, and it needs four in five"
+        else:
+            earned.append(label)
+            continue
+        log.info('"%s" will be called "vessel"%s: %s.', label, waters.site and f" at {waters.site}", why_not)
+    return msgspec.structs.replace(waters, types=tuple(earned))
+
+
+def _sample(recordings: Sequence[Recording], count: int, outlines: Outlines, rng: Random) -> Floats:
+    """About `count` outlines, with each recording counting alike."""
+    chosen = [recordings[index] for index in rng.permutation(len(recordings))[:count]]
+    return np.concatenate([rng.choice(outlines(recording), count // len(chosen)) for recording in chosen])
+
+
+def _made_strange(outlines: Floats, settings: FrontEndSettings, rng: Random) -> Floats:
+    bands, count = np.arange(settings.n_mels), len(outlines)
+    stretches, origins = np.exp(rng.choice([-1, 1], count) * rng.uniform(0.05, 0.25, count)), rng.uniform(1, 31, count)
+    shifted = np.array(
+        [np.interp((bands + o) * s - o, bands, each) for each, s, o in zip(outlines, stretches, origins, strict=True)]
+    )
+    shifted[::2] += sensors(settings).wild(len(shifted[::2]), rng)
+    return np.asarray(shifted - shifted.mean(axis=1, keepdims=True))
