@@ -12,7 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
-from support.broker import Link, Mosquitto
+from support.broker import Mosquitto
+from support.link import Link
 from support.processes import Node, eventually
 from support.signals import tone_model, wav
 

@@ -21,7 +21,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from support.broker import Link, Listener, Mosquitto
+from support.broker import Listener, Mosquitto
+from support.link import Link
 from support.processes import Node, first
 from support.signals import RATE, audio, tone_model, wav
 

@@ -8,6 +8,21 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "The fleet is down, or cannot reach its broker." }
 
+      - alert: FleetInTrouble
+        expr: uatr_fleet_problems > 0 or uatr_fleet_history_damaged > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "An AIS feed or an alert's destination is failing, or the history was damaged. See the page." }
+
+      - alert: PassageWithoutAis
+        expr: uatr_passages_without_ais > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.node }} heard a ship with no AIS in the last hour." }
+
+      # For a type of your choice:
+      # - alert: TankerPassed
+      #   expr: increase(uatr_passages_total{label="tanker"}[15m]) > 0
+
       - alert: NodeSilent
         expr: uatr_node_up == 0
         for: 15m

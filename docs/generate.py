@@ -6,25 +6,28 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect
 
-from edge_uatr.core.messages import Command, Message
+from edge_uatr.core.messages import Command, Message, Resend
 from edge_uatr.core.messages.table import MESSAGE_TYPES
 from edge_uatr.node.config import Config
 from edge_uatr.node.config_file import bare
 
 DOCS = Path(__file__).parent
 MARK = "<!-- The rest is made by `make docs`. -->\n"
-TYPES = {name: row.struct for name, row in MESSAGE_TYPES.items()} | {"command": Command}
+TYPES = {name: row.struct for name, row in MESSAGE_TYPES.items()} | {"command": Command, "resend": Resend}
 NAMES = {
     inspect.StrType: "text",
     inspect.BytesType: "text",
     inspect.BoolType: "true, false",
     inspect.DateTimeType: "time",
     inspect.DictType: "object",
+    inspect.ListType: "list",
     inspect.StructType: "object",
 }
 
 
 def values(kind, with_limits):
+    if known := (getattr(kind, "extra_json_schema", None) or {}).get("examples"):
+        return ", ".join(f"`{value}`" for value in known)
     kind = bare(kind)
     if isinstance(kind, inspect.LiteralType):
         return ", ".join(f"`{value}`" for value in kind.values)

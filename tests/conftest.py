@@ -10,8 +10,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.broker import Listener, Mosquitto
 from support.clock import SetClock
+from support.fleet import Fleet
+from support.link import Link
 from support.processes import Node
-from support.signals import tone_model
+from support.signals import tone_model, wav
 from support.soundcard import SoundCard
 
 from edge_uatr import Classifier
@@ -88,6 +90,33 @@ def make_node(tmp_path, tones, later):
         return node
 
     return make_node
+
+
+@pytest.fixture
+def ships(tmp_path):
+    def ships(count, speed=0):
+        """A node's `audio`: so many tankers, each of 30 s and followed by a minute of sea."""
+        return {"file": wav(tmp_path / f"{count}.wav", *(("tanker", 30), ("background", 60)) * count), "speed": speed}
+
+    return ships
+
+
+@pytest.fixture
+def link(broker, later):
+    later((link := Link(broker)).close)
+    return link
+
+
+@pytest.fixture
+def idle_fleet(broker, tmp_path, later):
+    """Not yet started."""
+    later((fleet := Fleet(tmp_path, broker.url)).kill)
+    return fleet
+
+
+@pytest.fixture
+def fleet(idle_fleet):
+    return idle_fleet.start()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Which AIS ship, if any, a passage was: by the ships' tracks and their times of closest approach."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ STEP_S = 10.0
 AROUND_S = 1200.0
 """How far before and after a passage a ship's closest approach is looked for."""
 SLACK_S = 60.0
+DRAWN_OFF_KM = 0.2
 NEARLY_CLOSEST = 1.4
 """At this many times its closest range a ship is only 3 dB quieter, so the loudest moment may well fall there."""
 NARROWEST_SHARE = 0.2
@@ -66,8 +68,23 @@ def match(store: AisStore, place: Place, heard: Heard, farthest_km: float = defa
     return Match("unknown" if is_doubtful else "none")
 
 
+def approaches(track: Track, times: Floats, within_km: float) -> Iterator[Sighting]:
+    """Each time that the ship came so near, under way, and was seen to draw off again."""
+    edges = np.flatnonzero(np.diff(track.range_km <= within_km, prepend=False, append=False))
+    for first, stop in edges.reshape(-1, 2).tolist():
+        at = first + int(track.range_km[first:stop].argmin())
+        later_km = track.range_km[at : stop + round(AROUND_S / STEP_S)]
+        has_gone = later_km[np.isfinite(later_km)].max() >= track.range_km[at] + DRAWN_OFF_KM
+        if at and has_gone and track.knots[at] >= MOVING_KNOTS:
+            yield _sighting(track, times, at)
+
+
 def closest(track: Track, times: Floats) -> Sighting:
-    at, (label, name, _) = int(track.range_km.argmin()), track.particulars
+    return _sighting(track, times, int(track.range_km.argmin()))
+
+
+def _sighting(track: Track, times: Floats, at: int) -> Sighting:
+    label, name, _ = track.particulars
     return Sighting(track.mmsi, name, label, float(track.range_km[at]), float(track.knots[at]), float(times[at]))
 
 

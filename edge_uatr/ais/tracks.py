@@ -1,5 +1,6 @@
 """Keeping AIS reports from around some hydrophones, and following each ship between its fixes."""
 
+import functools
 import itertools
 import math
 import sqlite3
@@ -18,8 +19,9 @@ KM_PER_KNOT_S = 1.852 / 3600
 REGION_KM = 200.0
 """Only reports from this near show that AIS was being received here."""
 APPROACH_KM = 10.0
-SLOT_S = 30
+SLOT_S, PERIOD_S = 30, 600
 CELLS_PER_DEGREE = 4
+COLUMNS = 360 * CELLS_PER_DEGREE
 LONGEST_SILENCE_S = 360.0
 """A ship at anchor reports every three minutes, and one report may be missed."""
 LONGEST_ABSENCE_S = 3600.0
@@ -44,21 +46,28 @@ class Track(NamedTuple):
 class AisStore:
     """The fixes near the places that it `watch`es wait in a temporary database, so any number takes little memory."""
 
-    def __init__(self, farthest_km: float = defaults.EMPTY_KM) -> None:
+    def __init__(self, farthest_km: float = defaults.EMPTY_KM, region_km: float = REGION_KM) -> None:
+        self._region_km = region_km
         self.earliest, self.latest = math.inf, -math.inf
         self._reach_km = farthest_km + APPROACH_KM
         self._particulars: dict[int, Particulars] = {}
         self._watched_since: dict[int, float] = {}
+        self._region: set[int] = set()
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.executescript("""
             CREATE TABLE fixes (cell, slot, mmsi, time, latitude, longitude, knots, PRIMARY KEY (cell, slot, mmsi))
                 WITHOUT ROWID;
-            CREATE TABLE received (latitude, longitude, slot, PRIMARY KEY (latitude, longitude, slot)) WITHOUT ROWID;
+            CREATE TABLE received (cell, slot, PRIMARY KEY (cell, slot)) WITHOUT ROWID;
+            CREATE TABLE changed (period INTEGER PRIMARY KEY);
         """)
+        for table in ("fixes", "received"):
+            note = f"INSERT OR IGNORE INTO changed VALUES (new.slot / {PERIOD_S // SLOT_S})"
+            self._db.execute(f"CREATE TRIGGER note_{table} AFTER INSERT ON {table} BEGIN {note}; END")
 
     def watch(self, place: Place, since: float = -math.inf) -> None:
         """Keep fixes from around here. Before `since`, nothing is known of this place."""
-        for cell in self._cells_around(place):
+        self._region.update(_cells_around(place, self._region_km))
+        for cell in _cells_around(place, self._reach_km):
             self._watched_since[cell] = min(since, self._watched_since.get(cell, since))
 
     def add(self, reports: Iterable[Report], first: float = -math.inf, last: float = math.inf) -> None:
@@ -74,37 +83,44 @@ class AisStore:
                 if time > self.latest:
                     self.latest = time
                 if first - LONGEST_ABSENCE_S <= time <= last + LONGEST_ABSENCE_S and not math.isnan(latitude):
-                    received.add((math.floor(latitude), math.floor(longitude), slot := int(time // SLOT_S)))
-                    if is_ship and (cell := _cell(latitude, longitude)) in self._watched_since:
+                    cell, slot = _cell(latitude, longitude), int(time // SLOT_S)
+                    if cell in self._region:
+                        received.add((cell, slot))
+                    if is_ship and cell in self._watched_since:
                         fixes.append((cell, slot, mmsi, time, latitude, longitude, knots))
             with self._db:
                 self._db.executemany("INSERT OR IGNORE INTO fixes VALUES (?, ?, ?, ?, ?, ?, ?)", fixes)
-                self._db.executemany("INSERT OR IGNORE INTO received VALUES (?, ?, ?)", received)
+                self._db.executemany("INSERT OR IGNORE INTO received VALUES (?, ?)", received)
 
     def forget_before(self, time: float) -> None:
         with self._db:
-            old = [(cell, time // SLOT_S) for cell in self._watched_since]
-            self._db.executemany("DELETE FROM fixes WHERE cell = ? AND slot < ?", old)
-            self._db.execute("DELETE FROM received WHERE slot < ?", (time // SLOT_S,))
+            old = [(cell, time // SLOT_S) for cell in self._region]
+            for table in ("fixes", "received"):
+                self._db.executemany(f"DELETE FROM {table} WHERE cell = ? AND slot < ?", old)
+
+    def take_changes(self) -> list[float]:
+        """The start of each `PERIOD_S` of which something new has been learned since the last call, in order."""
+        with self._db:
+            return sorted(period * PERIOD_S for (period,) in self._db.execute("DELETE FROM changed RETURNING period"))
 
     def was_receiving(self, place: Place, times: Floats) -> NDArray[np.bool_]:
         """Whether, at each of these ascending times, the region's reports came with no long silence."""
         reach, slots = int(LONGEST_SILENCE_S // SLOT_S), (times // SLOT_S).astype(int)
         heard = np.array([-np.inf, *self.slots_received(place, slots[0] - reach, slots[-1] + reach), np.inf])
         silence = heard[np.searchsorted(heard, slots)] - heard[np.searchsorted(heard, slots, "right") - 1]
-        since = max(self._watched_since.get(cell, math.inf) for cell in self._cells_around(place))
+        since = max(self._watched_since.get(cell, math.inf) for cell in _cells_around(place, self._reach_km))
         return np.asarray((silence <= reach) & (times >= since))
 
     def slots_received(self, place: Place, first: float, last: float) -> list[int]:
-        query = "SELECT slot FROM received WHERE latitude = ? AND longitude = ? AND slot BETWEEN ? AND ?"
-        degrees = _grid_around(place, REGION_KM - KM_PER_DEGREE / 2, 1)
-        return sorted({slot for each in degrees for (slot,) in self._db.execute(query, (*each, int(first), int(last)))})
+        cells = ", ".join(map(str, _cells_around(place, self._region_km)))
+        query = f"SELECT DISTINCT slot FROM received WHERE cell IN ({cells}) AND slot BETWEEN ? AND ? ORDER BY slot"
+        return [slot for (slot,) in self._db.execute(query, (int(first), int(last)))]
 
     def tracks(self, place: Place, times: Floats) -> Iterator[Track]:
         """The ships around a place at these ascending times. A small craft counts for nothing while it lies still."""
         query = "SELECT mmsi, time, latitude, longitude, knots FROM fixes WHERE cell = ? AND slot BETWEEN ? AND ?"
         slots = (times[0] - LONGEST_ABSENCE_S) // SLOT_S, (times[-1] + LONGEST_ABSENCE_S) // SLOT_S
-        rows = [row for cell in self._cells_around(place) for row in self._db.execute(query, (cell, *slots))]
+        rows = [row for cell in _cells_around(place, self._reach_km) for row in self._db.execute(query, (cell, *slots))]
         fixes = np.array(rows, float).reshape(-1, 5)
         fixes[:, 2], fixes[:, 3] = _km_from(place, fixes[:, 2], fixes[:, 3])
         fixes = fixes[np.hypot(fixes[:, 2], fixes[:, 3]) <= self._reach_km]
@@ -127,10 +143,6 @@ class AisStore:
         if len(self._particulars) > MOST_SHIPS:
             self._particulars = dict(itertools.islice(self._particulars.items(), MOST_SHIPS // 2, None))
 
-    def _cells_around(self, place: Place) -> list[int]:
-        middles = ((each + 0.5 for each in square) for square in _grid_around(place, self._reach_km, CELLS_PER_DEGREE))
-        return [_cell(row / CELLS_PER_DEGREE, column / CELLS_PER_DEGREE) for row, column in middles]
-
 
 def km_between(first: Place, second: Place) -> float:
     return float(np.hypot(*_km_from(first, np.array(second[0]), np.array(second[1]))))
@@ -143,20 +155,19 @@ def _km_from(place: Place, latitudes: Floats, longitudes: Floats) -> tuple[Float
 
 
 def _cell(latitude: float, longitude: float) -> int:
-    columns = 360 * CELLS_PER_DEGREE
-    return math.floor(latitude * CELLS_PER_DEGREE) * columns + math.floor(longitude * CELLS_PER_DEGREE) % columns
+    return math.floor(latitude * CELLS_PER_DEGREE) * COLUMNS + math.floor(longitude * CELLS_PER_DEGREE) % COLUMNS
 
 
-def _grid_around(place: Place, km: float, per_degree: int) -> set[tuple[int, int]]:
-    """The rows and columns of the squares that lie partly within `km` to the north, south, east or west."""
+@functools.lru_cache(maxsize=8192)
+def _cells_around(place: Place, km: float) -> tuple[int, ...]:
+    """Those that lie partly within `km` to the north, south, east or west."""
     north = km / KM_PER_DEGREE
     east = min(180, north / max(0.001, math.cos(math.radians(place[0]))))
     rows, columns = (
-        range(math.floor((middle - half) * per_degree), math.floor((middle + half) * per_degree) + 1)
+        range(math.floor((middle - half) * CELLS_PER_DEGREE), math.floor((middle + half) * CELLS_PER_DEGREE) + 1)
         for middle, half in zip(place, (north, east), strict=True)
     )
-    half_way = 180 * per_degree
-    return {(row, (column + half_way) % (2 * half_way) - half_way) for row in rows for column in columns}
+    return tuple({row * COLUMNS + column % COLUMNS for row in rows for column in columns})
 
 
 def _follow(track: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:

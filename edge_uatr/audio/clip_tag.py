@@ -1,8 +1,12 @@
 """What a node writes into the comment of each clip that it keeps."""
 
+import io
+
 import msgspec
+import soundfile
 
 from edge_uatr.audio.reader import AudioFile
+from edge_uatr.core import Samples
 from edge_uatr.core.messages import Position, Time, decoded
 
 
@@ -18,6 +22,14 @@ class ClipTag(msgspec.Struct):
     passage: str | None
     full_scale_db: float | None
     position: Position | None
+
+
+def as_flac(samples: Samples, sample_rate: int, subtype: str, tag: ClipTag) -> bytes:
+    buffer = io.BytesIO()
+    with soundfile.SoundFile(buffer, "w", sample_rate, 1, subtype, format="FLAC") as file:
+        file.comment = msgspec.json.encode(tag).decode()
+        file.write(samples)
+    return buffer.getvalue()
 
 
 def clip_tag(audio: AudioFile) -> ClipTag | None:

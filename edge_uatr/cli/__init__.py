@@ -14,7 +14,7 @@ from edge_uatr.common.errors import UatrError
 COMMANDS = ("bench", "check", "classify", "demo", "evaluate", "explain", "fleet", "label", "model", "run", "train")
 EXTRAS = {
     "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
-    "fleet": {"amqtt", "prometheus_client", "starlette", "uvicorn"},
+    "fleet": {"amqtt", "apprise", "jinja2", "PIL", "pyais", "prometheus_client", "starlette", "uvicorn"},
 }
 
 
@@ -62,7 +62,8 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
     except ModuleNotFoundError as error:
-        for extra, modules in EXTRAS.items():
+        # Both extras have some modules.
+        for extra, modules in sorted(EXTRAS.items(), reverse=not {"fleet", "demo"} & set(sys.argv[1:2])):
             if str(error.name).partition(".")[0] in modules:
                 sys.exit(
                     f'error: this needs the "{extra}" extra, edge-uatr[{extra}]. '

@@ -19,9 +19,9 @@ from edge_uatr.cli import options
     show_default=False,
 )
 def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> None:
-    """Run a real node, a broker and the fleet page on loopback, and show the messages as they come.
+    """Run real nodes, a broker and the fleet's pages on loopback, and show one node's messages as they come.
 
-    It plays your files or, with none, a simulated scene. In a terminal the page then stays up until Ctrl-C.
+    It plays your files or, with none, a simulated sea with AIS. In a terminal it stays live until Ctrl-C.
     """
     from edge_uatr.audio import folders
     from edge_uatr.demo.run import run_demo

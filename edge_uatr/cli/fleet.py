@@ -1,4 +1,5 @@
 import logging
+import re
 import signal
 import threading
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_uatr.cli import options
+from edge_uatr.common import defaults
 
 if TYPE_CHECKING:
     from edge_uatr.mqtt.broker import Broker
@@ -17,16 +19,56 @@ log = logging.getLogger(__name__)
 @click.command("fleet")
 @options.broker
 @click.option("--port", type=click.IntRange(0, 65_535), default=8080)
-@click.option("--host", default="127.0.0.1", help="The address to serve on. The page has no login.")
+@click.option("--host", default="127.0.0.1", help="The address to serve on. Anyone who reaches it can read the pages.")
+@click.option("--public-url", metavar="URL", help="Where a proxy serves the pages. Alerts link to it.")
+@click.option("--web-password-file", type=options.PATH, metavar="FILE", help="For verdicts from other machines.")
 @click.option("--db", type=options.OUT, default="fleet.db", help="The history.")
-def command(broker: "Broker | None", port: int, host: str, db: Path) -> None:
-    """Keep the fleet's history, and serve its page and /metrics."""
-    from edge_uatr.fleet.service import serving
+@click.option("--clips-mb", type=options.Between(0, 1e7), default=defaults.FLEET_CLIPS_MB, help="The quota for clips.")
+@click.option(
+    "--ais", metavar="SOURCE", multiple=True, help="A log file, tcp://HOST:PORT or udp://HOST:PORT. Repeatable."
+)
+@click.option("--notify-file", type=options.PATH, metavar="FILE", help="Apprise URLs for alerts, one to a line.")
+@click.option(
+    "--notify-type", "types", metavar="TYPE", multiple=True, help="Alert on this type of ship too. Repeatable."
+)
+def command(
+    broker: "Broker | None",
+    port: int,
+    host: str,
+    public_url: str | None,
+    web_password_file: Path | None,
+    db: Path,
+    clips_mb: float,
+    ais: tuple[str, ...],
+    notify_file: Path | None,
+    types: tuple[str, ...],
+) -> None:
+    """Keep the fleet's history, check it against AIS, send alerts, and serve the pages and /metrics."""
+    from edge_uatr.common.secrets_file import read_password
+    from edge_uatr.core.manifest import label_name
+    from edge_uatr.fleet.alerts.destinations import read_destinations
+    from edge_uatr.fleet.service import FleetSettings, serving
+    from edge_uatr.fleet.web.server import Access
 
+    if types and not notify_file:
+        raise click.UsageError("--notify-type needs --notify-file.")
+    if public_url and not re.fullmatch(r"https?://[\w.-]+(:\d+)?(/[^?#\s]*)?", public_url):
+        raise click.UsageError("--public-url is like https://example.org/fleet/.")
+    if (password := read_password(web_password_file) if web_password_file else None) == "":
+        raise click.UsageError(f"{web_password_file} is empty.")
+    settings = FleetSettings(
+        options.required(broker),
+        options.writable(db),
+        Access(host, port, public_url, password),
+        ais,
+        read_destinations(notify_file) if notify_file else (),
+        list(map(label_name, types)),
+        clips_mb,
+    )
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    with serving(options.required(broker), options.writable(db), host, port) as fleet:
+    with serving(settings) as fleet:
         log.info("The fleet is at %s, and its history in %s.", fleet.url, db)
         while not stopping.wait(1):
             if not fleet.is_alive:

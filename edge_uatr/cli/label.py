@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from edge_uatr.cli import options
 from edge_uatr.common import defaults
@@ -27,19 +28,20 @@ def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[
 
 
 @click.command("label")
-@click.argument("paths", metavar="AUDIO...", nargs=-1, required=True, type=options.PATH)
+@click.argument("paths", metavar="[AUDIO]...", nargs=-1, type=options.PATH)
 @click.option(
     "--ais",
     "logs",
     type=options.PATH,
     metavar="LOG",
     multiple=True,
-    required=True,
     help="NMEA, JSON or CSV, packed or not. Repeat it for more.",
 )
 @click.option(
     "--position", metavar="LAT,LON", callback=_position, help="Of the hydrophone. A node's clips carry their own."
 )
+@click.option("--fleet", type=options.PATH, metavar="DB", help="Take clips, AIS matches and verdicts from a fleet.db.")
+@click.option("--node", "nodes", metavar="NAME", multiple=True, help="With --fleet: only this node's. Repeatable.")
 @click.option("--out", type=options.OUT, required=True, help="The CSV to write, for `train`.")
 @click.option("--near-km", type=KM, default=defaults.NEAR_KM, help="A moving ship this near gives its type...")
 @click.option("--alone-km", type=KM, default=defaults.ALONE_KM, help="...if no other is this near.")
@@ -51,6 +53,8 @@ def command(
     paths: tuple[Path, ...],
     logs: tuple[Path, ...],
     position: tuple[float, float] | None,
+    fleet: Path | None,
+    nodes: tuple[str, ...],
     out: Path,
     near_km: float,
     alone_km: float,
@@ -59,11 +63,16 @@ def command(
     trust_clock: bool,
     model: str,
 ) -> None:
-    """Label recordings by the ships that AIS shows around the hydrophone.
+    """Label recordings, or a fleet's clips, by the ships that AIS shows around the hydrophone.
 
     Where the model hears a ship and no AIS ship fits, the label is left blank, for you to fill in.
     A file that cannot be used is named, the rest are labelled, and the exit status is 1.
     """
+    if fleet:
+        _label_fleet(fleet, nodes, out)
+        return
+    if nodes or not (paths and logs):
+        raise click.UsageError("Give recordings and --ais, or --fleet with any --node.")
     if not near_km <= alone_km <= empty_km:
         raise click.UsageError("The radii must not shrink from --near-km to --alone-km to --empty-km.")
 
@@ -82,6 +91,20 @@ def command(
     table.save()
     _describe(table, out)
     sys.exit(1 if collection.failures else 0)
+
+
+def _label_fleet(fleet: Path, nodes: tuple[str, ...], out: Path) -> None:
+    from edge_uatr.data.label.csv_file import LabelCsv
+    from edge_uatr.fleet.teaching import label_fleet
+
+    context = click.get_current_context()
+    given = {name for name in context.params if context.get_parameter_source(name) == ParameterSource.COMMANDLINE}
+    if given - {"fleet", "nodes", "out", "paths"} or context.params["paths"]:
+        raise click.UsageError("The fleet has done the matching, so --fleet takes only --node and --out.")
+    table = LabelCsv(options.writable(out))
+    label_fleet(fleet, nodes, out.with_name(f"{out.stem}-clips"), table)
+    table.save()
+    _describe(table, out)
 
 
 def _describe(table: "LabelCsv", out: Path) -> None:

@@ -58,6 +58,7 @@ def broker(command: Command) -> Command:
     @click.option("--ca-file", metavar="FILE", help="Who may sign the broker's certificate.")
     @click.option("--cert-file", metavar="FILE", help="A client certificate.")
     @click.option("--key-file", metavar="FILE", help="Its key.")
+    @click.option("--client-id", metavar="ID", help="For a broker that ties rights to it. Sessions add a word to it.")
     @click.option("--password-in-clear", is_flag=True, help="Allow a password without TLS beyond loopback.")
     @functools.wraps(command)
     def with_broker(**values: Any) -> None:

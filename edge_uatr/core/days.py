@@ -22,6 +22,10 @@ class Day:
     heard_s: float = 0
     fault_s: float = 0
     lost_s: float = 0
+    unsynced_s: float = 0
+    """The part of `heard_s` that was dated by a clock which was not synchronised."""
+    missing: int = 0
+    """Passages that were lost on their way to the fleet."""
     passages: Counter[str] = field(default_factory=Counter)
     models: set[str] = field(default_factory=set)
     _units: set[str] = field(default_factory=set)
@@ -41,19 +45,24 @@ class Day:
         self._windows += windows
         self._cost_sums = self._cost_sums[0] + latency_ms, self._cost_sums[1] + energy_uwh
 
+    def levels(self) -> Row:
+        """As in `LEVEL_COLUMNS`. Levels in two units have no mean."""
+        if len(self._units) != 1 or not self._level_s:
+            return [None] * len(LEVEL_COLUMNS)
+        return [*self._units, *(round(total / self._level_s, 1) for total in self._level_sums)]
+
     def cells(self, labels: Sequence[str]) -> Row:
         hours = (round(seconds / 3600, 3) or 0 for seconds in (self.heard_s, self.fault_s, self.lost_s))
-        levels: Row = [None] * len(LEVEL_COLUMNS)
-        if len(self._units) == 1 and self._level_s:  # Levels in two units have no mean.
-            levels = [*self._units, *(round(total / self._level_s, 1) for total in self._level_sums)]
         costs = (round(total / self._windows, 3) if self._windows else None for total in self._cost_sums)
         counts = self.passages.total(), *(self.passages[label] for label in labels)
-        return *hours, *counts, ",".join(sorted(self.models)), *levels, *costs
+        flags = self.missing, round(self.unsynced_s / 3600, 3) or 0
+        return *hours, *counts, ",".join(sorted(self.models)), *self.levels(), *costs, *flags
 
 
 def header(labels: Sequence[str]) -> Row:
     hours = "hours_heard", "hours_faulty", "hours_lost"
-    return "node", "day", *hours, "passages", *labels, "model", *LEVEL_COLUMNS, "latency_ms", "energy_uwh"
+    more = "latency_ms", "energy_uwh", "passages_missing", "hours_unsynced"
+    return "node", "day", *hours, "passages", *labels, "model", *LEVEL_COLUMNS, *more
 
 
 def rows(name: str, days: Mapping[int, Day], labels: Sequence[str]) -> Iterator[Row]:

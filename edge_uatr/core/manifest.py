@@ -209,3 +209,9 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def types(self) -> tuple[str, ...]:
         """The labels that are ships."""
         return tuple(label for label in self.labels if label != self.background)
+
+
+def label_name(text: str) -> str:
+    """The one spelling of a label that someone has typed."""
+    label = " ".join(text.casefold().split())
+    return "passenger" if label == "passengership" else label

@@ -10,7 +10,7 @@ from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.levels import Second, level_meter
 from edge_uatr.core.manifest import FAULT, FrontEndSettings, Manifest
-from edge_uatr.core.quality import LARGEST_SAMPLE, inspect
+from edge_uatr.core.quality import LARGEST_SAMPLE, has_dropout, inspect
 from edge_uatr.core.ring import Ring
 from edge_uatr.core.spectra import FRAMES_PER_S, Spectra, quarter_seconds
 from edge_uatr.core.verdict import Window, decide, probabilities_of, ship_probability
@@ -144,6 +144,7 @@ class Pipeline:
                     repeated=repeated,
                     seconds=self._seconds(raw_start, raw_stop, spectra) if self._metered else (),
                     decibels=decibels if self._metered else None,
+                    has_dropout=self._metered and has_dropout(raw),
                     nameable=nameable,
                 )
         self._metered_s = -(-raw_stop // self.sample_rate)

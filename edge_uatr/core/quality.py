@@ -8,7 +8,7 @@ from edge_uatr.core import Samples
 
 Fault = Literal["dead", "stuck", "invalid", "model"]
 
-PIECES = 12
+PIECES, PROBES = 12, 60
 CLIPPING_LEVEL = 0.99
 CLIPPING_SHARE = 0.001
 LARGEST_SAMPLE = 1e12
@@ -32,6 +32,13 @@ def inspect(window: Samples) -> tuple[Fault | None, bool]:
     # Float audio may go past full scale unharmed, so look for samples that pile up at the peak.
     at_rail = np.count_nonzero(np.abs(window) >= CLIPPING_LEVEL * peak)
     return None, bool(at_rail > CLIPPING_SHARE * len(window))
+
+
+def has_dropout(window: Samples) -> bool:
+    """Whether it holds one value for a thirtieth of its length or more. That may be too short to be a fault."""
+    step = len(window) // PROBES
+    probes = window[::step]
+    return any(not np.ptp(window[i * step : (i + 1) * step]) for i in np.flatnonzero(probes[1:] == probes[:-1]))
 
 
 def _loops(window: Samples) -> bool:

@@ -29,6 +29,8 @@ class Window(Struct, frozen=True):
     """If the pipeline meters levels: those of the whole seconds that this window completes."""
     decibels: LogMel | None = None
     """If the pipeline meters levels: the window's spectrogram, with its gain still in it."""
+    has_dropout: bool = False
+    """If the pipeline meters levels: the input held one value for a tenth of a second."""
     nameable: tuple[str, ...] = ()
     """The types that the model may name in waters that sound like this."""
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from edge_uatr.core import LogMel
 from edge_uatr.core.manifest import Manifest, Waters
 
+LEAST_VESSELS = 3
+"""On so many of a site's vessels must a type have been heard, to be named there."""
 WITHHELD = "these waters are unlike those that the model learned, so it names no types. Teach it with `train --from`."
 
 

@@ -15,7 +15,7 @@ from edge_uatr.common import csv_reader
 from edge_uatr.common.errors import UatrError, did_you_mean
 from edge_uatr.common.files import as_text
 from edge_uatr.core import Samples
-from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Part
+from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Part, label_name
 from edge_uatr.data import deepship
 
 PARTS: dict[str, Part] = {
@@ -56,11 +56,6 @@ class Recording:
     def blocks(self) -> Iterator[Samples]:
         with AudioFile(self.path) as audio:
             yield from audio.blocks(start_s=self.start_s, end_s=self.end_s)
-
-
-def label_name(text: str) -> str:
-    label = " ".join(text.casefold().split())
-    return "passenger" if label == "passengership" else label
 
 
 def labels_of(recordings: Sequence[Recording]) -> tuple[str, ...]:

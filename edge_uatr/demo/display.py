@@ -2,7 +2,7 @@
 
 import click
 
-from edge_uatr.core.messages import Health, Message, Passage, Status, Window, decoded
+from edge_uatr.core.messages import Clip, Health, Message, Passage, Picture, Status, Window, decoded
 from edge_uatr.core.messages.table import AnyMessage
 from edge_uatr.mqtt.session import Received, Session
 
@@ -28,6 +28,10 @@ def _in_brief(m: Message | None) -> str | None:
             return click.style(f"{_verdict(m)}  {m.state}{why}, after {m.duration_s:.0f} s", bold=True)
         case Health():
             return f"heard {m.audio.heard_s:.0f} s, {m.memory_mb:.0f} MB, alarms: {', '.join(m.alarms) or 'none'}"
+        case Picture():
+            return f"{len(m.rows)} bands by {len(m.rows[0])} moments"
+        case Clip():
+            return f"{m.name}, part {m.part} of {m.parts}"
         case Status():
             return m.state
     return None

@@ -1,9 +1,10 @@
-"""The demo: a real node plays audio to a real broker and fleet, all on loopback."""
+"""The demo: real nodes play audio to a real broker and fleet, all on loopback."""
 
 import math
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -11,68 +12,108 @@ from pathlib import Path
 
 import click
 import msgspec
-import soundfile
 
+from edge_uatr.audio.reader import AudioFile
 from edge_uatr.common.files import needs_text_name
-from edge_uatr.core.messages import Status
+from edge_uatr.core.messages import Position, Status, topic
+from edge_uatr.demo import ais
 from edge_uatr.demo.broker import embedded_broker
 from edge_uatr.demo.display import show_arrivals
-from edge_uatr.evaluation.scenes import simulate
-from edge_uatr.evaluation.scenes.water import RATE
-from edge_uatr.fleet.service import serving
+from edge_uatr.demo.node import Job
+from edge_uatr.demo.scene import BUOYS, FEATURED
+from edge_uatr.fleet.alerts.destinations import Destination
+from edge_uatr.fleet.service import FleetSettings, serving
+from edge_uatr.fleet.web.server import Access
 from edge_uatr.model import modelfile
+from edge_uatr.mqtt.broker import Broker
 from edge_uatr.mqtt.session import Session
+from edge_uatr.node.config import Audio, Clips, Config
 
-NODE = "demo"
-LONGEST_LAG_S = 5.0
+LONGEST_LAG_S, ALERT_S = 5.0, 45.0
+CLIPS = Clips(quota_mb=200, send_mb_per_day=200)
 
 
 def run_demo(paths: Sequence[Path], model: str, speed: float, port: int, stay: bool) -> int:
-    """Play the files, or a simulated scene; return the exit status. With `stay`, the page stays up until Ctrl-C."""
+    """Play the files, or a simulated sea; return the exit status. With `stay`, all goes on until Ctrl-C."""
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        if not paths:
-            click.echo(
-                "Playing simulated audio: a tug passes while a tanker is still heard.",
-                err=True,
-            )
-            soundfile.write(path := folder / "simulated.wav", simulate.demo_scene(), RATE, "FLOAT")
-            paths = [path]
-        broker = stack.enter_context(embedded_broker())
-        fleet = stack.enter_context(serving(broker, folder / "fleet.db", "127.0.0.1", port))
+        folder, began = Path(stack.enter_context(tempfile.TemporaryDirectory())), time.time()
+        broker, alerted = stack.enter_context(embedded_broker()), threading.Event()
+
+        def alert(title: str, body: str) -> bool:
+            click.secho(f"ALERT  {title}. {' '.join(body.splitlines())}", bold=True)
+            alerted.set()
+            return True
+
+        feeds = [] if paths else [stack.enter_context(ais.receiver(began))]
+        settings = FleetSettings(
+            broker, folder / "fleet.db", Access(port=port), feeds, [Destination("here", "", alert)]
+        )
+        fleet = stack.enter_context(serving(settings))
         session = stack.enter_context(Session.open(broker, "demo-subscriber"))
-        session.subscribe("uatr/#")
+        session.subscribe(topic(FEATURED, "#"))
+        while not fleet.is_receiving:
+            show_arrivals(session)
         click.echo(f"Broker: {broker}   Fleet page: {fleet.url}", err=True)
 
-        for path in paths:
-            config = {
-                "node": NODE,
-                "model": str(modelfile.locate(model).absolute()),
-                "state_dir": "state",
-                "health_every_s": 10,
-                "audio": {"file": str(needs_text_name(path.absolute())), "speed": speed},
-                "mqtt": {"url": broker.url, "protocol": broker.protocol},
-            }
-            (folder / "node.yaml").write_bytes(msgspec.json.encode(config))
-            if status := _run_node(folder / "node.yaml", session):
-                return status
-        if stay:
-            click.echo(f"The audio has ended. The page stays at {fleet.url} until you press Ctrl-C.", err=True)
-            while True:
-                show_arrivals(session)
+        nodes = _Nodes(stack, folder, broker, str(modelfile.locate(model).absolute()), session)
+        status = nodes.play_files(paths, speed, stay) if paths else nodes.play_scene(began, speed, stay)
+        if not (status or paths):
+            alerted.wait(ALERT_S)
+        return status
     return 0
 
 
-def _run_node(config: Path, session: Session) -> int:
-    """Show a node's messages up to its `stopped`, which may come through the broker after the node has exited."""
-    with subprocess.Popen([sys.executable, "-m", "edge_uatr", "run", "--config", config]) as node:
-        try:
-            deadline_s = math.inf
-            while time.monotonic() < deadline_s:
-                if any(isinstance(each, Status) and each.state == "stopped" for each in show_arrivals(session)):
-                    return node.wait()
-                if node.poll() is not None:
-                    deadline_s = 0 if node.returncode else min(deadline_s, time.monotonic() + LONGEST_LAG_S)
-            return node.wait()
-        finally:
-            node.terminate()
+class _Nodes:
+    def __init__(self, stack: ExitStack, folder: Path, broker: Broker, model: str, session: Session) -> None:
+        self._stack, self._folder, self._broker, self._model, self._session = stack, folder, broker, model, session
+
+    def play_scene(self, began: float, speed: float, stay: bool) -> int:
+        click.echo(
+            "Playing simulated audio: at this buoy a tug passes while a tanker is still heard. The page has two more "
+            f"buoys, simulated AIS, and a boat without it.{' It stays live until you press Ctrl-C.' if stay else ''}",
+            err=True,
+        )
+        nodes = {}
+        for name, buoy in BUOYS.items():
+            audio = Audio(device="simulated", speed=speed if name == FEATURED else 0)
+            config = self._config(name, name, audio, Position(buoy.latitude, buoy.longitude))
+            nodes[name] = self._start(Job(config, began - buoy.lead_s, buoy.lead_s, stay))
+        return self._show(nodes[FEATURED]) or max(node.wait() for node in nodes.values())
+
+    def play_files(self, paths: Sequence[Path], speed: float, stay: bool) -> int:
+        """They are dated so as to end now. With `stay`, the last then repeats."""
+        lengths_s = [_length_s(path) for path in paths]
+        start = time.time() - sum(lengths_s)
+        for number, (path, length_s) in enumerate(zip(paths, lengths_s, strict=True), 1):
+            audio = Audio(file=str(needs_text_name(path.absolute())), speed=speed)
+            # A second more, so that it is the file that ends the run.
+            job = Job(self._config(FEATURED, str(number), audio), start, length_s + 1, stay and number == len(paths))
+            if status := self._show(self._start(job)):
+                return status
+            start += length_s
+        return 0
+
+    def _config(self, name: str, state: str, audio: Audio, position: Position | None = None) -> Config:
+        state_dir = str(self._folder / state)
+        return Config(name, audio, self._model, state_dir, mqtt=self._broker, position=position, clips=CLIPS)
+
+    def _start(self, job: Job) -> subprocess.Popen[bytes]:
+        node = subprocess.Popen([sys.executable, "-m", "edge_uatr.demo.node", msgspec.json.encode(job)])
+        self._stack.enter_context(node)
+        self._stack.callback(node.terminate)
+        return node
+
+    def _show(self, node: subprocess.Popen[bytes]) -> int:
+        """Show a node's messages up to its `stopped`, which may come through the broker after the node has exited."""
+        deadline_s = math.inf
+        while time.monotonic() < deadline_s:
+            if any(isinstance(each, Status) and each.state == "stopped" for each in show_arrivals(self._session)):
+                break
+            if node.poll() is not None:
+                deadline_s = 0 if node.returncode else min(deadline_s, time.monotonic() + LONGEST_LAG_S)
+        return node.wait()
+
+
+def _length_s(path: Path) -> float:
+    with AudioFile(path) as audio:
+        return sum(map(len, audio.blocks())) / audio.sample_rate

@@ -10,10 +10,10 @@ from msgspec import Struct
 from edge_uatr.common import parallel
 from edge_uatr.common.defaults import SCENE_HOURS
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score
+from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score, label_name
 from edge_uatr.core.verdict import Window
 from edge_uatr.data.answers import Answers, is_ship, listen
-from edge_uatr.data.dataset import Recording, label_name
+from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.conditions import CONDITIONS
 from edge_uatr.evaluation.metrics import Metrics, Reliability, metrics, reliability
 from edge_uatr.evaluation.scenes.scoring import PassageTrial, SceneScores

@@ -1,27 +1,82 @@
-"""The fleet process: its subscribers, its history and its web server."""
+"""The fleet process: its subscribers, its history, AIS, alerts and its web server."""
 
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+from edge_uatr.common.defaults import FLEET_CLIPS_MB
 from edge_uatr.common.errors import UatrError
+from edge_uatr.fleet.ais.feeds import Feed
+from edge_uatr.fleet.ais.matcher import Matcher
+from edge_uatr.fleet.alerts.destinations import Destination
+from edge_uatr.fleet.alerts.notifier import AlertFinder, Notifier
+from edge_uatr.fleet.history.chore import Chore
+from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.fleet.history.store import FleetHistory
-from edge_uatr.fleet.subscriber import SESSIONS, Subscriber
-from edge_uatr.fleet.web.server import WebServer
+from edge_uatr.fleet.receiving.resend import Resender
+from edge_uatr.fleet.receiving.subscriber import SESSIONS, Subscriber
+from edge_uatr.fleet.web.server import Access, WebServer
+from edge_uatr.fleet.web.state import FleetState
 from edge_uatr.mqtt.broker import Broker
+
+STOP_S = 3.0
+
+
+class FleetSettings(NamedTuple):
+    """What the operator asked for."""
+
+    broker: Broker
+    db: Path
+    access: Access = Access()
+    ais: Sequence[str] = ()
+    """Log files, and the URLs of feeds."""
+    destinations: Sequence[Destination] = ()
+    alerted_types: Sequence[str] = ()
+    clips_mb: float = FLEET_CLIPS_MB
 
 
 class Fleet:
     """Runs each part on a thread of its own."""
 
-    def __init__(self, broker: Broker, history: FleetHistory, listener: socket.socket) -> None:
-        self._history = history
-        self._subscribers = [Subscriber(broker, history, name) for name in SESSIONS]
-        self._web = WebServer(history, listener, self.problem)
+    def __init__(self, settings: FleetSettings, history: FleetHistory, listener: socket.socket) -> None:
+        self._stopping = stopping = threading.Event()
+        broker, intake = settings.broker, Intake(history, settings.clips_mb)
+        client_id = broker.client_id or str(history.client_id)
+        (last_heard,) = history.read(lambda db: db.execute("SELECT coalesce(max(seen), 0) FROM nodes").fetchone())
+        self._subscribers = {
+            name: Subscriber(name, broker, client_id, intake, last_heard, stopping) for name in SESSIONS
+        }
+        self._chores: list[Chore] = [Resender(broker, client_id, history, stopping)]
+
+        logs = [Path(source) for source in settings.ais if "://" not in source]
+        if absent := next((path for path in logs if not path.is_file()), None):
+            raise UatrError(
+                f"the AIS log {absent} does not exist. --ais takes a file, tcp://HOST:PORT or udp://HOST:PORT."
+            )
+        matcher = Matcher(logs, history, intake, stopping)
+        if settings.ais:
+            self._chores += [matcher, *(Feed(url, matcher.queue, stopping) for url in settings.ais if "://" in url)]
+
+        state = FleetState(
+            history, intake.counts, self._heard_until, self._problem, self._problems, lambda: matcher.reports
+        )
+        self._web = WebServer(state, listener, settings.access)
         self.url = self._web.url
-        self._threads = [*self._subscribers, threading.Thread(target=self._web.run, daemon=True)]
+        if settings.destinations:
+            self._chores += [
+                Notifier(destination, history, self.url, stopping) for destination in settings.destinations
+            ]
+            self._chores.append(AlertFinder(history, settings.alerted_types, self._heard_until, stopping))
+
+        self._threads = [
+            *self._subscribers.values(),
+            *self._chores,
+            threading.Thread(target=self._web.run, daemon=True),
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -29,28 +84,39 @@ class Fleet:
     def is_alive(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
-    def problem(self) -> str | None:
-        return next((subscriber.problem for subscriber in self._subscribers if subscriber.problem), None)
+    @property
+    def is_receiving(self) -> bool:
+        return not self._problem()
 
     def stop(self) -> None:
         self._web.stop()
-        for subscriber in self._subscribers:
-            subscriber.stopping.set()
+        self._stopping.set()
+        deadline_s = time.monotonic() + STOP_S
         for thread in self._threads:
-            thread.join(3)
-        self._history.close()
+            if not isinstance(thread, Feed):  # It waits on its socket, and holds nothing.
+                thread.join(max(0, deadline_s - time.monotonic()))
+
+    def _heard_until(self) -> float:
+        return self._subscribers["news"].heard_until
+
+    def _problem(self) -> str | None:
+        return next((subscriber.problem for subscriber in self._subscribers.values() if subscriber.problem), None)
+
+    def _problems(self) -> list[str]:
+        return [f"Trouble with {chore.name}: {chore.problem}" for chore in self._chores if chore.problem]
 
 
 @contextmanager
-def serving(broker: Broker, db_path: Path, host: str, port: int) -> Iterator[Fleet]:
-    """Subscribe, and serve the page, in the background."""
-    broker.check_files()
+def serving(settings: FleetSettings) -> Iterator[Fleet]:
+    """Subscribe, and serve the pages, in the background."""
+    settings.broker.check_files()
+    host, port = settings.access.host, settings.access.port
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise UatrError(f"cannot serve on {host} port {port}: {error.strerror}. Choose another --port.") from error
-    with listener:
-        fleet = Fleet(broker, FleetHistory(db_path), listener)
+    with listener, closing(FleetHistory(settings.db)) as history:
+        fleet = Fleet(settings, history, listener)
         try:
             yield fleet
         finally:

@@ -2,13 +2,13 @@
 
 import ipaddress
 import ssl
-from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from msgspec import Meta, Struct
 
 from edge_uatr.common.errors import UatrError
+from edge_uatr.common.secrets_file import read_password
 from edge_uatr.core.messages import doc
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -28,6 +28,13 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
     keepalive_s: Annotated[
         Annotated[int, Meta(ge=2, le=65_535)] | None, doc("By default 60, or 1200 under a budget.")
     ] = None
+    client_id: Annotated[
+        Annotated[str, Meta(pattern=r"^[!-~]{1,100}$(?!\n)")] | None,
+        doc("For a broker that ties rights to it. By default it is made from the node's name and the board's serial."),
+    ] = None
+    retain: Annotated[bool, doc("Set it to false for a broker that forbids retained messages and cannot say so.")] = (
+        True
+    )
     password_in_clear: Annotated[bool, doc("Allow a password without TLS beyond loopback, as in a VPN.")] = False
 
     def __post_init__(self) -> None:
@@ -81,12 +88,7 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
     def login(self) -> tuple[str | None, str | None]:
         password = self.password or unquote(self._parts.password or "") or None
         if self.password_file:
-            try:
-                password = Path(self.password_file).read_text("utf-8-sig").rstrip("\r\n")
-            except OSError as error:
-                raise UatrError(f"cannot read the password file {self.password_file}: {error.strerror}.") from None
-            except UnicodeDecodeError:
-                raise UatrError(f"the password file {self.password_file} is not UTF-8 text. Save it so.") from None
+            password = read_password(self.password_file)
         return self.username or unquote(self._parts.username or "") or None, password
 
     def tls(self) -> ssl.SSLContext | None:
@@ -94,6 +96,8 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
             return None
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
+            # Python 3.13 turns this on, and then rejects a CA without keyUsage, as mosquitto-tls(7) makes them.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file, password="")
         except OSError as error:

@@ -9,8 +9,7 @@ import ssl
 import struct
 import time
 from collections import deque
-from contextlib import suppress
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from paho.mqtt import MQTTException
 from paho.mqtt import client as paho
@@ -22,6 +21,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.mqtt.broker import Broker
+from edge_uatr.mqtt.traffic import Traffic, traffic_of
 
 CONNECT_TIMEOUT_S = 15.0
 PROBE_S = 3.0
@@ -29,24 +29,30 @@ KEEPALIVE_S = 60
 SESSION_EXPIRY_S = 30 * 86_400
 MOST_IN_FLIGHT = 20
 LARGEST_PACKET = 1 << 28
-TCP_IP_HEADER_BYTES = 52
 PING_BYTES = 210
 """A keepalive and its answer, with TLS and TCP/IP."""
 HANDSHAKE_BYTES = 5000
-UNSUPPORTED_PROTOCOL = 132
+PADDING_BYTES = 200
+
+UNSUPPORTED_PROTOCOL, TOO_LARGE, NO_RETAIN = 0x84, 0x95, 0x9A
+BAD_LOGIN = (0x86, 0x87)
+TOO_FAST = (0x89, 0x96, 0x97)
+"""Server busy, message rate too high, and quota exceeded."""
 
 
 class LinkError(UatrError):
     """The broker cannot be reached, turned us away, or is gone."""
 
-    def __init__(self, message: str, wire_bytes: int = 0) -> None:
+    def __init__(self, message: str, wire_bytes: int = 0, code: int | None = None) -> None:
         super().__init__(message)
         self.wire_bytes = wire_bytes
         """What the failed attempt to connect cost."""
+        self.code = code
+        """The broker's reason, if it gave one."""
 
 
 class _NoAnswerError(LinkError):
-    """What a broker may do with a protocol version that it does not know."""
+    """What a broker may do with a protocol version that it does not know. A bad link does the same."""
 
 
 def daily_ping_bytes(keepalive_s: int) -> float:
@@ -59,6 +65,7 @@ class Acknowledged(NamedTuple):
     mid: int
     refusal: str | None
     """Why the broker turned down the message or the subscription. MQTT 3.1.1 never says so of a message."""
+    code: int = 0
 
 
 class Received(NamedTuple):
@@ -77,19 +84,21 @@ class Session:
     So no callback runs on another thread, and paho holds no second copy of a message to send twice.
     """
 
-    def __init__(self, client: paho.Client) -> None:
+    def __init__(self, client: paho.Client, may_retain: bool) -> None:
         self.heard_s = time.monotonic()
         """When bytes last arrived."""
         self._client = client
         self._events: deque[Acknowledged | Received] = deque()
         self._connack: tuple[ReasonCode, Properties | None] | None = None
         self._lost_because: str | None = None
-        self._wire_bytes = 0
+        self._lost_code: int | None = None
+        self._traffic, self._may_retain = Traffic(), may_retain
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
         client.on_socket_close = lambda _client, _, sock: self._count(sock)
         client.on_publish = lambda _client, _, mid, reason, __: self._on_acknowledged(mid, reason)
         client.on_subscribe = lambda _client, _, mid, reasons, __: self._on_acknowledged(mid, reasons[0])
+        client.on_unsubscribe = lambda _client, _, mid, __, ___: self._events.append(Acknowledged(mid, None))
         client.on_message = self._on_message
 
     @classmethod
@@ -101,19 +110,38 @@ class Session:
         keepalive_s: int = KEEPALIVE_S,
         will: tuple[str, bytes] | None = None,
         persistent: bool = False,
+        has_spoken_5: bool = False,
     ) -> "Session":
-        """Connect. The broker keeps a `persistent` session's messages until each is `acknowledge`d."""
+        """Connect. The broker keeps a `persistent` session's messages until each is `acknowledge`d.
 
-        def attempt(is_v5: bool) -> "Session":
-            session = cls(_client(broker, client_id, is_v5, will, persistent))
-            session._connect(broker, broker.keepalive_s or keepalive_s, persistent)
+        Under MQTT 3.1.1 a denied message is lost unnoticed. So one that `has_spoken_5` must say that it no longer does.
+        """
+        may_guess = broker.protocol == "auto" and not has_spoken_5
+
+        def attempt(is_v5: bool, may_retain: bool = broker.retain) -> "Session":
+            session = cls(_client(broker, client_id, is_v5, persistent), may_retain)
+            if will:
+                session._client.will_set(*will, qos=1, retain=may_retain)
+            try:
+                session._connect(broker, broker.keepalive_s or keepalive_s, persistent, is_probe=is_v5 and may_guess)
+            except LinkError as error:
+                if error.code == NO_RETAIN and may_retain:
+                    return attempt(is_v5, may_retain=False)
+                if error.code == UNSUPPORTED_PROTOCOL and is_v5 and broker.protocol == "auto":
+                    return attempt(is_v5=False)
+                raise
             return session
 
         try:
             return attempt(is_v5=broker.protocol != "3.1.1")
         except _NoAnswerError:
-            if broker.protocol != "auto":
+            if not may_guess:
                 raise
+        # The link may have been at fault. So once 3.1.1 has shown that it works, 5 gets another chance.
+        attempt(is_v5=False).close()
+        try:
+            return attempt(is_v5=True)
+        except _NoAnswerError:
             return attempt(is_v5=False)
 
     def __enter__(self) -> Self:
@@ -139,6 +167,10 @@ class Session:
         return self._announced("MaximumPacketSize", LARGEST_PACKET)
 
     @property
+    def may_retain(self) -> bool:
+        return self._may_retain and bool(self._announced("RetainAvailable", 1))
+
+    @property
     def most_in_flight(self) -> int:
         return min(MOST_IN_FLIGHT, self._announced("ReceiveMaximum", MOST_IN_FLIGHT))
 
@@ -148,7 +180,7 @@ class Session:
         if expiry_s and self.is_v5:
             properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
             properties.MessageExpiryInterval = expiry_s
-        return self._client.publish(topic, payload, qos=1, retain=retain, properties=properties).mid
+        return self._client.publish(topic, payload, 1, retain and self.may_retain, properties).mid
 
     def subscribe(self, topic: str, *, retained: bool = True) -> int | None:
         """Without `retained`, an MQTT 5 broker spares the link what was retained; an older one flags it."""
@@ -156,6 +188,11 @@ class Session:
             return self._client.subscribe(topic, qos=1)[1]
         options = SubscribeOptions(qos=1, noLocal=True, retainHandling=0 if retained else 2)
         return self._client.subscribe(topic, options=options)[1]
+
+    def pad(self, topic: str, count: int) -> int | None:
+        """Send `count` bytes in small packets that change nothing; return the mid of the last."""
+        never_subscribed = f"{topic}/".ljust(PADDING_BYTES, "-")
+        return [self._client.unsubscribe(never_subscribed)[1] for _ in range(0, count, PADDING_BYTES)][-1]
 
     def acknowledge(self, message: Received) -> None:
         self._client.ack(message.mid, message.qos)
@@ -167,13 +204,12 @@ class Session:
         events = list(self._events)
         self._events.clear()
         if self._lost_because and not events:
-            raise LinkError(self._lost_because)
+            raise LinkError(self._lost_because, code=self._lost_code)
         return events
 
-    def wire_bytes(self) -> int:
-        """The bytes both ways so far by the kernel's count, with headers, TLS and retransmissions."""
+    def traffic(self) -> Traffic:
         self._count(self._client.socket())
-        return self._wire_bytes
+        return self._traffic
 
     def close(self) -> None:
         """Say goodbye, so that the broker drops the will."""
@@ -205,11 +241,12 @@ class Session:
             except (MQTTException, ValueError, KeyError, IndexError, struct.error) as error:
                 # Mosquitto refuses an oversized message with a code that the standard, and paho, forbid there.
                 self._lost_because = f"the broker sent a malformed packet ({error})"
+                self._lost_code = TOO_LARGE
                 return
             timeout_s = 0
         client.loop_misc()
 
-    def _connect(self, broker: Broker, keepalive_s: int, persistent: bool) -> None:
+    def _connect(self, broker: Broker, keepalive_s: int, persistent: bool, is_probe: bool) -> None:
         options: dict[str, Any] = {"clean_start": not persistent} if self.is_v5 else {}
         if self.is_v5 and persistent:
             options["properties"] = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -224,8 +261,7 @@ class Session:
         except OSError as error:
             raise LinkError(f"cannot reach {broker}: {error.strerror or error}.") from error
         # Some old brokers meet MQTT 5 with silence. Wait for a few round trips, as the handshake timed them.
-        probing = self.is_v5 and broker.protocol == "auto"
-        self._await_connack(broker, PROBE_S + 5 * (time.monotonic() - started_s) if probing else CONNECT_TIMEOUT_S)
+        self._await_connack(broker, PROBE_S + 5 * (time.monotonic() - started_s) if is_probe else CONNECT_TIMEOUT_S)
 
     def _await_connack(self, broker: Broker, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
@@ -237,43 +273,37 @@ class Session:
             self._client._keepalive = self._announced("ServerKeepAlive", self.keepalive_s)
             return
         self.abandon()
-        if reason is None or reason.value == UNSUPPORTED_PROTOCOL:
-            raise _NoAnswerError(
-                f"{broker} did not answer in MQTT. Check the port, TLS and the client certificate.", self._wire_bytes
-            )
-        raise LinkError(
-            f"{broker} turned us away: {reason}. Check the username, password and certificate.", self._wire_bytes
-        )
+        if reason is None:
+            remedy = "Check the link, the port, TLS and the client certificate"
+            remedy += "." if self.is_v5 else ", and whether it needs `retain: false`."
+            raise _NoAnswerError(f"{broker} did not answer in MQTT. {remedy}", self._traffic.total)
+        remedy = " Check the username, password and certificate." if reason.value in BAD_LOGIN else ""
+        raise LinkError(f"{broker} turned us away: {reason}.{remedy}", self._traffic.total, reason.value)
 
-    def _announced(self, name: Literal["MaximumPacketSize", "ReceiveMaximum", "ServerKeepAlive"], default: int) -> int:
+    def _announced(self, name: str, default: int) -> int:
         """Only an MQTT 5 broker announces anything."""
         return int(getattr(self._connack and self._connack[1], name, default))
 
     def _count(self, sock: object) -> None:
         if isinstance(sock, socket.socket):
-            with suppress(OSError, struct.error):
-                # From Linux's struct tcp_info: bytes received, segments out and in, bytes sent.
-                info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 208)
-                received, segments_out, segments_in, sent = struct.unpack("=128xQII56xQ", info)
-                self._wire_bytes = received + sent + TCP_IP_HEADER_BYTES * (segments_out + segments_in)
+            self._traffic = traffic_of(sock) or self._traffic
 
     def _on_connect(self, _: Any, __: Any, ___: Any, reason: ReasonCode, properties: Properties | None) -> None:
         self._connack = reason, properties
 
     def _on_disconnect(self, _: Any, __: Any, flags: paho.DisconnectFlags, reason: ReasonCode, ___: Any) -> None:
-        told = flags.is_disconnect_packet_from_server
-        self._lost_because = f"the broker closed the connection: {reason}" if told else "the connection was lost"
+        self._lost_because = "the connection was lost"
+        if flags.is_disconnect_packet_from_server:
+            self._lost_because, self._lost_code = f"the broker closed the connection: {reason}", reason.value
 
     def _on_acknowledged(self, mid: int, reason: ReasonCode) -> None:
-        self._events.append(Acknowledged(mid, str(reason) if reason.is_failure else None))
+        self._events.append(Acknowledged(mid, str(reason) if reason.is_failure else None, reason.value))
 
     def _on_message(self, _: Any, __: Any, message: paho.MQTTMessage) -> None:
         self._events.append(Received(message.mid, message.qos, message.topic, bytes(message.payload), message.retain))
 
 
-def _client(
-    broker: Broker, client_id: str, is_v5: bool, will: tuple[str, bytes] | None, persistent: bool
-) -> paho.Client:
+def _client(broker: Broker, client_id: str, is_v5: bool, persistent: bool) -> paho.Client:
     client = paho.Client(
         CallbackAPIVersion.VERSION2,
         client_id,
@@ -286,6 +316,4 @@ def _client(
     client.username_pw_set(*broker.login())
     if context := broker.tls():
         client.tls_set_context(context)
-    if will:
-        client.will_set(*will, qos=1, retain=True)
     return client

@@ -42,7 +42,7 @@ def bench(classifiers: Sequence[Classifier], seconds: float, cpu_power_w: float)
         for watch in watches.values():
             time.sleep(BENCH_PACE_S / len(watches))
             watch.window()
-        if (power_w := board.power_w()) is not None:
+        if (power_w := board.supply().watts or board.rails_w()) is not None:
             watts.append(power_w)
     costs = []
     for name, watch in watches.items():

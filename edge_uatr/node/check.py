@@ -24,10 +24,12 @@ from edge_uatr.node.capture.open_source import open_source
 from edge_uatr.node.capture.sound_card import SoundCard
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
+from edge_uatr.node.health import board
+from edge_uatr.node.health.board_monitor import LOW_DISK_MB
 from edge_uatr.node.health.signal_monitor import FAULTS, HUM_DB
-from edge_uatr.node.health.vitals import LOW_DISK_MB
 from edge_uatr.node.models.store import ModelStore
 from edge_uatr.node.models.trial import try_model
+from edge_uatr.node.service_rights import ServiceRights
 
 LISTEN_S = 6
 FAINTEST_DBFS = -90.0
@@ -56,6 +58,8 @@ def check(path: Path) -> Iterator[Finding]:
         "device": checker.device,
         "signal": checker.signal,
         "disk": checker.disk,
+        "unit": lambda: checker.service(ServiceRights.of(path)),
+        "supply": checker.supply,
         "clock": checker.clock,
         "broker": checker.broker,
     }
@@ -142,6 +146,31 @@ class _Checker:
             verdict: Verdict = "FAIL" if free_mb < LOW_DISK_MB else "warn"
             yield verdict, f"{text} Make room, or lower link.outbox_mb or clips.quota_mb."
 
+    def service(self, rights: ServiceRights | None) -> Iterator[tuple[Verdict, str]]:
+        if not rights:
+            return
+        config, broker = self._config, self._config.mqtt
+        named = [config.audio.file, config.model if modelfile.locate(config.model) == Path(config.model) else None]
+        named += [broker.ca_file, broker.cert_file, broker.key_file, broker.password_file] if broker else []
+        # systemd itself reads the credentials, and hands them over.
+        files = [Path(name) for name in named if name and Path(name).parent.name != "credentials"]
+        problems = [rights.why_unreadable(file) for file in files]
+        problems.append(rights.why_unwritable(config.state) if config.state_dir else None)
+        yield from (("FAIL", problem) for problem in problems if problem)
+        if not any(problems):
+            yield "ok", "the service can reach its files."
+
+    def supply(self) -> Iterator[tuple[Verdict, str]]:
+        volts, limit_v = board.supply().volts, self._config.battery.alarm_below_v or 0
+        if volts is not None:
+            yield (
+                ("FAIL", f"{volts:g} V, below the alarm's {limit_v:g} V.")
+                if volts < limit_v
+                else ("ok", f"{volts:g} V.")
+            )
+        elif limit_v:
+            yield "FAIL", "no sensor gives the voltage. Load its driver, or leave out battery.alarm_below_v."
+
     def clock(self) -> Iterator[tuple[Verdict, str]]:
         now, synced = Clock().stamp()
         text = f"{now:%Y-%m-%d %H:%M:%S} UTC"
@@ -155,13 +184,21 @@ class _Checker:
             yield "warn", "the config has no mqtt section, so messages are only printed."
             return
         name = topic(self._config.node, "check")
-        with Session.open(broker, f"uatrcheck{secrets.token_hex(6)}") as session:
-            session.publish(name, b"")
+        # As the node connects: with a retained will and, where the broker ties rights to it, under its own id.
+        own_id = broker.client_id or f"uatrcheck{secrets.token_hex(6)}"
+        keeps_commands = bool(broker.client_id) and self._config.commands
+        with Session.open(broker, own_id, will=(name, b""), persistent=keeps_commands) as session:
+            session.publish(name, b"", retain=True)
             deadline_s, answers = time.monotonic() + 10, list[Acknowledged]()
             while not answers and time.monotonic() < deadline_s:
                 answers = [event for event in session.poll(1) if isinstance(event, Acknowledged)]
             if not answers or answers[0].refusal:
                 raise UatrError(f"{broker} does not accept a message on {name}. Check its ACL, and the node's name.")
             yield "ok", f"{broker} accepts this node's messages, with MQTT {session.version}."
+            if not session.may_retain:
+                yield (
+                    "warn",
+                    "it retains nothing, so a fleet learns of this node's position only when the node connects.",
+                )
             if not session.is_v5:
                 yield "warn", "MQTT 3.1.1 cannot say when an ACL drops a message. See that they arrive."

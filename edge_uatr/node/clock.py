@@ -9,7 +9,9 @@ import msgspec
 
 from edge_uatr.core.messages.builder import Stamp
 
-TIME_ERROR = 5
+LARGEST_ERROR_US = 16_000_000
+MAX_ERROR_FIELD = 3
+"""Of `struct timex`, counted in longs."""
 TIME_FIELDS = ("time", "loudest_time")
 
 _libc = ctypes.CDLL(None)
@@ -26,12 +28,20 @@ class Clock:
         return time.time() - time.monotonic()
 
     def is_synced(self) -> bool:
-        """Whether NTP, GPS or the like is disciplining the kernel's clock."""
-        return _libc.adjtimex(ctypes.create_string_buffer(512)) not in (-1, TIME_ERROR)
+        """Whether NTP, GPS or the like has lately set the kernel's clock.
+
+        As timedatectl does, it goes by the error that the kernel reckons with: chrony leaves the flag "unsynchronised".
+        """
+        timex = (ctypes.c_long * 64)()
+        return bool(_libc.adjtimex(timex) != -1 and timex[MAX_ERROR_FIELD] < LARGEST_ERROR_US)
 
     def kernel_boot(self) -> str:
         """Names this boot of the machine. Monotonic times can be compared only within one."""
         return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+
+    def real(self) -> "Clock":
+        """A clock that hurries through simulated audio gives another here, for what must wait on a network."""
+        return self
 
     def wall_s(self) -> float:
         return self.monotonic_s() + self.skew_s()

@@ -40,7 +40,7 @@ class Link(Struct, frozen=True, forbid_unknown_fields=True):
 
     send: Annotated[
         frozenset[Sendable] | None,
-        doc("The message types that go out; `status` and `reply` always do. By default, all but `summary`."),
+        doc("The types that go out, beside `status`, `reply` and any clips. By default, all but `summary`."),
     ] = None
     bytes_per_day: Annotated[
         Annotated[int, Meta(ge=MIN_BYTES_PER_DAY, le=10**12)] | None,
@@ -66,7 +66,18 @@ class Clips(Struct, frozen=True, forbid_unknown_fields=True):
 
     quota_mb: Annotated[float, Meta(ge=1, le=1e6), doc("The oldest clips go when this is full.")]
     length_s: Annotated[float, Meta(ge=6, le=60), doc("Of each clip.")] = 20.0
+    send_mb_per_day: Annotated[
+        float, Meta(ge=0, le=10_000), doc("How much of them also goes to the fleet. A clip is about 0.25 MB there.")
+    ] = 0.0
     random_per_day: Annotated[float, Meta(ge=0, le=4000), doc("Clips at random times, whatever is heard.")] = 24.0
+
+
+class Battery(Struct, frozen=True, forbid_unknown_fields=True):
+    """What to watch in the supply."""
+
+    alarm_below_v: Annotated[
+        Annotated[float, Meta(gt=0, le=1000)] | None, doc("It needs an hwmon sensor or a battery's driver.")
+    ] = None
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -88,6 +99,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     position: Position | None = None
     hydrophone: Hydrophone = Hydrophone()
     clips: Clips | None = None
+    battery: Battery = Battery()
 
     def __post_init__(self) -> None:
         check_node_name(self.node)

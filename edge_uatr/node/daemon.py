@@ -10,8 +10,11 @@ from edge_uatr.common.files import locked, remove_partials
 from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.messages.builder import Envelope, MessageBuilder, Sender
+from edge_uatr.core.passages.tracker import PassageTracker
 from edge_uatr.node import commands, systemd
 from edge_uatr.node.capture.audio_stream import AudioStream, Chunk
+from edge_uatr.node.capture.open_source import open_source
+from edge_uatr.node.capture.source import Source
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.health.reporter import HealthReporter
@@ -19,8 +22,10 @@ from edge_uatr.node.health.summary import SummaryReporter
 from edge_uatr.node.link.interface import Link
 from edge_uatr.node.link.printer import Printer
 from edge_uatr.node.link.uplink import Uplink
+from edge_uatr.node.models.recent_audio import RecentAudio
 from edge_uatr.node.models.swap import Answer, ModelSwapper
-from edge_uatr.node.passages.reporter import PassageReporter
+from edge_uatr.node.passages.reporter import PassageReporter, clip_keeper
+from edge_uatr.node.site_file import SiteFile
 
 PATIENCE_S = 10.0
 CHORES_EVERY_S = 1.0
@@ -34,24 +39,28 @@ log = logging.getLogger(__name__)
 class Daemon:
     """Connects the node's parts, on the main thread. `stopping` and `reloading` are for signal handlers to set."""
 
-    def __init__(self, config: Config, clock: Clock) -> None:
+    def __init__(self, config: Config, clock: Clock, source: Source | None = None) -> None:
+        """`source` stands in for the config's."""
         self.stopping = self.reloading = self.restarting = self._restart_asked = False
         self._config, self._clock, self._sender = config, clock, Sender(config.node)
         self._resources = ExitStack()
         heap.share_among_threads()
         if config.mqtt:
             self._claim_state()
-        self._swapper = ModelSwapper(config, clock)
+        recent, self._site = RecentAudio(config.state), SiteFile(config)
+        self._swapper = ModelSwapper(config, clock, recent)
         self._model = self._swapper.model
-        self._audio = AudioStream(config, self._model, clock)
+        self._audio = AudioStream(source or open_source(config.audio), config.overlap, self._model, clock)
         self._resources.callback(self._audio.close)
-        self._link: Link = Uplink(config, self._sender, clock) if config.mqtt else Printer(config, self._sender, clock)
+        self._link: Link = (Uplink if config.mqtt else Printer)(config, self._sender, clock.real())
 
         scale, stamp_at = Scale(config.hydrophone.full_scale_db), self._audio.stamp_at
         self._builder = MessageBuilder(self._sender, self._model.id, stamp_at, scale, config.cpu_power_w)
-        self._passages = PassageReporter(config, self._model, self._builder, self._link, stamp_at)
+        tracker = PassageTracker(self._model.manifest, self._model.predict, config.passages, self._site.history)
+        clips = clip_keeper(config, self._sender, self._link, clock, stamp_at)
+        self._passages = PassageReporter(tracker, self._builder, self._link, recent, clips)
         self._summaries = SummaryReporter(config, self._sender, self._link, stamp_at)
-        self._health = HealthReporter(config, self._sender, self._link, clock)
+        self._health = HealthReporter(config, self._sender, self._link, clock, self._site.history)
         self._model_faults = 0
         self._chores_s = self._watchdog_s = 0.0
 
@@ -70,6 +79,7 @@ class Daemon:
                 self._report(self._audio.flush())
                 self._audio.close()
                 self._passages.close()
+                self._site.save()
                 self._summaries.send(self._model.id)
                 self._send_health()
                 self._link.close(PATIENCE_S, is_hurried=lambda: self.stopping or self.restarting)
@@ -78,8 +88,9 @@ class Daemon:
         self._passages.push_audio(chunk)
         for timed in chunk.windows:
             self._link.send(message := self._builder.window(timed))
-            self._passages.push(timed.window)
+            # Health goes first, so that the site does not learn a minute in which the node is deaf.
             self._health.push(timed)
+            self._passages.push(timed.window)
             self._summaries.push(message)
             if timed.window.fault == "model":
                 self._model_faults += 1
@@ -94,6 +105,7 @@ class Daemon:
         self._chores_s = now_s = self._clock.monotonic_s()
         if self._audio.problem:
             self._passages.hear_nothing_until(self._audio.offset_s)
+        self._site.save_if_due(self._audio.offset_s)
         self._follow_swapper()
         payloads = self._link.take_commands(COMMANDS_AT_ONCE)
         # A restart waits for the commands that came with it.
@@ -154,7 +166,10 @@ class Daemon:
 
     def _reply(self, command_id: str, expires: datetime | None, ok: bool, detail: str) -> None:
         log.info("Command %r: %s", command_id, detail)
-        self._link.send(messages.Reply(**self._envelope(), id=command_id, expires=expires, ok=ok, detail=detail))
+        reply = messages.Reply(**self._envelope(), id=command_id, expires=expires, ok=ok, detail=detail)
+        reply.model, reply.heard_s = self._model.id, self._health.heard_s(self._audio.status())
+        reply.alarms = list(self._health.with_own(self._alarms()))
+        self._link.send(reply)
 
     def _alarms(self) -> dict[messages.Alarm, str]:
         possible: dict[messages.Alarm, str | None] = {

@@ -39,8 +39,10 @@ def write(path: Path, state: State) -> None:
     write_atomically(path, msgspec.json.encode(state))
 
 
-def write_if_possible(path: Path, state: State) -> None:
+def write_if_possible(path: Path, state: State) -> bool:
     try:
         write(path, state)
     except OSError as error:
         log.warning("Cannot write %s: %s.", path, error.strerror)
+        return False
+    return True

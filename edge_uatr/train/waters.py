@@ -9,12 +9,12 @@ import numpy as np
 
 from edge_uatr.core import Floats
 from edge_uatr.core.manifest import MAX_WATERS, VESSEL, FrontEndSettings, Waters
+from edge_uatr.core.waters import LEAST_VESSELS
 from edge_uatr.data.answers import Answers
 from edge_uatr.data.dataset import Recording
 from edge_uatr.train.augment.sensors import sensors
 from edge_uatr.train.augment.spectral import Random
 
-LEAST_VESSELS = 3
 RIGHT_SHARE = 0.8
 
 SAMPLES = 3000

@@ -1,7 +1,9 @@
 import json
+import random
 import re
 import time
 import urllib.error
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -9,27 +11,15 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 from support.broker import DEPLOY
 from support.browser import chromium
-from support.fleet import Fleet, health, message, passage, publish, window
-from support.processes import eventually, uatr
+from support.fleet import health, message, passage, publish, status, store, window
+from support.processes import SYNCED, eventually, uatr
 from support.signals import wav
 
-from edge_uatr.fleet.history import views
 from edge_uatr.fleet.history.store import FleetHistory
-from edge_uatr.mqtt.session import Received
+from edge_uatr.fleet.views.nodes import nodes
 
 MIDNIGHT = datetime(2026, 3, 1, tzinfo=UTC).timestamp()
 MARKUP = "<img src=x onerror=document.title='hacked'>"
-
-
-@pytest.fixture
-def fleet(broker, tmp_path, later):
-    later((fleet := Fleet(tmp_path, broker.url).start()).kill)
-    return fleet
-
-
-def settle(fleet, count):
-    outcomes = "stored", "duplicate", "malformed"
-    eventually(lambda: sum(fleet.metric(f'uatr_fleet_messages_total{{outcome="{o}"}}') for o in outcomes) == count)
 
 
 def test_a_real_node_shows_up_with_its_passages_and_hours(fleet, broker, make_node, tmp_path):
@@ -49,7 +39,7 @@ def test_a_real_node_shows_up_with_its_passages_and_hours(fleet, broker, make_no
 def test_duplicates_are_dropped_and_nothing_is_missed_across_a_kill(fleet, shore):
     start = passage("a", 1, id="x", state="start", label="cargo", duration_s=18)
     publish(shore, start, start, window("a", 2), window("a", 2))
-    settle(fleet, 4)
+    fleet.settle(4)
     fleet.kill()
     publish(shore, passage("a", 3, id="x"), start, passage("a", 4), window("a", 2), window("a", 5))
     fleet.start()
@@ -72,15 +62,16 @@ def test_a_dead_day_does_not_read_as_a_quiet_one(fleet, shore):
         passage("a", 3, MIDNIGHT + hour),
         health("a", 1, MIDNIGHT + 2 * day + hour, hour, heard_s=900, boot="b2"),
     )
-    settle(fleet, 4)
+    fleet.settle(4)
     assert [
         [row[key] for key in ("day", "hours_heard", "hours_lost", "tanker", "broadband")]
-        for row in fleet.table("days.csv")
+        for row in fleet.table("days.csv?to=2026-03-04")
     ] == [
         ["2026-02-28", "6.0", "0.0", "0", "-60.0"],
         ["2026-03-01", "6.0", "0.0", "1", "-60.0"],
         ["2026-03-02", "0", "0", "0", ""],
         ["2026-03-03", "0.25", "0.75", "0", "-50.0"],
+        ["2026-03-04", "0", "0", "0", ""],
     ]
 
 
@@ -94,7 +85,7 @@ def test_each_problem_is_named_on_the_page_and_for_prometheus(fleet, shore):
         health("backed up", 1, waiting=5000),
         health("bad clock", 1, at=86_400, clock_synced=False),
     )
-    settle(fleet, 6)
+    fleet.settle(6)
     assert all(
         list(node["problems"]) == [node["name"]] * (node["name"] != "well") for node in fleet.overview()["nodes"]
     )
@@ -108,12 +99,57 @@ def test_each_problem_is_named_on_the_page_and_for_prometheus(fleet, shore):
     }
 
 
-def test_a_node_that_says_nothing_for_long_is_silent(tmp_path):
-    history = FleetHistory(tmp_path / "fleet.db")
-    history.store([Received(1, 1, "uatr/a/health", json.dumps(health("a", 1, every_s=3600)).encode(), False)])
-    with history.reading() as db:
-        assert [list(views.nodes(db, time.time() + hours * 3600)[0].problems) for hours in (2, 3)] == [[], ["silent"]]
-    history.close()
+@pytest.mark.parametrize(
+    ("sent", "silent_after_hours"),
+    [
+        ([health("a", 1, every_s=3600)], 3),
+        ([status("a", health_every_s=60)], 2),
+        ([status("a", health_every_s=0), passage("a", 2)], None),
+        ([status("a", version="0.1.0"), passage("a", 2)], None),
+    ],
+)
+def test_a_node_is_silent_only_if_it_owes_a_message(tmp_path, sent, silent_after_hours):
+    with closing(FleetHistory(tmp_path / "fleet.db")) as history, history.reading() as db:
+        store(history, *sent)
+        silent = (hours for hours in (2, 3, 99) if nodes(db, time.time() + hours * 3600)[0].problems)
+        assert next(silent, None) == silent_after_hours
+
+
+def test_messages_count_once_in_any_order_and_from_later_releases(tmp_path):
+    windows = [window("a", seq, MIDNIGHT + seq) for seq in range(3000)]
+    newer = health("a", 3001, alarms={"leak": "water inside.", "hot": "too hot."}, colour="red")
+    with closing(FleetHistory(tmp_path / "fleet.db")) as history, history.reading() as db:
+        store(history, *random.Random(0).sample(2 * windows, 6000), newer, health("a", 3000, uptime_s=1))
+        store(history, passage("a", 1, ending="sank"))
+        (node,) = nodes(db, time.time())
+        assert db.execute("SELECT sum(count) FROM window_hours").fetchone() == (3000,)
+        assert db.execute("SELECT count(*) FROM passages").fetchone() == (1,)
+    assert (node.window.seq, node.problems) == (2999, {"other": "leak: water inside.", "hot": "too hot."})
+
+
+def test_the_sites_own_sound_is_not_counted(fleet, shore):
+    publish(shore, passage("a", 1, state="start"), passage("a", 2, id="b1-1", ending="ambient"))
+    fleet.settle(2)
+    assert (fleet.table("passages.csv"), fleet.overview()["timeline"]["lanes"]) == ([], [])
+    assert fleet.metric("uatr_passages_total") is None
+
+
+def test_what_waited_at_the_broker_is_not_taken_for_a_sign_of_life(fleet, shore):
+    fleet.kill()
+    publish(shore, health("dead", 1, time.time() - 600, clock_synced=False))
+    fleet.start()
+    assert eventually(fleet.problems) == {"dead": ["silent"]}
+    assert time.time() - fleet.overview()["nodes"][0]["seen"] >= 600
+    assert float(fleet.table("days.csv")[0]["hours_unsynced"]) > 0
+
+
+def test_a_lost_broker_is_not_the_nodes_trouble(idle_fleet, broker, make_node, ships):
+    fleet = idle_fleet.start(prelude="import edge_uatr.fleet.views.nodes as n; n.LEAST_SILENCE_S = 2")
+    make_node(audio=ships(5, speed=1), mqtt={"url": broker.url}).start(SYNCED)
+    eventually(lambda: fleet.problems() == {"buoy": []})
+    broker.stop()
+    eventually(lambda: (page := fleet.overview())["problem"] and page["now"] - page["nodes"][0]["seen"] > 5)
+    assert fleet.problems() == {"buoy": []}
 
 
 def test_the_page_updates_live_fits_a_phone_and_shows_hostile_text_as_text(fleet, shore):
@@ -147,8 +183,8 @@ def test_the_page_updates_live_fits_a_phone_and_shows_hostile_text_as_text(fleet
 
 
 def test_the_page_is_for_this_machine_and_takes_only_sound_queries(fleet, broker):
-    for path, headers in (("", {"Host": "rebound.invalid"}), ("api/overview?hours=x", {})):
+    for path, headers in (("", {"Host": "rebound.invalid"}), ("api/overview?hours=x", {}), ("days.csv?since=1", {})):
         with pytest.raises(urllib.error.HTTPError, match="400"):
             fleet.get(path, **headers)
-    assert fleet.table("passages.csv?node='%20OR%201=1--") == []
+    assert fleet.table("passages.csv?type='%20OR%201=1--") == []
     assert "another fleet" in uatr("fleet", "--broker", broker.url, "--port", 0, "--db", fleet.db, fails=True).stderr

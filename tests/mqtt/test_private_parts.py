@@ -2,7 +2,8 @@
 
 import time
 
-from support.broker import Link, Mosquitto
+from support.broker import Mosquitto
+from support.link import Link
 
 from edge_uatr.demo.broker import embedded_broker
 from edge_uatr.mqtt.broker import Broker

@@ -1,7 +1,9 @@
 """The real daemon on a real PortAudio device, in real time."""
 
+import os
 import signal
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -12,7 +14,7 @@ from support.processes import ROOT, classify, eventually, first, uatr
 from support.signals import audio, wav
 
 from edge_uatr.model import modelfile
-from edge_uatr.node.capture import recorder, sound_card
+from edge_uatr.node.capture import kernel_cards, recorder, sound_card
 from edge_uatr.node.capture.audio_stream import AudioStream
 from edge_uatr.node.capture.source import AudioGapError, Block
 from edge_uatr.node.config import Audio
@@ -89,7 +91,7 @@ def test_offsets_and_times_run_on_through_a_hole(tones, clock, monkeypatch):
         return block
 
     monkeypatch.setattr(sound_card.SoundCard, "read", read)
-    stream = AudioStream(node_config(), modelfile.load(tones), clock)
+    stream = AudioStream(sound_card.SoundCard(node_config().audio), 0, modelfile.load(tones), clock)
     heard = [
         (t.window.offset_s, stream.stamp_at(t.window.offset_s)) for _ in range(16) for t in stream.listen().windows
     ]
@@ -152,6 +154,62 @@ def test_a_cards_drift_does_not_build_up(ppm):
         true_s = index * recorder.BLOCK_S * (1 + ppm / 1e6)
         card._buffer = bytearray(recorder.HEADER.pack(true_s + late_s, False) + bytes(4))
         assert card._block(opened).end_s == pytest.approx(true_s, abs=0.1)
+
+
+def test_a_card_whose_only_format_portaudio_lacks_is_heard(card, make_node, tmp_path):
+    """ALSA can offer mu-law alone without hardware. PortAudio knows that no better than S24_LE."""
+    card.plug_in().play(wav(tmp_path / "a.wav", ("tanker", 100), rate=48_000))
+    with (card.folder / ".asoundrc").open("a") as config:
+        config.write(f'pcm.odd {{ type mulaw; slave {{ pcm {card.NAME}; format S16_LE }} hint.description "odd" }}')
+    node = make_node(audio={"device": "odd"}).start(env=card.env)
+    assert hears(node, "tanker")
+    assert 'Hearing "odd"' in node.log
+
+
+def test_a_card_that_takes_only_even_channel_counts_is_opened(monkeypatch):
+    import sounddevice
+
+    def stream(rate, block, index, channels, *_):
+        if channels % 2:
+            raise sounddevice.PortAudioError("Invalid number of channels")
+        return channels
+
+    monkeypatch.setattr(sounddevice, "RawInputStream", stream)
+    assert recorder.open_stream({"index": 0, "max_input_channels": 8, "default_samplerate": 48_000}, 3, 48_000) == 4
+
+
+def test_a_busy_card_is_called_busy(tmp_path, monkeypatch):
+    """The files are written from the kernel's documented forms."""
+    (tmp_path / "card2/pcm0c/sub0").mkdir(parents=True)
+    (tmp_path / "cards").write_text(" 2 [U192k          ]: USB-Audio - UMC202HD 192k\n   BEHRINGER at usb-1\n")
+    (tmp_path / "card2/pcm0c/info").write_text("card: 2\ndevice: 0\nid: USB Audio\nname: USB Audio\n")
+    (tmp_path / "card2/pcm0c/sub0/status").write_text("state: RUNNING\nowner_pid   : 812\n")
+    monkeypatch.setattr(kernel_cards, "ASOUND", tmp_path)
+    assert '"UMC202HD 192k: USB Audio (hw:2,0)" is busy: process 812' in kernel_cards.why_unavailable("umc202")
+    assert kernel_cards.why_unavailable("scarlett") is None
+
+
+def test_the_block_before_an_overrun_flag_is_not_used():
+    card, (reading, writing) = sound_card.SoundCard(Audio(device="any")), os.pipe()
+    card._child = SimpleNamespace(stdout=os.fdopen(reading, "rb", 0), kill=lambda: None, wait=lambda _: None)
+    os.write(writing, b'{"inputs": [], "name": "any", "sample_rate": 2, "channels": 1}\n')
+    for index in range(3):
+        os.write(writing, recorder.HEADER.pack(index / 2, index == 2) + np.float32(index).tobytes())
+    assert [block and block.samples.tolist() for block in (card.read(), card.read(), card.read())] == [None, None, [0]]
+    with pytest.raises(AudioGapError, match="overran"):
+        card.read()
+
+
+def test_check_knows_what_the_service_may_write(make_node, tmp_path, monkeypatch):
+    node = make_node(model="shufflefac", audio={"device": "none"}, state_dir="/opt/usb/state")
+    shown = f"ExecStart={{ argv[]=edge-uatr run --config {node.write_config()} ; }}\nUser=root\nReadWritePaths=-/mnt"
+    (tool := tmp_path / "systemctl").write_text(f"#!/bin/sh\necho '{shown}'")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert (
+        "FAIL  unit    the service may write only below /mnt"
+        in uatr("check", "--config", node.config, fails=True).stdout
+    )
 
 
 def test_a_name_that_fits_two_cards_is_not_guessed():

@@ -7,20 +7,10 @@ from contextlib import closing
 from datetime import datetime
 
 import pytest
-from support.broker import Link, Mosquitto
-from support.processes import eventually, first
+from support.broker import Mosquitto
+from support.link import Link
+from support.processes import IMPATIENT, eventually, first
 from support.signals import wav
-
-IMPATIENT = "import edge_uatr.node.daemon as d; d.PATIENCE_S = 0.5\n"
-SHIP = ("tanker", 30), ("background", 60)
-
-
-@pytest.fixture
-def ships(tmp_path):
-    def ships(count, speed=0):
-        return {"file": wav(tmp_path / f"{count}.wav", *SHIP * count), "speed": speed}
-
-    return ships
 
 
 def saved(node, kind):
@@ -94,17 +84,21 @@ def test_nothing_is_lost_to_a_half_open_link(make_node, broker, shore, ships, la
 def test_with_the_link_up_windows_never_touch_the_disk(make_node, broker, shore, tmp_path):
     node = make_node(
         audio={"file": wav(tmp_path / "s.wav", ("background", 900)), "speed": 30}, mqtt={"url": broker.url}
-    ).start("import edge_uatr.node.link.outbox as o; o.SAVE_AFTER_S = 3")
+    ).start("import edge_uatr.node.link.storage.outbox as o; o.SAVE_AFTER_S = 3")
     first(shore, "window", offset_s=60)
-    size = (node.state / "outbox.db-wal").stat().st_size
+    changed = (node.state / "outbox.db").stat().st_mtime_ns
     first(shore, "window", offset_s=360)  # Over three times that delay.
-    assert (node.state / "outbox.db-wal").stat().st_size == size
+    assert (node.state / "outbox.db").stat().st_mtime_ns == changed
 
 
 def test_a_full_outbox_sheds_the_oldest_windows_and_counts_them(make_node, broker, listen, ships):
     shore = away(broker, listen)
     node = (
-        make_node(audio=ships(12, speed=200), mqtt={"url": broker.url}, link={"outbox_mb": 0.06})
+        make_node(
+            audio=ships(12, speed=200),
+            mqtt={"url": broker.url},
+            link={"outbox_mb": 0.06, "send": ["window", "passage", "health"]},
+        )
         .start(IMPATIENT)
         .wait()
     )
@@ -211,7 +205,7 @@ def test_an_outbox_that_opens_late_is_still_delivered(make_node, broker, listen,
     with closing(sqlite3.connect(node.state / "outbox.db")) as other:
         other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
         node.settings["audio"] = ships(2, speed=3)
-        node.start("import edge_uatr.node.link.outbox as o; o.SAVE_AFTER_S = 1")
+        node.start("import edge_uatr.node.link.storage.outbox as o; o.SAVE_AFTER_S = 1")
         boot = first(shore, "passage")["boot"]
     assert first(shore, "passage", lambda p: p["boot"] != boot)["offset_s"] == 0
 

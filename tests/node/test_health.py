@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import scipy.signal
 import soundfile
+from support import ambient
+from support.clock import node_config
 from support.processes import uatr
 from support.signals import RATE, audio
 
 from edge_uatr.node.health import board
-from edge_uatr.node.health.signal_monitor import SignalMonitor
+from edge_uatr.node.health.board_monitor import BoardMonitor
 
 
 def sea(minutes, seed=0):
@@ -26,7 +28,8 @@ def hum(minutes):
 
 AFTER_SIX_MINUTES = {
     "level_drop": lambda: sea(4, 1) / 100,
-    "spectrum_change": lambda: audio(("background", 480)),
+    "spectrum_change": lambda: audio(("background", 480)) / 2,
+    "dropouts": lambda: sea(3, 1) * (np.arange(180 * RATE) / RATE % 6 // 0.1 // 3 != 1),
     "hum": lambda: sea(4, 1) + hum(4),
     "clipping": lambda: (300 * sea(6, 1)).clip(-1, 1),
     "bad_signal": lambda: np.zeros(30 * RATE),
@@ -44,21 +47,36 @@ def test_each_kind_of_deafness_raises_its_alarm(make_node, tmp_path, alarm):
     assert bool(health["audio"]["fault_s"]) == (alarm in ("level_drop", "spectrum_change", "bad_signal"))
 
 
-def test_a_dead_preamplifier_is_noticed_after_a_restart_and_never_becomes_normal(classifier, tmp_path):
-    def hear(samples, times=1, setup="as built"):
-        hearing, windows = (
-            SignalMonitor(tmp_path / "hearing.json", setup),
-            classifier.pipeline(RATE, metered=True).push(np.float32(samples)),
-        )
-        for window in windows * times:
-            hearing.push(window)
-        return hearing.is_deaf
+def test_a_dead_preamplifier_is_noticed_after_a_restart_and_never_becomes_normal(make_node, tmp_path):
+    node = make_node(audio={"file": tmp_path / "sea.wav", "speed": 0})
 
-    hiss = audio(("background", 120)) / 100
-    assert not hear(sea(6))
-    assert hear(hiss, times=200)
-    assert not hear(sea(2, 3))
-    assert not hear(hiss, times=5, setup="another hydrophone")
+    def is_deaf_to(samples):
+        soundfile.write(tmp_path / "sea.wav", samples, RATE, "FLOAT")
+        return "level_drop" in node.start().wait().of("health")[-1]["alarms"]
+
+    hiss = audio(("background", 600)) / 100
+    assert [is_deaf_to(samples) for samples in (sea(6), hiss, hiss, sea(2, 3))] == [False, True, True, False]
+    node.settings["hydrophone"] = {"name": "another"}
+    assert not is_deaf_to(hiss)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wind_rain_shrimp_and_choruses_are_not_deafness(seed):
+    powers, has_ship = ambient.healthy_sea(rng := np.random.default_rng(seed), 3)
+    assert ambient.faulty_minutes(rng, powers + ambient.hiss(rng, -30), has_ship).mean() < 0.001
+
+
+@pytest.mark.parametrize("healthy_days", [0.1, 1])
+@pytest.mark.parametrize(("fault", "within_minutes"), [("cut cable", 30), ("dead preamplifier", 30), ("fade", 1440)])
+def test_each_failure_is_caught_and_stays_caught(fault, within_minutes, healthy_days):
+    assert ambient.after_a_fault(np.random.default_rng(1), fault, healthy_days)[within_minutes:].all()
+
+
+def test_real_recordings_raise_no_alarm(data, make_node, tmp_path):
+    samples = np.concatenate([soundfile.read(path)[0] for path in sorted(data.glob("recorders/674*.flac"))])
+    soundfile.write(tmp_path / "sea.wav", samples, 8000, "FLOAT")
+    node = make_node(model="shufflefac", audio={"file": tmp_path / "sea.wav", "speed": 0}).start().wait()
+    assert (node.of("health")[-1]["alarms"], node.of("health")[-1]["audio"]["fault_s"]) == ({}, 0)
 
 
 def test_health_gives_percentiles_of_calibrated_levels(make_node, tmp_path):
@@ -82,10 +100,46 @@ def test_power_and_throttling_are_read_from_a_pi_or_a_sensor(tmp_path, monkeypat
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(board, "HWMON", tmp_path)
     monkeypatch.setattr(board, "FIRMWARE_TIMEOUT_S", 60)
-    assert (board.power_w(), board.throttled()) == (1.83, 0x50005)
-    (tmp_path / "hwmon3").mkdir()
-    (tmp_path / "hwmon3/power1_input").write_text("3250000\n")
-    assert board.power_w() == 3.25
+    assert (board.rails_w(), board.throttled()) == (1.83, 0x50005)
+
+
+def sysfs(folder, **values):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, value in values.items():
+        (folder / name).write_text(f"{value}\n")
+
+
+@pytest.fixture
+def look(tmp_path, clock, monkeypatch):
+    monkeypatch.setattr(board, "HWMON", tmp_path / "hwmon")
+    monkeypatch.setattr(board, "POWER_SUPPLY", tmp_path / "power_supply")
+    sysfs(tmp_path / "hwmon/hwmon1", name="rp1_adc", in1_input=1400)
+    sysfs(tmp_path / "hwmon/hwmon3", name="ina226", in0_input=3, in1_input=12_600, power1_input=3_250_000)
+    monitor = BoardMonitor(node_config(state_dir=str(tmp_path), battery={"alarm_below_v": 11.5}), clock)
+
+    def look(seconds=30):
+        for _ in range(seconds // 10):
+            clock.now_s += 10
+            monitor.look_if_due()
+        return monitor
+
+    return look
+
+
+def test_the_supply_is_read_summed_over_a_day_and_watched(tmp_path, look, monkeypatch):
+    monkeypatch.setattr(board, "temperature_c", lambda: None)
+    assert (look(30 * 3600).supply, look().alarms) == ((12.6, 3.25, None), {})
+    assert look().used_wh == pytest.approx(24 * 3.25, rel=0.01)
+    sysfs(tmp_path / "power_supply/BAT0", voltage_now=11_400_000, capacity=14, status="Charging", current_now=10**7)
+    assert look(10).alarms == {}
+    assert (look(10).supply, list(look().alarms)) == ((11.4, 3.25, 14), ["battery"])
+
+
+def test_heat_and_a_brief_under_voltage_are_alarms_at_once(look, monkeypatch):
+    monkeypatch.setattr(board, "temperature_c", lambda: 85)
+    assert list(look(10).alarms) == ["hot"]
+    monkeypatch.setattr(board, "throttled", lambda: 1 << 16)
+    assert "voltage" in look().alarms["throttled"]
 
 
 def test_bench_reports_latency_and_the_papers_estimate(tones):

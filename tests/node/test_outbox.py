@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.items import Outgoing
-from edge_uatr.node.link.outbox import Outbox
+from edge_uatr.node.link.storage.outbox import Outbox
 
 KINDS = "passage", "window"
 
@@ -51,11 +51,11 @@ def test_passages_are_shed_last(tmp_path):
 
 def test_damage_in_the_middle_sets_the_file_aside(tmp_path):
     outbox = Outbox(path := tmp_path / "o.db", 10**7, Clock())
-    for _ in range(400):
+    for _ in range(8000):
         outbox.put(Outgoing("window", bytes(400)))
     outbox.close()
     content = path.read_bytes()
-    path.write_bytes(content[:40_960] + b"\xff" * 8192 + content[49_152:])
+    path.write_bytes(content[:2_457_600] + b"\xff" * 8192 + content[2_465_792:])
     outbox = Outbox(path, 10**7, Clock())
     outbox.put(Outgoing("passage", b"new"))
     outbox.close()

@@ -10,16 +10,17 @@ from support.clock import node_config
 
 from edge_uatr.core.messages import Model
 from edge_uatr.core.messages.builder import Sender
+from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.mqtt.session import Acknowledged
 from edge_uatr.node.capture.audio_stream import AudioStatus
 from edge_uatr.node.health.reporter import HealthReporter
 from edge_uatr.node.link.budget import Budget
-from edge_uatr.node.link.delivery import RETRY_REFUSED_S, Delivery
 from edge_uatr.node.link.interface import LinkStatus
 from edge_uatr.node.link.items import Outgoing, outgoing
-from edge_uatr.node.link.outbox import Outbox
 from edge_uatr.node.link.reconnect import Reconnector
+from edge_uatr.node.link.sending.delivery import RETRY_REFUSED_S, Delivery
 from edge_uatr.node.link.status_topic import StatusTopic
+from edge_uatr.node.link.storage.outbox import Outbox
 
 
 class Wire:
@@ -78,7 +79,7 @@ def test_a_message_from_before_the_clock_was_set_is_redated(delivery, clock):
 def test_retries_back_off_to_a_limit_and_start_afresh_after_a_delivery(clock, link, longest_s):
     config, ended = node_config(link=link), threading.Semaphore(0)
     reconnector = Reconnector(
-        config, Budget(config, clock), StatusTopic(config, Sender("a"), clock), clock, ended.release
+        config, Budget(config, clock), StatusTopic(config, Sender("a"), clock, None), clock, ended.release
     )
 
     def fail_once():
@@ -104,7 +105,7 @@ class Sink:
 
 def health_times(clock, tmp_path, status, seconds, alarms_at=lambda _: {}):
     link, times = Sink(status), []
-    reporter = HealthReporter(node_config(state_dir=str(tmp_path)), Sender("a"), link, clock)
+    reporter = HealthReporter(node_config(state_dir=str(tmp_path)), Sender("a"), link, clock, SiteHistory())
     for second in range(1, seconds + 1):
         clock.now_s += 1
         if reporter.is_due(alarms := alarms_at(second)):

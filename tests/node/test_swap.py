@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from onnx import helper
-from support.broker import Link
+from support.link import Link
 from support.processes import eventually, first, uatr
 from support.signals import tone_model, treacherous_model, wav
 
@@ -17,6 +17,7 @@ from edge_uatr.model import modelfile
 from edge_uatr.node import config_file
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.models import install, trial
+from edge_uatr.node.models.recent_audio import RecentAudio
 from edge_uatr.node.models.swap import ModelSwapper
 
 NEVER = "2999-01-01T00:00:00Z"
@@ -102,9 +103,11 @@ def test_install_rollback_and_sighup(node, tmp_path):
 
 def test_a_new_model_under_which_the_node_keeps_dying_is_rolled_back(node):
     settings = config_file.load(node.write_config())
-    ModelSwapper(settings, Clock()).end_trial()
+    ModelSwapper(settings, Clock(), RecentAudio(settings.state)).end_trial()
     node.model.write_bytes(tone_model("second"))
-    assert [ModelSwapper(settings, Clock()).model.manifest.name for _ in range(5)] == ["second"] * 3 + ["first"] * 2
+    assert [ModelSwapper(settings, Clock(), RecentAudio(settings.state)).model.manifest.name for _ in range(5)] == [
+        "second"
+    ] * 3 + ["first"] * 2
 
 
 CUT_AT_A_SYNC = """
@@ -124,11 +127,11 @@ os.fsync = cut
 def test_a_power_cut_at_any_write_of_an_install_leaves_one_whole_model(node, tmp_path, syncs, survivor):
     settings, new = config_file.load(node.write_config()), tmp_path / "new.onnx"
     new.write_bytes(tone_model("second"))
-    install.install(settings, new)
-    ModelSwapper(settings, Clock()).end_trial()
+    install.install(settings, new, force=False)
+    ModelSwapper(settings, Clock(), RecentAudio(settings.state)).end_trial()
     new.write_bytes(tone_model("third"))
     uatr("model", "install", new, "--config", node.config, prelude=CUT_AT_A_SYNC.format(syncs), fails=True)
-    swapper = ModelSwapper(settings, Clock())
+    swapper = ModelSwapper(settings, Clock(), RecentAudio(settings.state))
     assert (swapper.model.manifest.name, swapper.alarm) == (survivor, None)
     assert all(modelfile.load(path) for path in node.state.glob("model-*.onnx"))
 
@@ -180,7 +183,7 @@ def test_the_shore_installs_and_rolls_back_through_the_deployed_broker(node, mos
     assert "buoy: FAILED: the broker denies" in push("rollback", user="other", fails=True)
     assert "buoy: ok: first@" in push("rollback")
     runs(shore, "first", window)
-    assert "ghost: FAILED: no answer" in push("rollback", "--node", "ghost", "--wait", 3, fails=True)
+    assert "ghost: no answer yet" in push("rollback", "--node", "ghost", "--wait", 3, fails=True)
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
@@ -243,5 +246,5 @@ def test_a_rollback_undoes_an_install_that_the_node_has_not_yet_taken(make_node,
 def test_a_model_that_makes_no_passages_raises_an_alarm(make_node, tmp_path):
     node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("cargo", 3)), "speed": 0})
     (new := tmp_path / "new.onnx").write_bytes(tone_model(labels=("cargo", "tanker", "tug")))
-    assert "makes no passages" in uatr("model", "install", new, "--config", node.write_config()).stderr
+    assert "makes no passages" in uatr("model", "install", new, "--config", node.write_config(), "--force").stderr
     assert "makes no passages" in first(node.start().wait(), "health")["alarms"]["model"]

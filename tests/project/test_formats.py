@@ -1,5 +1,6 @@
 """What users stored opens whole. tests/formats holds files as each release wrote them: they are never made again."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -7,17 +8,21 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from support.clock import node_config
 from support.processes import ROOT, classify, first
 from support.signals import RATE, audio, wav
 
 from edge_uatr import Classifier, UatrError
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.messages import Command
-from edge_uatr.fleet.history import export, views
 from edge_uatr.fleet.history.store import FleetHistory
-from edge_uatr.node import commands, statefile
+from edge_uatr.fleet.views import export
+from edge_uatr.fleet.views.nodes import nodes
+from edge_uatr.fleet.views.selection import Selection
+from edge_uatr.node import commands
 from edge_uatr.node.clock import Clock
-from edge_uatr.node.health import signal_monitor
+from edge_uatr.node.health.hearing import Hearing
+from edge_uatr.node.site_file import SiteFile
 from edge_uatr.train.nets import weights
 
 FORMATS = ROOT / "tests/formats"
@@ -50,10 +55,19 @@ def test_a_nodes_state_of_format_1(make_node, broker, shore, tmp_path):
         ("cargo", "crash"),
     ]
     assert shore.of("window")[0]["model"].endswith("@bd0b1dce45d2")
-    assert len(statefile.read(node.state / "hearing.json", signal_monitor.LevelHistory).minutes) == 6
     again = Command(id="done", expires=datetime(2200, 1, 1, tzinfo=UTC), action="health")
     with pytest.raises(UatrError, match="already run"):
         commands.admit(again, node.state / "commands.json", Clock())
+
+
+def test_a_history_of_levels_of_format_1_still_tells_a_cut_cable(tmp_path):
+    config = node_config(state_dir=str(tmp_path))
+    saved = json.loads((FORMATS / "state-1/hearing.json").read_text())
+    (tmp_path / "hearing.json").write_text(json.dumps(saved | {"setup": f"x 1 {config.hydrophone}"}))
+    hearing = Hearing(SiteFile(config).history)
+    for _ in range(3):
+        hearing.push(np.full(25, -60.0), has_ship=False)
+    assert hearing.symptom.alarm == "level_drop"
 
 
 def test_a_clip_of_format_1(tones, tmp_path):
@@ -67,8 +81,8 @@ def test_a_fleets_history_of_format_1(tmp_path):
         closing(FleetHistory(shutil.copy(FORMATS / "fleet-1.db", tmp_path / "fleet.db"))) as history,
         history.reading() as db,
     ):
-        (node,) = views.nodes(db, 0)
-        day, passage = (dict(zip(*table(db, "", 0), strict=True)) for table in (export.days, export.passages))
+        (node,) = nodes(db, 0)
+        day, passage = (dict(zip(*table(db, Selection(), 0), strict=True)) for table in (export.days, export.passages))
     assert (node.state, node.window.label, node.health.uptime_s) == ("online", "background", 1800)
     assert (str(day["day"]), day["hours_heard"], day["tanker"], day["latency_ms"]) == ("2026-03-01", 0.5, 1, 2)
     assert (passage["label"], passage["band_63_hz"]) == ("tanker", -55.5)

@@ -14,16 +14,24 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from prometheus_client import generate_latest
-from support.fleet import health, message, passage, window
+from support.fleet import health, message, passage, status, store, window
 from support.signals import RATE, audio, tone_model, wav
 
 from edge_uatr import Classifier, UatrError
+from edge_uatr.ais.tracks import AisStore
 from edge_uatr.audio.start_time import Dating
 from edge_uatr.audio.time_zones import time_zone
 from edge_uatr.data import dataset
-from edge_uatr.fleet.history import export, views
+from edge_uatr.fleet.ais.checks import Checks, Positions
+from edge_uatr.fleet.alerts.finder import passage_alerts
+from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.fleet.views import export
+from edge_uatr.fleet.views.overview import overview
+from edge_uatr.fleet.views.selection import Selection, select
+from edge_uatr.fleet.web import pages
 from edge_uatr.fleet.web.metrics import FleetCollector
+from edge_uatr.fleet.web.state import FleetState
 from edge_uatr.model import modelfile
 from edge_uatr.mqtt.session import Received
 from edge_uatr.node import commands
@@ -73,27 +81,54 @@ def edited(text, changes):
     return text
 
 
-@example([(kind, [], False) for kind in range(6)])
-@given(st.lists(st.tuples(st.integers(0, 5), CHANGES, st.booleans()), max_size=8))
+@example([(kind, [], False) for kind in range(8)])
+@given(st.lists(st.tuples(st.integers(0, 7), CHANGES, st.booleans()), max_size=8))
 def test_no_message_can_break_the_history_or_what_is_made_from_it(sent):
     summary = {"duration_s": 9, "windows": {"tug": 1}, "latency_ms": 1, "energy_uwh": 1, "model": "m"}
     history = FleetHistory(Path((folder := TemporaryDirectory()).name, "fleet.db"))
+    intake, now, selection = Intake(history), time.time(), Selection({"node": "a", "id": "b1-1"})
+    store(history, passage("a", 1, state="start"))
     for seq, (kind, changes, retained) in enumerate(sent):
         sound = [
             window("a", seq),
-            passage("a", seq, loudest_time="2026-01-01T00:00:00Z"),
-            health("a", seq, uptime_s=60 * seq),
+            passage("a", seq, id="b1-1", loudest_time="2026-01-01T00:00:00Z", near_peak_s=9),
+            health("a", seq, uptime_s=60 * seq, supply_v=12),
             message("summary", "a", seq, **summary),
-            message("status", "a", seq, state="online", position={"latitude": 1, "longitude": 2}),
+            status("a", seq, passages_sent={"b1": 3}),
             message("model", "a", seq, event="swapped", model="m", reason=""),
+            message("picture", "a", seq, id="b1-1", step_s=3, lowest_hz=50, step_db=1.5, rows=["0a.", "z1"]),
+            message("clip", "a", seq, name="a.flac", passage="b1-1", part=1, parts=1, data="ZkxhQw=="),
         ][kind]
-        history.store([Received(1, 1, f"uatr/a/{sound['type']}", changed(sound, changes), retained)])
+        intake.store([Received(1, 1, f"uatr/a/{sound['type']}", changed(sound, changes), retained)])
     with folder, closing(history), history.reading() as db:
-        page = json.loads(msgspec.json.encode(views.overview(db, time.time(), 720, "", "a")))
-        assert page["total"] == min(1, history.counts["stored"])
-        assert history.counts["malformed"] <= sum(1 for _, changes, _ in sent if changes)
-        assert all(list(export.as_csv(table(db, "", 0))) for table in (export.passages, export.days))
-        assert generate_latest(FleetCollector(history, lambda: True))
+        assert json.loads(msgspec.json.encode(overview(db, now, now, selection)))["total"] == 1
+        assert intake.counts["malformed"] <= sum(1 for _, changes, _ in sent if changes)
+        assert all(list(export.as_csv(table(db, selection, now))) for table in (export.passages, export.days))
+        assert generate_latest(FleetCollector(FleetState(history, intake.counts, time.time, str, list, int)))
+        for name, page in pages.PAGES.items():
+            context = page.context(db, selection, pages.Moment(now, now))
+            assert pages.templates.get_template(f"{name}.html").render(context, selection=selection)
+        (ais := AisStore()).watch((49, -123.5))
+        assert len(list(Checks(db, ais, Positions(db), 0).of_passages("a", 0, 2**33))) <= 4
+        assert len(list(passage_alerts(db, ["tanker"], now))) <= 2
+
+
+QUERY_EDITS = edits(*"0129-+:T/Z", "00", "9999", "..", "\0")
+
+
+@example("from", [])
+@given(st.sampled_from(["from", "to", "tz", "hours", "page", "month"]), QUERY_EDITS)
+def test_a_pages_address_is_understood_or_refused(name, changes):
+    sound = {"from": "2026-03-01", "to": "2026-03-01T06:30", "tz": "+02:00", "month": "2026-03"}.get(name, "12")
+    with TemporaryDirectory() as folder, closing(FleetHistory(Path(folder, "fleet.db"))) as history:
+        store(history, passage("a", 1), health("a", 2))
+        with history.reading() as db, refusable(changes):
+            selection, now = select(db, [(name, edited(sound, changes))], [name], time.time()), time.time()
+            assert list(export.days(db, selection, now))
+            assert all(
+                pages.PAGES[p].context(db, selection, pages.Moment(now, now))
+                for p in ("history", "report", "scorecard")
+            )
 
 
 @example([])

@@ -3,12 +3,8 @@
 import getpass
 import json
 import os
-import select
 import shutil
-import socket
 import subprocess
-import threading
-import time
 from contextlib import suppress
 
 import paho.mqtt.client as paho
@@ -49,8 +45,10 @@ class Mosquitto:
     def login(self, user):
         return {"url": self.url, "ca_file": self.ca_file, "username": user, "password_file": self.folder / "password"}
 
-    def start(self):
-        common = f"user {getpass.getuser()}\npersistence true\npersistence_location {self.folder}/\nlog_dest none\n"
+    def start(self, persistence="true"):
+        common = (
+            f"user {getpass.getuser()}\npersistence {persistence}\npersistence_location {self.folder}/\nlog_dest none\n"
+        )
         (config := self.folder / "mosquitto.conf").write_text(common + self.settings)
         program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
         self.process = subprocess.Popen([program, "-c", config])
@@ -97,35 +95,3 @@ class Listener:
     def close(self):
         self.client.disconnect()
         self.client.loop_stop()
-
-
-class Link:
-    """A relay to a broker that counts bytes. While `swallowing`, it takes data and passes nothing on.
-
-    `pause_s` slows it to 4 kB in that time.
-    """
-
-    def __init__(self, broker):
-        self.bytes = self.reads = 0
-        self.swallowing, self.pause_s = False, 0
-        self._port, self._server = broker.port, socket.create_server(("127.0.0.1", 0))
-        self.url = broker.url.replace(str(broker.port), str(self._server.getsockname()[1]))
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=self._relay, args=[self._server.accept()[0]], daemon=True).start()
-
-    def _relay(self, near):
-        with suppress(OSError), near, socket.create_connection(("127.0.0.1", self._port)) as far:
-            broken = False
-            while data := (source := select.select([near, far], [], [])[0][0]).recv(4096):
-                self.bytes, self.reads = self.bytes + len(data), self.reads + 1
-                if not (broken := broken or self.swallowing):
-                    time.sleep(self.pause_s)
-                    (far if source is near else near).sendall(data)
-
-    def close(self):
-        self._server.shutdown(socket.SHUT_RDWR)
-        self._server.close()

@@ -9,6 +9,8 @@ import urllib.request
 from datetime import UTC, datetime
 
 from edge_uatr.core.levels import BANDS_HZ
+from edge_uatr.fleet.history.intake import Intake
+from edge_uatr.mqtt.session import Received
 from support.processes import command, eventually, free_port, is_listening
 
 MODEL = "shufflefac@0123456789ab"
@@ -19,21 +21,43 @@ class Fleet:
         self.db, self.port, self.process, self._broker_url = folder / "fleet.db", free_port(), None, broker_url
         self.url = f"http://127.0.0.1:{self.port}/"
 
-    def start(self, **options):
-        self.process = subprocess.Popen(
-            command("fleet", "--broker", self._broker_url, "--port", self.port, "--db", self.db), **options
-        )
+    def start(self, *arguments, prelude="", **options):
+        own = "--broker", self._broker_url, "--port", self.port, "--db", self.db
+        with self.db.with_suffix(".log").open("a") as log:
+            self.process = subprocess.Popen(command("fleet", *own, *arguments, prelude=prelude), stderr=log, **options)
         eventually(lambda: is_listening(self.port) and not self.overview()["problem"], "the fleet")
         return self
 
+    @property
+    def log(self):
+        return self.db.with_suffix(".log").read_text()
+
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            assert "Traceback" not in self.log, self.log
+
+    def fetch(self, path, data=None, **headers):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(urllib.request.Request(self.url + path, data, headers), timeout=300) as response:
+            return response.read()
 
     def get(self, path, **headers):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(urllib.request.Request(self.url + path, headers=headers), timeout=300) as response:
-            return response.read().decode()
+        return self.fetch(path, **headers).decode()
+
+    def post(self, path, headers=(), **fields):
+        self.fetch(path, json.dumps(fields).encode(), **{"Content-Type": "application/json", **dict(headers)})
+
+    def problems(self):
+        return {node["name"]: list(node["problems"]) for node in self.overview()["nodes"]}
+
+    def settle(self, count):
+        """Wait until it has had so many messages."""
+        names = [
+            f'uatr_fleet_messages_total{{outcome="{outcome}"}}' for outcome in ("stored", "duplicate", "malformed")
+        ]
+        eventually(lambda: sum(map(self.metric, names)) == count, f"{count} messages")
 
     def overview(self, query=""):
         return json.loads(self.get(f"api/overview?{query}"))
@@ -94,6 +118,17 @@ def health(node, seq, at=None, uptime_s=60, heard_s=None, level_db=-50, waiting=
     }
     vitals = {"latency_ms": 2.0, "latency_max_ms": 3, "energy_uwh": 5.0, "cpu_percent": 0.3, "memory_mb": 90}
     return message("health", node, seq, at, disk_free_mb=9000, temperature_c=45, **own, **vitals) | fields
+
+
+def status(node, seq=1, at=None, state="online", position=(49.0, -123.5), **fields):
+    place = position and {"latitude": position[0], "longitude": position[1]}
+    return message("status", node, seq, at, state=state, version="0.2.0", position=place) | fields
+
+
+def store(history, *messages, **options):
+    """Straight into a history, without a broker."""
+    batch = [Received(1, 1, f"uatr/{m['node']}/{m['type']}", json.dumps(m).encode(), False) for m in messages]
+    Intake(history).store(batch, **options)
 
 
 def publish(shore, *messages):

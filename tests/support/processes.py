@@ -10,6 +10,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_S = 90
+SYNCED = "import edge_uatr.node.clock as c; c.Clock.is_synced = lambda _: True\n"
+IMPATIENT = "import edge_uatr.node.daemon as d; d.PATIENCE_S = 0.5\n"
 SHORT_SPANS = (
     "from edge_uatr.archive import batch, spans; spans.SPAN_WINDOWS = 12; batch.LEAST_S_FOR_WORKERS = batch.TASK_S = 0"
 )

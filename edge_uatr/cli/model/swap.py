@@ -7,8 +7,9 @@ import click
 from edge_uatr.cli import options
 
 if TYPE_CHECKING:
-    from edge_uatr.core.messages import Action
     from edge_uatr.mqtt.broker import Broker
+
+NO_ANSWER = 3
 
 
 def _on_nodes(function: options.Command) -> options.Command:
@@ -17,7 +18,7 @@ def _on_nodes(function: options.Command) -> options.Command:
             "--wait",
             type=options.Between(1, 30 * 86_400),
             default=120.0,
-            help="Seconds to wait for answers, after which the command expires.",
+            help="Seconds to wait for each answer, after which the command expires.",
         ),
         options.broker,
         click.option(
@@ -35,48 +36,61 @@ def _on_nodes(function: options.Command) -> options.Command:
 
 @click.command()
 @click.argument("model", metavar="M")
+@click.option("--force", is_flag=True, help="Even if it would lose passages, or overspend a node's budget.")
 @_on_nodes
-def install(model: str, **where: Any) -> None:
-    """Check a model and put it into service, here or on nodes at sea."""
+def install(model: str, force: bool, **where: Any) -> None:
+    """Check a model and put it into service, here or on nodes at sea.
+
+    Of several nodes, the first must be seen to classify and be healthy before the next is tried.
+    The exit status is 1 after a failure, and 3 if a node has not answered yet.
+    """
     from edge_uatr.model import modelfile
 
-    _swap("install", modelfile.locate(model), **where)
+    _swap(modelfile.locate(model), force, **where)
 
 
 @click.command()
 @_on_nodes
 def rollback(**where: Any) -> None:
     """Return to the model that was in service before."""
-    _swap("rollback", None, **where)
+    _swap(None, False, **where)
 
 
 def _swap(
-    action: "Action",
     path: Path | None,
+    force: bool,
     config_path: Path | None,
     nodes: tuple[str, ...],
     broker: "Broker | None",
     wait: float,
 ) -> None:
-    from edge_uatr.fleet.commands import push
-    from edge_uatr.model import modelfile
     from edge_uatr.node import config_file
     from edge_uatr.node.models import install as here
-    from edge_uatr.node.models.trial import try_model
 
     local = config_file.load(config_path) if config_path else None
     if nodes:
-        content = modelfile.read_bytes(path) if path else None
-        if content is not None:
-            options.warn(try_model(content, str(path), overlap=0).caveat)
-        failed = False
-        broker = options.required(broker or (local.mqtt if local else None))
-        for node, ok, detail in push(broker, nodes, action, content, wait):
-            click.echo(f"{node}: {'ok' if ok else 'FAILED'}: {detail}")
-            failed |= not ok
-        sys.exit(1 if failed else 0)
-    if not local:
+        _swap_at_sea(path, force, nodes, options.required(broker or (local.mqtt if local else None)), wait)
+    elif local:
+        model, differences = here.install(local, path, force) if path else (here.roll_back(local), "")
+        options.warn(model.caveat)
+        click.echo(f"{model.id} passed its checks. {local.node} takes it within 10 s, or when it next starts.")
+        if differences:
+            click.echo(differences)
+    else:
         raise click.UsageError("Give --config for the node on this machine, or --node and --broker for nodes at sea.")
-    model = here.install(local, path) if path else here.roll_back(local)
-    options.warn(model.caveat)
-    click.echo(f"{model.id} passed its checks. {local.node} takes it within 10 s, or when it next starts.")
+
+
+def _swap_at_sea(path: Path | None, force: bool, nodes: tuple[str, ...], broker: "Broker", wait: float) -> None:
+    from edge_uatr.fleet.rollout.steps import Candidate, roll_out
+    from edge_uatr.model import modelfile
+    from edge_uatr.node.models.trial import try_model
+
+    candidate, results = None, set()
+    if path:
+        content = modelfile.read_bytes(path)
+        candidate = Candidate(try_model(content, str(path), overlap=0), content, force)
+        options.warn(candidate.model.caveat)
+    for node, result, detail in roll_out(broker, nodes, candidate, wait):
+        click.echo(f"{node}: {result}: {detail}")
+        results.add(result)
+    sys.exit(1 if "FAILED" in results else NO_ANSWER if "no answer yet" in results else 0)

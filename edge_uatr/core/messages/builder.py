@@ -9,6 +9,7 @@ from typing import NamedTuple, TypedDict
 from edge_uatr.common.defaults import CPU_POWER_W
 from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale, by_band
+from edge_uatr.core.passages.picture import LOWEST_HZ, STEP_DB, Picture
 from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.verdict import Window
 
@@ -120,6 +121,17 @@ class MessageBuilder:
             message.rise_db = None if passage.rise_db is None else round(passage.rise_db, 1)
             message.near_peak_s = passage.near_peak_s
         return message
+
+    def picture(self, picture: Picture) -> messages.Picture:
+        """Of the passage whose message was made last."""
+        return messages.Picture(
+            **self._sender.envelope(self._stamp_at(picture.offset_s)),
+            id=self._passage_id,
+            step_s=picture.step_s,
+            lowest_hz=LOWEST_HZ,
+            step_db=STEP_DB,
+            rows=picture.rows,
+        )
 
 
 def _rounded(probabilities: dict[str, float], digits: int) -> dict[str, float]:

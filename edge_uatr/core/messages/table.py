@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, Union
 
-from edge_uatr.core.messages import Health, Message, Model, Passage, Reply, Status, Summary, Window
+from edge_uatr.core.messages import Clip, Health, Message, Model, Passage, Picture, Reply, Status, Summary, Window
 
 Sent = Literal["always", "by default", "with a budget", "without a budget"]
 """When a type goes out. `link.send` overrides all but the first."""
@@ -26,8 +26,10 @@ class MessageType(NamedTuple):
     ceiling: float = 1.0
     """It waits while more than this share of the day's budget is spent."""
     pace: Pace | None = None
+    is_evidence: bool = False
+    """It uses only what the other types leave, and is given up where the broker will not have it."""
     fleet_session: str | None = "news"
-    """Which of the fleet's sessions receives it. A broker queues only so much for each, so windows have their own."""
+    """Which of the fleet's sessions receives it. A broker queues only so much for each, so bulk is kept apart."""
 
 
 _ROWS = (
@@ -38,10 +40,15 @@ _ROWS = (
     MessageType(Health, "by default", retained=True, ceiling=0.97, pace=Pace(0.35, 2300)),
     MessageType(Summary, "with a budget", durable=True, ceiling=0.94, pace=Pace(0.1, 650)),
     MessageType(Window, "without a budget", ceiling=0.7, fleet_session="windows"),
+    MessageType(Picture, "by default", durable=True, ceiling=0.9, is_evidence=True, fleet_session="evidence"),
+    MessageType(Clip, "always", durable=True, ceiling=0.8, is_evidence=True, fleet_session="evidence"),
 )
 
 MESSAGE_TYPES = {row.struct.__name__.lower(): row for row in _ROWS}
-"""By name, in order of priority: the outbox sends the first type first, and sheds it last."""
+"""By name, in order of priority: the outbox sends the first type first."""
+EVIDENCE = tuple(name for name, row in MESSAGE_TYPES.items() if row.is_evidence)
+EXPENDABLE = ("window", "clip", "picture")
+SHED_ORDER = (*EXPENDABLE, *(name for name in reversed(MESSAGE_TYPES) if name not in EXPENDABLE))
 
 AnyMessage: Any = Union[tuple(row.struct for row in _ROWS)]  # noqa: UP007
 """What to give msgspec, to decode a message of any type."""

@@ -9,6 +9,7 @@ from msgspec import Struct
 from edge_uatr.core import Floats
 from edge_uatr.core.levels import Powers, percentile, stacked
 from edge_uatr.core.manifest import VESSEL, Manifest
+from edge_uatr.core.passages.picture import Picture
 from edge_uatr.core.passages.steps import QUICK_STEPS, SLOW_STEPS, STEP_S, Step
 from edge_uatr.core.verdict import decide
 
@@ -45,6 +46,8 @@ class Passage(Struct, frozen=True):
     """How long it was within 6 dB of its peak."""
     no_history: bool
     """The model alone opened it, so it may be the site's own sound."""
+    picture: Picture | None = None
+    """Once it has ended."""
 
 
 def sum_up(

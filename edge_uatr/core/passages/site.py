@@ -14,19 +14,24 @@ QUIET_PERCENTILE = 20
 LEAST_MINUTES = 5
 """With fewer, the site has no history yet."""
 LULL_MINUTES, LULL_DB = 3, 2.0
+HALF_HOUR, KEPT_HALF_HOURS = 30, 7 * 48
 
 
 class SiteHistory:
-    """The last two hours of median levels, by minute and decidecade band, and the quiet that they give."""
+    """Median levels by decidecade band: the last two hours by the minute, and the last week by the half-hour."""
 
-    def __init__(self, minutes: Iterable[Sequence[float]] = ()) -> None:
+    def __init__(self, minutes: Iterable[Sequence[float]] = (), half_hours: Iterable[Sequence[float]] = ()) -> None:
         self.minutes: deque[Floats] = deque(map(np.array, minutes), KEPT_MINUTES)
         """In dB. A minute of a passage holds no more than the quiet of that time."""
+        self.half_hours: deque[Floats] = deque(map(np.array, half_hours), KEPT_HALF_HOURS)
+        """The quiet of each."""
+        self.is_suspended = False
+        """While the node may be deaf, it learns nothing."""
         self.quiet_db: Floats | None = None
         """By band."""
         self.quiet_by_range: Floats | None = None
         self._steps: list[Powers] = []
-        self._in_passage = False
+        self._in_passage, self._learned = False, 0
         self._update_quiet()
 
     @property
@@ -42,9 +47,22 @@ class SiteHistory:
         levels_db = decibels(percentile(stacked(self._steps), 50)[1:])
         if self._in_passage and self.quiet_db is not None:
             levels_db = stacked([levels_db, self.quiet_db]).min(axis=0)
-        self.minutes.append(levels_db)
         self._steps, self._in_passage = [], False
+        self.learn(levels_db)
+
+    def learn(self, minute_db: Floats) -> None:
+        if self.is_suspended:
+            return
+        self.minutes.append(minute_db)
+        self._learned += 1
+        if self._learned % HALF_HOUR == 0:
+            self.half_hours.append(percentile(stacked(self.minutes)[-HALF_HOUR:], QUIET_PERCENTILE))
         self._update_quiet()
+
+    def forget(self) -> None:
+        self.minutes.clear()
+        self.half_hours.clear()
+        self.quiet_db = self.quiet_by_range = None
 
     def _update_quiet(self) -> None:
         if self.minutes:

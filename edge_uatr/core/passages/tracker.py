@@ -4,12 +4,14 @@ from collections import deque
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from edge_uatr.core.levels import Powers
 from edge_uatr.core.manifest import Manifest
 from edge_uatr.core.passages import swells
 from edge_uatr.core.passages.course import Course
 from edge_uatr.core.passages.judge import Judge
+from edge_uatr.core.passages.picture import picture_of
 from edge_uatr.core.passages.report import Ending, Passage, State, sum_up
 from edge_uatr.core.passages.rules import PassageRules
 from edge_uatr.core.passages.site import SiteHistory
@@ -96,15 +98,15 @@ class PassageTracker:
         return self._end_run() + self.close("stop")
 
     def close(self, ending: Ending) -> list[Passage]:
-        reports = self.report("end", ending)
-        if self._open:
-            self._open.ending, self._open = ending, None
-        return reports
+        if not (course := self._open):
+            return []
+        (report,) = self.report("end", ending)
+        course.ending, self._open = ending, None
+        return [replace(report, picture=picture_of(self._steps, course.start, course.stop, self.site.quiet_db))]
 
     def change_model(self, manifest: Manifest, predict: Predict) -> list[Passage]:
-        """A passage carries on under the new model, unless that has no background label, or lacks one of the types."""
-        keeps_types = manifest.background is not None and set(self._manifest.types) <= set(manifest.types)
-        reports = [] if keeps_types else self.close("model")
+        """A passage carries on under the new model, so that its ship is counted once, unless that makes no passages."""
+        reports = self.close("model") if manifest.background is None else []
         if manifest.front_end != self._manifest.front_end:
             self._steps.forget_spectra()
         self._manifest, self._judge = manifest, Judge(manifest, predict, self._average_steps)

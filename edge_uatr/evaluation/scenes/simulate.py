@@ -1,4 +1,4 @@
-"""Simulated sounds, and the demo's scene. It needs only NumPy."""
+"""Simulated sounds. It needs only NumPy."""
 
 import functools
 from pathlib import Path
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_uatr.core import Floats, Samples
-from edge_uatr.evaluation.scenes import water
 from edge_uatr.evaluation.scenes.water import HZ, RATE, Random
 
 SPECTRA = Path(__file__).with_name("spectra.json")
@@ -46,16 +45,3 @@ def looped(samples: Samples, seconds: float) -> Samples:
     """Played forwards and backwards in turn, for this long."""
     count = round(seconds * RATE)
     return np.pad(samples[:count], (0, max(0, count - len(samples))), "reflect")
-
-
-def demo_scene() -> Samples:
-    """Six simulated minutes of sea, in which a tug passes while a tanker is still heard."""
-    rng, seconds, floor = np.random.default_rng(0), 360, water.Floor(40, 1, 0.1)
-    sea, tanker, tug = (water.Loop(sound(name, 30, rng)) for name in ("sea", "tanker", "tug"))
-    sources: list[water.Source] = [
-        water.Spread(sea, np.zeros(seconds)),
-        water.Track(tanker, 130, 70, 7, 22, 6, floor),
-        water.Track(tug, 240, 40, 6, 24, 3, floor),
-    ]
-    faded = [(source, water.Fading(rng, seconds, 0.5)) for source in sources]
-    return np.concatenate(list(water.render(faded, np.full_like(HZ, 0.001), seconds)))

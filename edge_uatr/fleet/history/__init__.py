@@ -1,1 +1,1 @@
-"""The fleet's database: writing it, and reading it."""
+"""Writing the fleet's history."""

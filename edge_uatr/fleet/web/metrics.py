@@ -1,15 +1,17 @@
 """The fleet for Prometheus."""
 
-import time
+import sqlite3
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import Health
-from edge_uatr.fleet.history import views
-from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, nodes
+from edge_uatr.fleet.web.state import FleetState
 
 GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
     "cpu_ratio": ("Share of one core that the daemon uses.", lambda h: h.cpu_percent / 100),
@@ -17,22 +19,34 @@ GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
     "disk_free_bytes": ("Free space for its state.", lambda h: h.disk_free_mb and h.disk_free_mb * 1e6),
     "temperature_celsius": ("The board's hottest sensor.", lambda h: h.temperature_c),
     "power_watts": ("The board's measured draw.", lambda h: h.measured_power_w),
+    "supply_volts": ("The supply's voltage.", lambda h: h.supply_v),
+    "battery_charge_ratio": ("The battery's charge.", lambda h: h.charge_percent and h.charge_percent / 100),
+    "energy_day_joules": ("Measured use in the last 24 hours.", lambda h: h.used_wh and h.used_wh * 3600),
     "outbox_messages": ("Messages waiting for the broker.", lambda h: h.outbox.waiting if h.outbox else None),
     "link_day_bytes": ("Traffic in the last 24 hours.", lambda h: h.outbox.link_bytes if h.outbox else None),
     "clock_synced": ("1 if its clock is synchronised.", lambda h: h.clock_synced),
 }
+PASSAGES = "SELECT node, label, count FROM passage_totals JOIN nodes USING (node) WHERE retired IS NULL"
+WITHOUT_AIS = """
+    SELECT node, count(*) FROM passages INDEXED BY passages_by_time
+    WHERE time > :now - 21600 AND time + duration_s > :now - 3600 AND ais = 'none' AND label != ''
+    AND NOT instr(message, CAST('"no_history":true' AS BLOB)) GROUP BY node
+"""
+NOTICES = "SELECT count(*) FROM notices WHERE time > :now - 86400"
 
 
 class FleetCollector(Collector):
     """Reads the history anew for each scrape."""
 
-    def __init__(self, history: FleetHistory, is_receiving: Callable[[], bool]) -> None:
-        self._history, self._is_receiving = history, is_receiving
+    def __init__(self, state: FleetState) -> None:
+        self._state = state
 
     def collect(self) -> Iterator[Metric]:
-        with self._history.reading() as db:
-            nodes = views.nodes(db, time.time())
-            passage_counts = db.execute("SELECT node, label, count FROM passage_totals").fetchall()
+        state = self._state
+        active = [node for node in state.history.read(lambda db: nodes(db, state.heard_until())) if not node.is_retired]
+        passage_counts, without_ais, notices = (
+            state.history.read(partial(_rows, query, state.heard_until())) for query in (PASSAGES, WITHOUT_AIS, NOTICES)
+        )
 
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"uatr_{name}", text, labels=["node", *labels])
@@ -45,19 +59,24 @@ class FleetCollector(Collector):
         problem = gauge("node_problem", "1 while the node has this problem.", "problem")
         model = gauge("model_info", "The model in service.", "model")
         latency = gauge("window_latency_seconds", "Measured time for a window.")
-        energy = gauge("window_energy_joules", "Estimated energy for a window.")
+        energy = gauge("window_energy_joules", "Estimated for one window, without the idle board.")
         level = gauge("sound_level_decibels", "Median one-second level.", "band", "unit")
         audio = counter("audio_seconds", "Audio since the daemon started.", "fate")
         lost = counter("messages_lost", "Messages shed or refused since the daemon started.", "fate")
         passages = counter("passages", "Passages that have ended.", "label")
+        missing = gauge("passages_missing", "Passages that the node sent, and that have not arrived.")
+        no_ais = gauge("passages_without_ais", "Passages of the last hour that no AIS ship fits.")
         plain = {name: gauge(name, text) for name, (text, _) in GAUGES.items()}
 
         for name, label, count in passage_counts:
             passages.add_metric([name, label], count)
-        for node in nodes:
+        recent = dict(without_ais)
+        for node in active:
+            missing.add_metric([node.name], node.missing)
+            no_ais.add_metric([node.name], recent.get(node.name, 0))
             up.add_metric([node.name], "silent" not in node.problems)
             seen.add_metric([node.name], node.seen)
-            for name in views.ALL_PROBLEMS:
+            for name in ALL_PROBLEMS:
                 problem.add_metric([node.name, name], name in node.problems)
             if node.model:
                 model.add_metric([node.name, node.model], 1)
@@ -80,12 +99,38 @@ class FleetCollector(Collector):
                 }
                 for band, (_, median, _) in bands.items():
                     level.add_metric([node.name, band, levels.unit], median)
-        yield from (up, seen, problem, model, latency, energy, level, audio, lost, passages, *plain.values())
-
-        yield GaugeMetricFamily(
-            "uatr_fleet_receiving", "1 while the fleet is subscribed and storing.", self._is_receiving()
+        yield from (
+            up,
+            seen,
+            problem,
+            model,
+            latency,
+            energy,
+            level,
+            audio,
+            lost,
+            passages,
+            missing,
+            no_ais,
+            *plain.values(),
         )
+
+        problems = state.problems()
+        yield GaugeMetricFamily(
+            "uatr_fleet_receiving", "1 while the fleet is subscribed and storing.", not state.problem()
+        )
+        yield GaugeMetricFamily(
+            "uatr_fleet_problems", "How many of its feeds and destinations are failing.", len(problems)
+        )
+        yield GaugeMetricFamily(
+            "uatr_fleet_history_damaged", "Times that the history was set aside in the last day.", notices[0][0]
+        )
+        yield CounterMetricFamily("uatr_fleet_ais_reports", "AIS reports from live feeds.", state.ais_reports())
         received = CounterMetricFamily("uatr_fleet_messages", "Messages since the fleet started.", labels=["outcome"])
         for outcome in ("stored", "duplicate", "malformed"):
-            received.add_metric([outcome], self._history.counts[outcome])
+            received.add_metric([outcome], state.counts[outcome])
         yield received
+
+
+def _rows(query: str, now: float, db: sqlite3.Connection) -> list[Any]:
+    return db.execute(query, {"now": now}).fetchall()

@@ -1,60 +1,94 @@
-"""The read-only page, its data, the exports and /metrics."""
+"""The pages, their data, the exports and /metrics."""
 
+import itertools
 import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import msgspec
 import uvicorn
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from edge_uatr.common.errors import UatrError
 from edge_uatr.core.days import Row
-from edge_uatr.fleet.history import export, views
-from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
+from edge_uatr.fleet.views import export
+from edge_uatr.fleet.views.overview import overview
+from edge_uatr.fleet.views.selection import FILTERS, NotFoundError, Selection, select
+from edge_uatr.fleet.web import charts, sound
 from edge_uatr.fleet.web.metrics import FleetCollector
+from edge_uatr.fleet.web.pages import PAGES, Moment, templates
+from edge_uatr.fleet.web.state import FleetState
+from edge_uatr.fleet.web.writes import Writes
 from edge_uatr.mqtt.broker import is_loopback
 
-MOST_HOURS = 24 * 366 * 50
 HEADERS = [
-    ("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'"),
+    ("Content-Security-Policy", "default-src 'self'; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'"),
     ("X-Content-Type-Options", "nosniff"),
+    ("Cache-Control", "no-cache"),
 ]
+CLIP_FORMS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
+    "flac": ("audio/flac", bytes),
+    "wav": ("audio/wav", sound.audible_wav),
+    "png": ("image/png", partial(sound.spectrogram_png, highest_hz=charts.SPECTROGRAM_HZ)),
+}
+
+Table = Callable[[sqlite3.Connection, Selection, float], Iterator[Row]]
+
+
+class Access(NamedTuple):
+    """How the pages are reached."""
+
+    host: str = "127.0.0.1"
+    port: int = 0
+    public_url: str | None = None
+    password: str | None = None
 
 
 class WebServer:
-    """Serves the history on `listener`. `problem` says why the fleet is not receiving, if it is not."""
+    """Every address in its pages is relative, so that a proxy may serve them under any path."""
 
-    def __init__(self, history: FleetHistory, listener: socket.socket, problem: Callable[[], str | None]) -> None:
+    def __init__(self, state: FleetState, listener: socket.socket, access: Access) -> None:
         host, port = listener.getsockname()[:2]
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-        self._history, self._listener, self._problem = history, listener, problem
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        self.url = f"{access.public_url.rstrip('/')}/" if access.public_url else f"http://{name}:{port}/"
+        self._state, self._history, self._listener = state, state.history, listener
+        public_host = urlsplit(self.url).hostname or ""
+        writes = Writes(state.history, access.password, is_shared=not is_loopback(public_host) and is_loopback(host))
         routes = [
+            Route("/", lambda _: HTMLResponse(templates.get_template("live.html").render(selection=Selection()))),
+            *(Route(f"/{page}", partial(self._page, page)) for page in PAGES),
+            *(Route(f"/clip.{form}", partial(self._clip, form)) for form in CLIP_FORMS),
             Route("/api/overview", self._overview),
-            Route("/passages.csv", lambda request: self._csv(request, export.passages)),
-            Route("/days.csv", lambda request: self._csv(request, export.days)),
+            Route("/api/verdict", writes.verdict, methods=["POST"]),
+            Route("/api/retire", writes.retire, methods=["POST"]),
+            Route("/passages.csv", partial(self._csv, export.passages)),
+            Route("/days.csv", partial(self._csv, export.days)),
             Route("/metrics", self._metrics),
-            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
         # Otherwise any web site could read a page on loopback, by pointing a name of its own at it.
-        hosts = ["localhost", host, f"[{host}]"] if is_loopback(host) else ["*"]
+        hosts = ["localhost", host, f"[{host}]", public_host] if is_loopback(host) else ["*"]
         middleware = [
-            Middleware(TrustedHostMiddleware, allowed_hosts=hosts),
+            Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False),
             Middleware(GZipMiddleware, compresslevel=1),
         ]
-        app = Starlette(routes=routes, middleware=middleware)
-        config = uvicorn.Config(app, log_level="warning", headers=HEADERS, ws="none", timeout_graceful_shutdown=2)
-        self._server = uvicorn.Server(config)
+        app = Starlette(routes=routes, middleware=middleware, exception_handlers={UatrError: _explain})
+        app.router.redirect_slashes = False
+        options = {"ws": "none", "proxy_headers": False, "timeout_graceful_shutdown": 2}
+        self._server = uvicorn.Server(uvicorn.Config(app, log_level="warning", headers=HEADERS, **options))  # type: ignore[arg-type]
 
     def run(self) -> None:
         self._server.run([self._listener])
@@ -62,31 +96,57 @@ class WebServer:
     def stop(self) -> None:
         self._server.should_exit = True
 
-    def _overview(self, request: Request) -> Response:
-        query = request.query_params
-        with self._history.reading() as db:
-            page = views.overview(db, time.time(), _hours(request, 24), query.get("search", ""), query.get("node", ""))
-        return Response(msgspec.json.encode(page | {"problem": self._problem()}), media_type="application/json")
+    def _select(self, request: Request, *parameters: str) -> Selection:
+        return self._history.read(lambda db: select(db, request.query_params.multi_items(), parameters, time.time()))
 
-    def _csv(self, request: Request, table: Callable[[sqlite3.Connection, str, float], Iterator[Row]]) -> Response:
-        since = max(0, time.time() - HOUR_S * _hours(request, MOST_HOURS)) if "hours" in request.query_params else 0
+    def _page(self, name: str, request: Request) -> Response:
+        selection, moment = (
+            self._select(request, *PAGES[name].parameters),
+            Moment(time.time(), self._state.heard_until()),
+        )
+        context = self._history.read(lambda db: PAGES[name].context(db, selection, moment))
+        return HTMLResponse(templates.get_template(f"{name}.html").render(context, selection=selection))
+
+    def _overview(self, request: Request) -> Response:
+        state, selection = self._state, self._select(request, "node", "search", "hours")
+        page = self._history.read(lambda db: overview(db, time.time(), state.heard_until(), selection))
+        page |= {"problem": state.problem(), "notices": page["notices"] + state.problems()}
+        return Response(msgspec.json.encode(page), media_type="application/json")
+
+    def _clip(self, form: str, request: Request) -> Response:
+        given, query = (
+            self._select(request, "node", "name").given,
+            "SELECT flac FROM clip_files WHERE (node, name) = (?, ?)",
+        )
+        if not (
+            row := self._history.read(lambda db: db.execute(query, (given.get("node"), given.get("name"))).fetchone())
+        ):
+            raise NotFoundError("there is no such clip.")
+        media_type, convert = CLIP_FORMS[form]
+        return Response(convert(row[0]), media_type=media_type)
+
+    def _csv(self, table: Table, request: Request) -> Response:
+        selection = self._select(request, *FILTERS)
 
         def lines() -> Iterator[str]:
             with self._history.reading() as db:
-                yield from export.as_csv(table(db, request.query_params.get("node", ""), since))
+                yield from export.as_csv(table(db, selection, time.time()))
 
-        return StreamingResponse(lines(), media_type="text/csv", headers={"Content-Disposition": "attachment"})
+        try:
+            first = next(rest := lines())
+        except sqlite3.DatabaseError:  # Damage has been mended by now.
+            first = next(rest := lines())
+        headers = {"Content-Disposition": "attachment"}
+        return StreamingResponse(itertools.chain([first], rest), media_type="text/csv", headers=headers)
 
     def _metrics(self, _: Request) -> Response:
-        collector = FleetCollector(self._history, lambda: not self._problem())
-        return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(generate_latest(FleetCollector(self._state)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _hours(request: Request, default: int) -> int:
-    try:
-        hours = int(request.query_params.get("hours", default))
-    except ValueError:
-        hours = 0
-    if not 1 <= hours <= MOST_HOURS:
-        raise HTTPException(400, f"hours is a whole number from 1 to {MOST_HOURS}.")
-    return hours
+def _explain(request: Request, error: Exception) -> Response:
+    status = 404 if isinstance(error, NotFoundError) else 400
+    if request.url.path[1:] in PAGES:
+        return HTMLResponse(
+            templates.get_template("error.html").render(error=str(error), selection=Selection()), status
+        )
+    return PlainTextResponse(str(error), status)

@@ -12,10 +12,8 @@ from edge_uatr.core.messages.builder import Stamp, TimedWindow
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.model.modelfile import Model
 from edge_uatr.model.timing import TimedPipeline
-from edge_uatr.node.capture.open_source import open_source
-from edge_uatr.node.capture.source import AudioGapError, Block
+from edge_uatr.node.capture.source import AudioGapError, Block, Source
 from edge_uatr.node.clock import Clock
-from edge_uatr.node.config import Config
 
 NOTHING = np.empty(0, np.float32)
 
@@ -48,13 +46,13 @@ class AudioStream:
     Offsets run on through gaps. Every block ties them to the clock anew, so a card's drift cannot build up.
     """
 
-    def __init__(self, config: Config, model: Model, clock: Clock) -> None:
+    def __init__(self, source: Source, overlap: float, model: Model, clock: Clock) -> None:
         self.problem: str | None = None
         self.sample_rate: int | None = None
         self.ended = False
         self._clock, self._gaps = clock, 0
-        self._overlap, self._classifier = config.overlap, Classifier(model)
-        self._source = open_source(config.audio)
+        self._overlap, self._classifier = overlap, Classifier(model)
+        self._source = source
         if self._source.sample_rate:
             self._classifier.check(self._source.sample_rate)
         self._timed: TimedPipeline | None = None

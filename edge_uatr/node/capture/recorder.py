@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
 BLOCK_S = 0.5
 HEADER = struct.Struct("=d?7x")
-"""The monotonic time of the block's last sample, and whether audio was lost before it."""
+"""The monotonic time of the block's last sample, and whether audio was lost before it or in the block before."""
 
 ORPHAN_TIMEOUT_S = 30
+MOST_SPARE_CHANNELS = 32
+CONVERTER = "edge_uatr_converter"
 
 
 def forget_codec_plugins() -> None:
@@ -35,6 +37,14 @@ def forget_codec_plugins() -> None:
     for name in (b"pcm.lavrate", b"pcm.a52"):
         if alsa.snd_config_search(ctypes.c_void_p.in_dll(alsa, "snd_config"), name, ctypes.byref(entry)) == 0:
             alsa.snd_config_delete(entry)
+
+
+def define_converter(pcm: str) -> None:
+    """Give ALSA an input that changes nothing of another's but its format. PortAudio knows no S24_LE."""
+    alsa, source = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
+    text = f'pcm.{CONVERTER} {{ type plug; slave {{ pcm "{pcm}"; rate unchanged; channels unchanged }} }}'.encode()
+    alsa.snd_input_buffer_open(ctypes.byref(source), text, ctypes.c_ssize_t(len(text)))
+    alsa.snd_config_load(ctypes.c_void_p.in_dll(alsa, "snd_config"), source)
 
 
 def choose(inputs: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
@@ -49,20 +59,45 @@ def choose(inputs: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
 
 
 def open_stream(device: dict[str, Any], channel: int, sample_rate: int) -> Any:
+    """Raises PortAudio's first error if the card takes none of the rates and channel counts that would do."""
     import sounddevice
 
-    if channel > device["max_input_channels"]:
-        raise LookupError(f'"{device["name"]}" has {device["max_input_channels"]} channels. Lower audio.channel.')
-    # Asked for one channel, a sound server would mix a stereo input down to it.
-    channels = min(max(2, channel), device["max_input_channels"])
+    most, problems = device["max_input_channels"], []
+    if channel > most:
+        raise LookupError(f'"{device["name"]}" has {most} channels. Lower audio.channel.')
     for rate in (sample_rate, round(device["default_samplerate"])):
-        try:
-            return sounddevice.RawInputStream(
-                rate, round(rate * BLOCK_S), device["index"], channels, "float32", BLOCK_S
-            )
-        except sounddevice.PortAudioError as error:
-            problem = error
-    raise LookupError(f'cannot open "{device["name"]}": {problem}. Is another program using it?')
+        # Asked for one channel, a sound server would mix a stereo input down to it. Some cards take only some counts.
+        for channels in range(min(max(2, channel), most), min(most, channel + MOST_SPARE_CHANNELS) + 1):
+            try:
+                return sounddevice.RawInputStream(
+                    rate, round(rate * BLOCK_S), device["index"], channels, "float32", BLOCK_S
+                )
+            except sounddevice.PortAudioError as error:
+                problems.append(error)
+    raise problems[0]
+
+
+def open_card(wanted: str, channel: int, sample_rate: int, names: list[str]) -> tuple[str, Any]:
+    """The card's name and its stream. `names` is filled with all inputs, whatever happens."""
+    forget_codec_plugins()
+    import sounddevice
+
+    inputs = [device for device in sounddevice.query_devices() if device["max_input_channels"]]
+    names += [device["name"] for device in inputs]
+    name = (device := choose(inputs, wanted))["name"]
+    try:
+        return name, open_stream(device, channel, sample_rate)
+    except sounddevice.PortAudioError as error:
+        problem = f'cannot open "{name}": {error.args[0]}.'
+    # PortAudio lists ALSA's inputs only as it starts, and has no public way to start again.
+    sounddevice._terminate()
+    forget_codec_plugins()
+    define_converter(name.rpartition(" (")[2].removesuffix(")") if " (hw:" in name else name)
+    sounddevice._initialize()
+    try:
+        return name, open_stream(sounddevice.query_devices(CONVERTER), channel, sample_rate)
+    except (sounddevice.PortAudioError, ValueError):
+        raise LookupError(problem) from None
 
 
 def main(wanted: str, channel: int, sample_rate: int) -> None:
@@ -71,13 +106,7 @@ def main(wanted: str, channel: int, sample_rate: int) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     names: list[str] = []
     try:
-        forget_codec_plugins()
-        import sounddevice
-
-        inputs = [device for device in sounddevice.query_devices() if device["max_input_channels"]]
-        names = [device["name"] for device in inputs]
-        device = choose(inputs, wanted)
-        stream = open_stream(device, channel, sample_rate)
+        name, stream = open_card(wanted, channel, sample_rate, names)
         stream.start()
     except Exception as error:
         remedy = ". Install it: apt install libportaudio2" if isinstance(error, OSError) else ""
@@ -85,7 +114,7 @@ def main(wanted: str, channel: int, sample_rate: int) -> None:
         return
     ctypes.CDLL(None).malloc_trim(0)
     rate = round(stream.samplerate)
-    opened = {"inputs": names, "name": device["name"], "sample_rate": rate, "channels": stream.channels}
+    opened = {"inputs": names, "name": name, "sample_rate": rate, "channels": stream.channels}
     print(json.dumps(opened), flush=True)
     while True:
         signal.alarm(ORPHAN_TIMEOUT_S)

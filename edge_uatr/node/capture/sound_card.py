@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
-from edge_uatr.node.capture import recorder
+from edge_uatr.node.capture import kernel_cards, recorder
 from edge_uatr.node.capture.recorder import BLOCK_S, HEADER
 from edge_uatr.node.capture.source import WAIT_S, AudioGapError, Block
 from edge_uatr.node.config import Audio
@@ -45,6 +45,7 @@ class SoundCard:
         self._buffer, self._filled = bytearray(), 0
         self._retry_s = self._deadline_s = 0.0
         self._end_s: float | None = None
+        self._held: Block | None = None
 
     def read(self) -> Block | None:
         if not self._child:
@@ -66,7 +67,11 @@ class SoundCard:
         if not count:
             raise self._gap(f'"{self.name}" went away. Check its cable and power.')
         self._filled += count
-        return self._block(self._opened) if self._filled == len(self._buffer) else None
+        if self._filled < len(self._buffer):
+            return None
+        # PortAudio flags an overrun one read late, so each block waits until the next has cleared it.
+        cleared, self._held = self._held, self._block(self._opened)
+        return cleared
 
     def close(self) -> None:
         if self._child and self._child.stdout:
@@ -75,7 +80,7 @@ class SoundCard:
             # A process stuck in a driver cannot die yet, and must not hold us up.
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(0.5)
-        self._child = self._opened = self._end_s = None
+        self._child = self._opened = self._end_s = self._held = None
 
     def _start(self) -> None:
         arguments = map(str, (self._audio.device, self._audio.channel, self._audio.sample_rate))
@@ -99,7 +104,9 @@ class SoundCard:
             raise self._gap("PortAudio crashed while opening the sound card.") from None
         self.inputs = opened.inputs
         if opened.problem:
-            raise self._gap(opened.problem)
+            wanted = str(self._audio.device)
+            is_listed = any(wanted.casefold() in name.casefold() for name in opened.inputs)
+            raise self._gap((None if is_listed else kernel_cards.why_unavailable(wanted)) or opened.problem)
         self._opened, self.name = opened, opened.name
         self._buffer = bytearray(HEADER.size + 4 * opened.channels * round(opened.sample_rate * BLOCK_S))
         self._filled = 0

@@ -3,10 +3,12 @@
 from edge_uatr.common import heap
 from edge_uatr.core.messages import Alarm
 from edge_uatr.core.messages.builder import Sender, TimedWindow
+from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.node.capture.audio_stream import AudioStatus
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.health.audio_counts import AudioCounts
+from edge_uatr.node.health.board_monitor import BoardMonitor
 from edge_uatr.node.health.signal_monitor import SignalMonitor
 from edge_uatr.node.health.vitals import Vitals
 from edge_uatr.node.link.budget import PACES, paced_s
@@ -19,15 +21,17 @@ OFFLINE_HEALTH_S = 3600.0
 class HealthReporter:
     """Watches the windows go by, and reports on the node. The daemon gives it the alarms that it cannot see."""
 
-    def __init__(self, config: Config, sender: Sender, link: Link, clock: Clock) -> None:
+    def __init__(self, config: Config, sender: Sender, link: Link, clock: Clock, site: SiteHistory) -> None:
         self._config, self._sender, self._link, self._clock = config, sender, link, clock
-        history = config.state / "hearing.json" if config.audio.device else None
-        self._signal = SignalMonitor(history, f"{config.audio.device} {config.audio.channel} {config.hydrophone}")
-        self._vitals, self._counts = Vitals(config, clock), AudioCounts()
+        self._signal, self._board = SignalMonitor(site), BoardMonitor(config, clock)
+        self._vitals, self._counts = Vitals(config, clock, self._board), AudioCounts()
         self._every_s = paced_s(config, PACES["health"], config.health_every_s)
         self._sent_s = clock.monotonic_s() - self._every_s + min(FIRST_HEALTH_S, self._every_s)
         self._sent_alarms: set[Alarm] = set()
         self._connections = 1
+
+    def heard_s(self, audio: AudioStatus) -> float:
+        return self._counts.report(audio).heard_s
 
     def push(self, timed: TimedWindow) -> None:
         self._signal.push(timed.window)
@@ -41,19 +45,20 @@ class HealthReporter:
             return True
         if link.is_over_budget_for("health"):
             return False
-        if self._with_own(alarms).keys() != self._sent_alarms and since_s >= self._every_s / 30:
+        if self.with_own(alarms).keys() != self._sent_alarms and since_s >= self._every_s / 30:
             return True
         if not link.is_connected and link.waiting.get("health", 0) > 2:
             return since_s >= max(self._every_s, OFFLINE_HEALTH_S)
         return since_s >= self._every_s
 
     def send(self, alarms: dict[Alarm, str], model: str, audio: AudioStatus) -> None:
-        link, alarms = self._link.status, self._with_own(alarms)
+        link, alarms = self._link.status, self.with_own(alarms)
         self._sent_s, self._sent_alarms = self._clock.monotonic_s(), set(alarms)
         self._connections = max(1, link.connections)
         heap.give_back()
         envelope, counts = self._sender.envelope(self._clock.stamp()), self._counts.report(audio)
         self._link.send(self._vitals.report(envelope, alarms, model, self._every_s, counts, link.outbox))
 
-    def _with_own(self, alarms: dict[Alarm, str]) -> dict[Alarm, str]:
-        return {**alarms, **self._signal.alarms, **self._link.status.alarms}
+    def with_own(self, alarms: dict[Alarm, str]) -> dict[Alarm, str]:
+        self._board.look_if_due()
+        return {**self._board.alarms, **alarms, **self._signal.alarms, **self._link.status.alarms}

@@ -1,31 +1,20 @@
-"""Whether the node can still hear. To a model a cut cable is a calm sea, so this compares levels with their history."""
+"""The alarms about the input: faults, dropouts, clipping, hum and deafness."""
 
 import logging
 from collections import deque
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_uatr.core.levels import Second, decibels, mains_hum, percentile, stacked
-from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.messages import Alarm
+from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.core.verdict import Window
-from edge_uatr.node import statefile
+from edge_uatr.node.health.hearing import Hearing
 
 BAD_SIGNAL_S = 12.0
-DROP_DB, DROP_MINUTES = 12.0, 3
-CHANGE_DB, CHANGE_MINUTES, LIVELY_CHANGE_MINUTES = 5.0, 5, 60
+DROPOUTS, DROPOUTS_WITHIN_S = 5, 300.0
 HUM_DB, HUM_MINUTES, HUM_BESIDE_SHIP_MINUTES = 12.0, 3, 30
 CLIPPING_MINUTES = 5
-STEADY_DB = 1.0
-LEARN_AFTER_MINUTES = 180
-SHIP_ALLOWANCE_DB = 10.0
-"""A minute with a ship in it says only that the empty sea is at least this much quieter."""
-
-LEAST_HISTORY, QUICK_HISTORY = 5, 30
-"""Every minute is remembered until there are `QUICK_HISTORY` of them; then one in that many."""
-MOST_HISTORY = 7 * 48
 
 FAULTS = {
     "dead": "the input is all zeros",
@@ -37,34 +26,23 @@ FAULTS = {
 log = logging.getLogger(__name__)
 
 
-class LevelHistory(statefile.State):
-    """A week of band levels, as hearing.json holds them."""
-
-    setup: str
-    """The history holds only for the hardware that heard it."""
-    minutes: list[tuple[bool, list[float]]]
-    """Whether there was a ship, and the median level in each band."""
-
-
 class SignalMonitor:
-    """Judges each minute of audio. With a `path`, its history outlasts a restart."""
+    """Judges each window, and each minute of them."""
 
-    def __init__(self, path: Path | None, setup: str) -> None:
-        saved = statefile.read(path, LevelHistory) if path else None
-        self._history = saved if saved and saved.setup == setup else LevelHistory(setup, [])
-        self._path = path
-        self._seconds: list[Second] = []
-        self._windows = self._ships = self._clipped = self._minutes = 0
-        self._latest: deque[NDArray[np.float64]] = deque(maxlen=DROP_MINUTES)
-        self._dropped = self._changed = self._lively = self._clipping = 0
-        self._humming = self._fault_s = 0.0
+    def __init__(self, site: SiteHistory) -> None:
         self.alarms: dict[Alarm, str] = {}
+        self._hearing = Hearing(site)
+        self._seconds: list[Second] = []
+        self._windows = self._ships = self._clipped = self._clipping_minutes = 0
+        self._humming = self._fault_s = self._end_s = 0.0
+        self._breaks_s: deque[float] = deque(maxlen=DROPOUTS)
 
     @property
     def is_deaf(self) -> bool:
-        return "level_drop" in self.alarms or "spectrum_change" in self.alarms
+        return self._hearing.symptom is not None
 
     def push(self, window: Window) -> None:
+        self._count_breaks(window)
         if window.fault:
             self._fault_s += window.duration_s
             self._set("bad_signal", self._fault_s >= BAD_SIGNAL_S, f"{FAULTS[window.fault]}.")
@@ -73,15 +51,28 @@ class SignalMonitor:
         self.alarms.pop("bad_signal", None)
         self._seconds += window.seconds
         self._windows += 1
-        self._ships += 0 if window.label == BACKGROUND else 1
+        self._ships += 1 if window.is_ship else 0
         self._clipped += 1 if window.clipped else 0
         if len(self._seconds) >= 60:
             self._judge_minute(ship=2 * self._ships > self._windows, clipped=2 * self._clipped > self._windows)
             self._seconds, self._windows, self._ships, self._clipped = [], 0, 0, 0
 
+    def _count_breaks(self, window: Window) -> None:
+        is_break = (window.fault and not self._fault_s) or window.has_dropout or window.offset_s > self._end_s + 0.01
+        # Overlapping windows meet the same break.
+        if is_break and not (self._breaks_s and window.offset_s - self._breaks_s[-1] < window.duration_s):
+            self._breaks_s.append(window.offset_s)
+        self._end_s = window.end_s
+        while self._breaks_s and self._breaks_s[0] < window.offset_s - DROPOUTS_WITHIN_S:
+            self._breaks_s.popleft()
+        needed = 2 if "dropouts" in self.alarms else DROPOUTS
+        self._set(
+            "dropouts", len(self._breaks_s) >= needed, "the audio keeps breaking off. Check the card and its cable."
+        )
+
     def _judge_minute(self, ship: bool, clipped: bool) -> None:
-        self._clipping = self._clipping + 1 if clipped else 0
-        self._set("clipping", self._clipping >= CLIPPING_MINUTES, "the input keeps clipping. Lower the gain.")
+        self._clipping_minutes = self._clipping_minutes + 1 if clipped else 0
+        self._set("clipping", self._clipping_minutes >= CLIPPING_MINUTES, "the input keeps clipping. Lower the gain.")
 
         mains_hz, clear_db = mains_hum(np.mean([second.low_spectrum for second in self._seconds], axis=0))
         # Ships have generators too, but they leave.
@@ -89,45 +80,12 @@ class SignalMonitor:
         self._humming = self._humming + step if clear_db >= HUM_DB else 0
         self._set("hum", self._humming >= 0.999, f"{mains_hz} Hz mains hum. Check the cable's shield and the earthing.")
 
-        levels = decibels(percentile(stacked([second.powers for second in self._seconds]), 50))[1:]
-        if self._latest and len(self._latest[0]) != len(levels):
-            self._latest.clear()
-        self._latest.append(levels)
-        # The sea never holds still from minute to minute. A preamplifier's hiss does.
-        steady = len(self._latest) < DROP_MINUTES or percentile(np.ptp(self._latest, axis=0), 50) < STEADY_DB
-        if len(self._history.minutes) >= LEAST_HISTORY:
-            self._compare(levels, ship, bool(steady))
-        # A new sound that varies as the sea does joins the history after a while. A steady one never does.
-        strange = bool(self._dropped or self._changed)
-        self._lively = max(0, self._lively + (-1 if steady else 1)) if strange else 0
-        if not strange or self._lively >= LEARN_AFTER_MINUTES:
-            self._remember(levels, ship)
-
-    def _compare(self, levels: NDArray[np.float64], ship: bool, steady: bool) -> None:
-        ships = np.array([had_ship for had_ship, _ in self._history.minutes])
-        *known, levels = stacked([*(row for _, row in self._history.minutes), levels])  # type: ignore[list-item]
-        floor = percentile(known - np.where(ships, SHIP_ALLOWANCE_DB, 0)[:, None], 10)
-        self._dropped = self._dropped + 1 if percentile(floor - levels, 50) >= DROP_DB else 0
-        self._set(
-            "level_drop",
-            self._dropped >= DROP_MINUTES,
-            "the level is far below this node's quietest. Is the cable cut?",
-        )
-
-        strange = np.count_nonzero(~ships) >= LEAST_HISTORY and np.std(known - levels, axis=1).min() >= CHANGE_DB
-        self._changed = self._changed + 1 if strange and (steady or not ship) else 0
-        lasting = self._changed >= (CHANGE_MINUTES if steady and not ship else LIVELY_CHANGE_MINUTES)
-        self._set(
-            "spectrum_change", lasting, "the spectrum is unlike any this node has heard. Is the preamplifier dead?"
-        )
-
-    def _remember(self, levels: NDArray[np.float64], ship: bool) -> None:
-        minutes = self._history.minutes
-        self._minutes += 1
-        if len(minutes) < QUICK_HISTORY or self._minutes % QUICK_HISTORY == 0:
-            minutes[:] = [*minutes[1 - MOST_HISTORY :], (ship, levels.round(1).tolist())]
-            if self._path:
-                statefile.write_if_possible(self._path, self._history)
+        before = self._hearing.symptom
+        self._hearing.push(decibels(percentile(stacked([second.powers for second in self._seconds]), 50))[1:], ship)
+        if before and before != self._hearing.symptom:
+            del self.alarms[before.alarm]
+        if symptom := self._hearing.symptom:
+            self._set(symptom.alarm, True, symptom.why)
 
     def _set(self, alarm: Alarm, raised: bool, why: str) -> None:
         if raised:

@@ -1,6 +1,5 @@
 """What goes into a `health` message."""
 
-import shutil
 from collections import deque
 from contextlib import suppress
 
@@ -13,9 +12,8 @@ from edge_uatr.core.waters import WITHHELD
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.health import board
+from edge_uatr.node.health.board_monitor import BoardMonitor
 
-HOT_C = 80.0
-LOW_DISK_MB = 50.0
 MOST_SECONDS = 4096
 SHIP_WINDOWS = 1000
 """How many of the latest decide whether types are being withheld."""
@@ -24,8 +22,8 @@ SHIP_WINDOWS = 1000
 class Vitals:
     """Measures latency, sound levels and the daemon's own load, from one `health` to the next."""
 
-    def __init__(self, config: Config, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, config: Config, clock: Clock, board_monitor: BoardMonitor) -> None:
+        self._clock, self._board = clock, board_monitor
         self._config, self._scale = config, Scale(config.hydrophone.full_scale_db)
         self._process = psutil.Process()
         self._started_s = self._since_s = self._clock.monotonic_s()
@@ -62,9 +60,10 @@ class Vitals:
     ) -> Health:
         now_s, (cpu_s, memory_mb) = self._clock.monotonic_s(), self._usage()
         mean_ms = self._latency_ms / self._windows if self._windows else None
+        supply = self._board.supply
         health = Health(
             **envelope,
-            alarms=dict(alarms),
+            alarms={str(name): why for name, why in alarms.items()},
             model=model,
             uptime_s=round(now_s - self._started_s, 1),
             every_s=every_s,
@@ -73,23 +72,18 @@ class Vitals:
             latency_ms=mean_ms and round(mean_ms, 3),
             latency_max_ms=mean_ms and round(self._latency_max_ms, 3),
             energy_uwh=mean_ms and round(energy_uwh(mean_ms, self._config.cpu_power_w), 3),
-            cpu_percent=round(100 * max(0, cpu_s - self._cpu_s) / (now_s - self._since_s), 2),
+            cpu_percent=round(100 * max(0, cpu_s - self._cpu_s) / max(0.01, now_s - self._since_s), 2),
             memory_mb=round(memory_mb, 1),
-            disk_free_mb=None,
-            temperature_c=board.temperature_c(),
-            throttled=board.throttled(),
-            measured_power_w=board.power_w(),
+            disk_free_mb=self._board.disk_free_mb,
+            temperature_c=self._board.temperature_c,
+            throttled=self._board.throttled,
+            measured_power_w=board.rails_w() if supply.watts is None else round(supply.watts, 3),
+            supply_v=supply.volts and round(supply.volts, 3),
+            charge_percent=supply.charge_percent,
+            used_wh=self._board.used_wh,
             levels=self._levels(),
             types_withheld=WITHHELD if self._withheld.count(True) > len(self._withheld) / 2 else None,
         )
-        with suppress(OSError):
-            health.disk_free_mb = round(shutil.disk_usage(self._config.state).free / 1e6)
-            if health.disk_free_mb < LOW_DISK_MB:
-                health.alarms.setdefault("disk", "the disk is nearly full.")
-        if (health.temperature_c or 0) >= HOT_C:
-            health.alarms["hot"] = "the board is too hot."
-        if (health.throttled or 0) & 0xF:
-            health.alarms["throttled"] = "the firmware is throttling the board, for heat or low voltage."
         self._since_s, self._cpu_s = now_s, cpu_s
         self._reset()
         return health

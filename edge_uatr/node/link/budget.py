@@ -2,13 +2,16 @@
 
 import itertools
 from collections import Counter
+from typing import Literal
 
 import msgspec
 
-from edge_uatr.core.messages.table import MESSAGE_TYPES, Pace
+from edge_uatr.core.messages import decoded
+from edge_uatr.core.messages.table import EVIDENCE, EXPENDABLE, MESSAGE_TYPES, Pace
 from edge_uatr.mqtt.session import KEEPALIVE_S, PING_BYTES, daily_ping_bytes
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
+from edge_uatr.node.link.storage.outbox import Outbox
 
 DAY_S = 86_400
 BUDGET_KEEPALIVE_S = 1200
@@ -21,6 +24,17 @@ FAILED_CONNECT_BYTES = 300
 PACES = {name: row.pace for name, row in MESSAGE_TYPES.items() if row.pace}
 RETRY_PACE = Pace(0.1, FAILED_CONNECT_BYTES)
 CALL_PACE = Pace(0.4, 6000)
+PLANNED_PASSAGES_BYTES = 50 * 1700
+MOST_UNSAVED_SHARE = 0.01
+
+Account = Literal["own", "shore", "evidence", "connections"]
+"""The first two make up all traffic. The others are parts of the first."""
+NOTES: dict[Account, str] = {
+    "own": "budget",
+    "shore": "budget: shore",
+    "evidence": "budget: evidence",
+    "connections": "budget: connections",
+}
 
 
 def paced_s(config: Config, pace: Pace, wanted_s: float, cost: int = 0) -> float:
@@ -28,6 +42,12 @@ def paced_s(config: Config, pace: Pace, wanted_s: float, cost: int = 0) -> float
     if not (per_day := config.link.bytes_per_day):
         return wanted_s
     return max(wanted_s, round(DAY_S * max(cost, pace.usual_bytes) / (pace.share * per_day)))
+
+
+def periods_s(config: Config) -> dict[str, float]:
+    """How often each of the regular types goes out, if it does."""
+    wanted_s = {"health": config.health_every_s, "summary": config.link.summary_every_s}
+    return {kind: paced_s(config, PACES[kind], s) for kind, s in wanted_s.items() if kind in config.link.types}
 
 
 class Budget:
@@ -41,34 +61,51 @@ class Budget:
         if self.per_day and not config.mqtt.keepalive_s:
             self.keepalive_s = max(BUDGET_KEEPALIVE_S, round(DAY_S * PING_BYTES / (0.1 * self.per_day)))
         self.connect_bytes = CONNECT_BYTES[config.mqtt.uses_tls]
-        self._hours: Counter[int] = Counter()
+        regular = sum(DAY_S / every_s * PACES[kind].usual_bytes for kind, every_s in periods_s(config).items())
+        self._planned_bytes = daily_ping_bytes(self.keepalive_s) + regular + PLANNED_PASSAGES_BYTES
+        self._hours: dict[Account, Counter[int]] = {account: Counter() for account in NOTES}
+        self._unsaved_bytes = 0
 
-    def restore(self, saved: dict[int, int]) -> None:
-        self._hours += Counter(saved)
+    def restore(self, notes: dict[str, bytes]) -> None:
+        for account, name in NOTES.items():
+            # SQLite does not notice a flipped bit in a value, so a damaged note must not stop the node.
+            self._hours[account] += Counter(decoded(notes.get(name, b""), dict[int, int]) or {})
 
-    def spend(self, count: int) -> None:
-        now = self._hour()
-        self._hours[now] += count
-        if len(self._hours) > 25:
-            self._hours = Counter({hour: count for hour, count in self._hours.items() if abs(hour - now) <= 24})
+    def save(self, outbox: Outbox) -> None:
+        """At once when it matters, so that a node which is killed again and again cannot overspend."""
+        if self.per_day:
+            at_once = self._unsaved_bytes >= MOST_UNSAVED_SHARE * self.per_day
+            for account, name in NOTES.items():
+                outbox.note(name, msgspec.json.encode(dict(self._hours[account])), at_once)
+            if at_once:
+                self._unsaved_bytes = 0
 
-    def spent(self) -> int:
+    def spend(self, account: Account, count: int) -> None:
+        now, hours = self._hour(), self._hours[account]
+        hours[now] += count
+        self._unsaved_bytes += count
+        if len(hours) > 25:
+            self._hours[account] = Counter({hour: count for hour, count in hours.items() if abs(hour - now) <= 24})
+
+    def spent(self, account: Account) -> int:
         """In the last 24 hours, and up to one more."""
         now = self._hour()
-        return sum(count for hour, count in self._hours.items() if abs(hour - now) <= 24)
+        return sum(count for hour, count in self._hours[account].items() if abs(hour - now) <= 24)
 
-    def allows(self, count: int, ceiling: float = 1.0) -> bool:
-        """Whether `count` more bytes stay within this share of the budget."""
+    def allows(self, count: int, kind: str = "status") -> bool:
+        """Whether `count` more bytes may go for this type. The shore's take room only from the expendable types."""
         if not self.per_day:
             return True
+        shore = self.spent("shore") if kind in EXPENDABLE else 0
+        if kind in EVIDENCE:
+            evidence = self.spent("evidence")
+            if evidence + count + shore + max(self._planned_bytes, self.spent("own") - evidence) > self.per_day:
+                return False
         # Keepalives cannot be held back, so every 24 hours around this moment must keep room for those still due.
         now, pings = self._hour(), daily_ping_bytes(self.keepalive_s)
-        so_far = itertools.accumulate(self._hours[now - back] for back in range(25))
+        so_far = itertools.accumulate(self._hours["own"][now - back] for back in range(25))
         worst = max(spent + pings * min(1, (25 - back) / 24) for back, spent in enumerate(so_far))
-        return worst + count <= ceiling * self.per_day
-
-    def saved(self) -> bytes:
-        return msgspec.json.encode(dict(self._hours))
+        return worst + shore + count <= MESSAGE_TYPES[kind].ceiling * self.per_day
 
     def _hour(self) -> int:
         return int(self._clock.wall_s() // 3600)

@@ -1,13 +1,10 @@
 """When to connect to the broker, and when to try again."""
 
-import hashlib
 import logging
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
-
-import psutil
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.mqtt.session import Session
@@ -15,9 +12,15 @@ from edge_uatr.node.background import in_background
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.budget import CALL_PACE, FAILED_CONNECT_BYTES, RETRY_PACE, Budget, paced_s
+from edge_uatr.node.link.client_id import client_id
 from edge_uatr.node.link.status_topic import StatusTopic
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 60.0
+GREETING_BYTES = 1000
+"""The status and the subscriptions with which each connection begins."""
+SHARES = {"passage": 0.6, "reply": 0.6, "model": 0.6, "health": 0.3, "summary": 0.3, "window": 0.2}
+IDLE_SHARE, REST_AT_SHARE_S = 0.15, 3 * 3600.0
+"""Once connections have taken the share of the budget that the waiting types justify, they come this far apart."""
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +36,17 @@ class Reconnector:
         self._attempt: Future[Session] | None = None
         self._retry_s, self._backoff_s = 0.0, FIRST_RETRY_S
         self._problem: str | None = None
+        self._lost_s = clock.monotonic_s()
+        self.has_spoken_5 = self.has_been_cut_off = False
 
-    def connect_if_due(self, hurry: bool) -> float:
+    def connect_if_due(self, hurry: bool, waiting: Collection[str] = ()) -> float:
         """Begin an attempt if one is due; return the seconds until it is worth calling again."""
         if hurry:
             self._retry_s = min(self._retry_s, self._clock.monotonic_s() + FIRST_RETRY_S)
         if self._attempt:
             return math.inf
-        if (early_s := self._retry_s - self._clock.monotonic_s()) > 0:
+        due_s = self._retry_s if hurry else max(self._retry_s, self._lost_s + self._rest_s(waiting))
+        if (early_s := due_s - self._clock.monotonic_s()) > 0:
             return early_s
         if self._budget.allows(self._budget.connect_bytes):
             # DNS and the handshakes can block for a minute, and passages must reach the disk meanwhile.
@@ -58,19 +64,25 @@ class Reconnector:
         try:
             session = attempt.result()
         except UatrError as error:
-            self._budget.spend(cost := getattr(error, "wire_bytes", 0) + FAILED_CONNECT_BYTES)
+            self._budget.spend("own", cost := getattr(error, "wire_bytes", 0) + FAILED_CONNECT_BYTES)
             self.failed(str(error), cost)
             return None
         log.info("Connected to %s with MQTT %s.", self._config.mqtt, session.version)
-        self._problem = None
+        self._budget.spend("connections", session.traffic().total + GREETING_BYTES)
+        self._problem, self.has_spoken_5 = None, session.is_v5
         return session
 
     def worked(self) -> None:
         """A message got through. A connection alone is no proof: the broker may hang up on each one."""
         self._backoff_s = FIRST_RETRY_S
 
+    def lost(self, problem: str) -> None:
+        self._lost_s = self._clock.monotonic_s()
+        self.failed(problem)
+
     def failed(self, problem: str, cost: int = 0) -> None:
         self._complain(problem)
+        self.has_been_cut_off = True
         # With jitter, so that a fleet does not come back to its broker all at once.
         self._retry_s = self._clock.monotonic_s() + self._backoff_s * random.uniform(0.5, 1)
         self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, RETRY_PACE, LONGEST_RETRY_S, cost))
@@ -83,17 +95,23 @@ class Reconnector:
         config, will = self._config, self._status_topic.will()
         assert config.mqtt
         return Session.open(
-            config.mqtt, _client_id(config), keepalive_s=self._budget.keepalive_s, will=will, persistent=config.commands
+            config.mqtt,
+            client_id(config),
+            keepalive_s=self._budget.keepalive_s,
+            will=will,
+            persistent=config.commands,
+            has_spoken_5=self.has_spoken_5,
         )
+
+    def _rest_s(self, waiting: Collection[str]) -> float:
+        """Under a budget, the first few connections of a day follow at once, and a flapping link's ever later."""
+        if not (per_day := self._budget.per_day):
+            return 0
+        share = max((SHARES.get(kind, IDLE_SHARE) for kind in waiting), default=IDLE_SHARE)
+        repeats = max(0, self._budget.spent("connections") - self._budget.connect_bytes)
+        return REST_AT_SHARE_S * (repeats / (share * per_day)) ** 4
 
     def _complain(self, problem: str) -> None:
         if problem != self._problem:
             log.warning("Messages wait in the outbox: %s", problem)
         self._problem = problem
-
-
-def _client_id(config: Config) -> str:
-    """Stable across starts, but different on a cloned SD card: two clients with one id disconnect each other."""
-    addresses = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == psutil.AF_LINK]
-    identity = repr((config.node, config.state.absolute(), sorted(addresses)))
-    return "uatr" + hashlib.sha256(identity.encode()).hexdigest()[:19]

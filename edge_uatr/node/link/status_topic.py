@@ -13,6 +13,8 @@ from edge_uatr.core.messages.table import MESSAGE_TYPES
 from edge_uatr.mqtt.session import Session
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
+from edge_uatr.node.link.budget import periods_s
+from edge_uatr.node.link.storage.sent_passages import SentPassages
 
 TWIN_ALARM_S = 86_400.0
 MOST_TWINS = 8
@@ -23,20 +25,26 @@ log = logging.getLogger(__name__)
 
 
 def status_message(config: Config, sender: Sender, clock: Clock, state: State) -> Status:
-    hydrophone = None if config.hydrophone == Hydrophone() else config.hydrophone
-    envelope = sender.envelope(clock.stamp())
-    return Status(**envelope, state=state, version=__version__, position=config.position, hydrophone=hydrophone)
+    return Status(
+        **sender.envelope(clock.stamp()),
+        state=state,
+        version=__version__,
+        position=config.position,
+        hydrophone=None if config.hydrophone == Hydrophone() else config.hydrophone,
+        bytes_per_day=config.link.bytes_per_day,
+        health_every_s=periods_s(config).get("health", 0),
+    )
 
 
 class StatusTopic:
     """Publishes the node's `status`, and reads the same topic to notice a twin: another node with this name."""
 
-    def __init__(self, config: Config, sender: Sender, clock: Clock) -> None:
+    def __init__(self, config: Config, sender: Sender, clock: Clock, sent: SentPassages) -> None:
         self.topic = topic(config.node, "status")
         self.unanswered: int | None = None
         """The mid of a status that the broker has yet to acknowledge."""
         self._clash = f'another node is called "{config.node}" too. Rename one.'
-        self._config, self._sender, self._clock = config, sender, clock
+        self._config, self._sender, self._clock, self._sent = config, sender, clock, sent
         self._twins: dict[str, float] = {}
 
     @property
@@ -63,4 +71,6 @@ class StatusTopic:
         return True
 
     def _payload(self, state: State) -> bytes:
-        return msgspec.json.encode(status_message(self._config, self._sender, self._clock, state))
+        status = status_message(self._config, self._sender, self._clock, state)
+        status.passages_sent = None if state == "offline" else self._sent.counts
+        return msgspec.json.encode(status)

@@ -1,28 +1,31 @@
 """The link thread, which owns the outbox and the connection."""
 
 import logging
-from contextlib import suppress
+import math
 
-import msgspec
-
-from edge_uatr.core.messages import Alarm, OutboxHealth, decoded, topic
+from edge_uatr.core.messages import Alarm, OutboxHealth, Resend, decoded, topic
 from edge_uatr.core.messages.builder import Sender
-from edge_uatr.mqtt.session import Acknowledged, LinkError, Received, Session, daily_ping_bytes
+from edge_uatr.core.messages.table import EVIDENCE
+from edge_uatr.mqtt.session import Acknowledged, LinkError, Received, daily_ping_bytes
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
-from edge_uatr.node.link.budget import Budget
-from edge_uatr.node.link.delivery import Delivery
+from edge_uatr.node.link.budget import MESSAGE_BYTES, Budget
+from edge_uatr.node.link.connection import Connection
 from edge_uatr.node.link.interface import LinkStatus
 from edge_uatr.node.link.items import Close, Item, Outgoing, PassageUpdate
 from edge_uatr.node.link.mailbox import Mailbox
-from edge_uatr.node.link.outbox import Outbox
 from edge_uatr.node.link.reconnect import Reconnector
+from edge_uatr.node.link.sending.delivery import Delivery
 from edge_uatr.node.link.status_topic import StatusTopic
+from edge_uatr.node.link.storage.crash_end import CrashEnd
+from edge_uatr.node.link.storage.outbox import Outbox
+from edge_uatr.node.link.storage.sent_passages import SentPassages
 
 ACK_TIMEOUT_S = 45.0
+SLOWEST_BYTES_PER_S = 200
 IDLE_S = 15.0
 ALARM_HOLD_S = 3600.0
-CRASH_END_NOTE = "open passage"
+RESEND_EVERY_S = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +35,17 @@ class LinkWorker:
 
     def __init__(self, config: Config, sender: Sender, clock: Clock, mailbox: Mailbox) -> None:
         self._config, self._clock, self._mailbox = config, clock, mailbox
-        self._status_topic = StatusTopic(config, sender, clock)
         self._outbox = Outbox(config.state / "outbox.db", round(config.link.outbox_mb * 1e6), clock)
+        self._crash_end, self._sent = CrashEnd(self._outbox, config.state), SentPassages(self._outbox)
+        self._status_topic = StatusTopic(config, sender, clock, self._sent)
         self._budget = Budget(config, clock)
         self._delivery = Delivery(config.node, self._outbox, self._budget, clock)
         self._reconnector = Reconnector(config, self._budget, self._status_topic, clock, wake=mailbox.ring)
-        self._session: Session | None = None
-        self._connections = self._counted_bytes = 0
+        self._protocol_note = f"speaks 5: {config.mqtt}"
+        self._connection: Connection | None = None
+        self._connections, self._has_backlog = 0, False
         self._answered_s = self._closing_s = clock.monotonic_s()
+        self._resent_s = -math.inf
         self._close: Close | None = None
         self.status = self._status()
 
@@ -48,30 +54,40 @@ class LinkWorker:
             self._take_over_notes()
             for item in self._mailbox.take_items():
                 self._take(item)
+            self._budget.save(self._outbox)
             wait_s = min(self._outbox.save_if_due(), 0.1 if self._close else IDLE_S)
+            self._crash_end.tidy()
+            if not (connection := self._connection):
+                self._connect(wait_s)
+                continue
             try:
-                if not self._session:
-                    self._connect(wait_s)
-                elif self._exchange(self._session, wait_s):
+                if self._exchange(connection, wait_s):
                     break
             except LinkError as error:
-                if self._status_topic.unanswered is None and self._silence_s() < ACK_TIMEOUT_S:
-                    self._delivery.cut_off()
-                self._hang_up()
-                self._reconnector.failed(f"lost {self._config.mqtt}: {error}.")
+                self._lose(connection, error)
         self._leave()
 
     def _status(self) -> LinkStatus:
-        waiting, delivery = self._outbox.waiting(), self._delivery
-        shed, refused = dict(self._outbox.shed), dict(delivery.refused)
+        waiting, delivery, budget = self._outbox.waiting(), self._delivery, self._budget
+        evidence = sum(waiting[kind] for kind in EVIDENCE)
         return LinkStatus(
-            is_connected=self._session is not None,
+            is_connected=self._connection is not None,
             as_of_s=self._clock.monotonic_s(),
             connections=self._connections,
-            has_budget=bool(self._budget.per_day),
+            has_budget=bool(budget.per_day),
             waiting=waiting,
             alarms=self._alarms(),
-            outbox=OutboxHealth(waiting.total(), delivery.delivered, shed, refused, self._budget.spent()),
+            outbox=OutboxHealth(
+                waiting=waiting.total() - evidence,
+                delivered=delivery.delivered,
+                shed=dict(self._outbox.shed),
+                refused=dict(delivery.refused),
+                link_bytes=budget.spent("own") + budget.spent("shore"),
+                shore_bytes=budget.spent("shore"),
+                evidence_waiting=evidence,
+                evidence_problem=" ".join(why for _, why in delivery.given_up.values()) or None,
+                passages_sent=self._sent.counts,
+            ),
         )
 
     def _alarms(self) -> dict[Alarm, str]:
@@ -96,28 +112,22 @@ class LinkWorker:
             case PassageUpdate(message, crash_end):
                 if message:
                     self._delivery.put(message)
-                self._outbox.note(CRASH_END_NOTE, msgspec.msgpack.encode(crash_end[1:]) if crash_end else b"")
+                self._crash_end.replace(crash_end)
             case Close():
                 if not self._close:
                     self._closing_s = self._clock.monotonic_s()
                 self._close = item
+                self._delivery.redating.stop_waiting()
 
     def _take_over_notes(self) -> None:
-        """Once the outbox has opened: restore the budget's count, and end the passage that a crash left open."""
-        if (notes := self._outbox.take_found_notes()) is None:
-            return
-        # SQLite does not notice a flipped bit in a value, so a damaged note must not stop the node.
-        self._budget.restore(decoded(notes.get("budget", b""), dict[int, int]) or {})
-        if crashed := notes.get(CRASH_END_NOTE):
-            try:
-                fields = msgspec.msgpack.decode(crashed, type=tuple[bytes, str | None, float | None])
-                self._outbox.put(Outgoing("passage", *fields))
-            except ValueError:
-                log.error("The end of the passage that was open at the crash is damaged, and is lost.")
-                self._outbox.shed["passage"] += 1
-            if self._outbox.notes[CRASH_END_NOTE] == crashed:
-                self._outbox.note(CRASH_END_NOTE, b"")
-        self._delivery.rewind()
+        """Once the outbox has opened, take up what an earlier run left in it."""
+        if (notes := self._outbox.take_found_notes()) is not None:
+            self._budget.restore(notes)
+            self._crash_end.recover(notes)
+            self._sent.restore()
+            self._reconnector.has_spoken_5 |= self._protocol_note in notes
+            self._delivery.rewind()
+            self._has_backlog = bool(self._outbox.waiting())
 
     def _silence_s(self) -> float:
         return self._clock.monotonic_s() - self._answered_s
@@ -130,93 +140,91 @@ class LinkWorker:
 
     def _connect(self, wait_s: float) -> None:
         if not (session := self._reconnector.take_session()):
-            wait_s = min(wait_s, self._reconnector.connect_if_due(hurry=bool(self._close)))
+            due_s = self._reconnector.connect_if_due(hurry=bool(self._close), waiting=self._outbox.waiting())
             self.status = self._status()
-            self._mailbox.wait(wait_s)
+            self._mailbox.wait(min(wait_s, due_s))
             return
-        self._session, self._counted_bytes = session, 0
+        self._outbox.note(self._protocol_note, b"yes" if session.is_v5 else b"", at_once=True)
+        self._delivery.redating.connected(self._has_backlog or self._reconnector.has_been_cut_off)
+        self._connection = Connection(session, self._config, self._status_topic, self._budget, self._clock)
+        self._connection.pad(self._delivery.size_limit.padding_bytes)
         self._connections += 1
         self._delivery.rewind()
-        self._status_topic.announce(session, "online")
-        session.subscribe(self._status_topic.topic, retained=False)
-        if self._config.commands:
-            session.subscribe(topic(self._config.node, "command"), retained=False)
 
-    def _exchange(self, session: Session, wait_s: float) -> bool:
+    def _exchange(self, connection: Connection, wait_s: float) -> bool:
         """One turn on a live connection; return True once it is closing and has nothing more to do."""
-        if self._status_topic.unanswered is None:
-            if not self._delivery.in_flight:
+        delivery, session, per_day = self._delivery, connection.session, self._budget.per_day
+        if not connection.is_greeting:
+            if not delivery.in_flight:
                 self._answered_s = self._clock.monotonic_s()
-            self._delivery.send(session)
-        busy = self._status_topic.unanswered is not None or bool(self._delivery.in_flight)
-        if self._close and not busy:
+            delivery.send(session)
+        expects_answer = connection.is_greeting or bool(delivery.in_flight)
+        is_done = not expects_answer and delivery.pause_s == math.inf
+        if is_done and self._close:
             return True
-        if not busy and self._budget.per_day and daily_ping_bytes(session.keepalive_s) > self._budget.per_day / 2:
-            session.close()
-            self._hang_up()
+        if is_done and per_day and daily_ping_bytes(session.keepalive_s) > per_day / 2:
+            connection.close()
+            self._connection = None
             self._reconnector.call_later(
                 f"{self._config.mqtt} imposes a keepalive that the budget cannot pay for: the node calls at intervals."
             )
             return False
         # A half-open link takes writes for ever, and a keepalive may be twenty minutes away.
         self._answered_s = max(self._answered_s, session.heard_s)
-        if busy and self._silence_s() > ACK_TIMEOUT_S:
+        clip_bytes = sum(len(entry.payload) for entry in delivery.in_flight.values() if entry.type == "clip")
+        if expects_answer and self._silence_s() > ACK_TIMEOUT_S + clip_bytes / SLOWEST_BYTES_PER_S:
             raise LinkError("it stopped answering")
         self.status = self._status()
-        for event in session.poll(wait_s, self._mailbox.bell):
+        for event in connection.poll(min(wait_s, delivery.pause_s), self._mailbox):
             if isinstance(event, Acknowledged):
                 self._on_acknowledged(event)
-            else:
-                self._on_received(session, event)
-        self._count_bytes(session)
+            elif event.retained or self._takes_from_shore(event):
+                session.acknowledge(event)
         return False
 
     def _on_acknowledged(self, answer: Acknowledged) -> None:
         self._answered_s = self._clock.monotonic_s()
-        if answer.refusal and answer.mid not in self._delivery.in_flight:
-            log.error("The broker denies this node its status or command topic: %s. Check its ACL.", answer.refusal)
-        if answer.mid == self._status_topic.unanswered:
-            self._status_topic.unanswered = None
-        elif self._delivery.acknowledged(answer):
+        if entry := self._delivery.acknowledged(answer):
             self._reconnector.worked()
+            if self._sent.add(entry):
+                self._crash_end.end_delivered()
 
-    def _on_received(self, session: Session, message: Received) -> None:
-        if message.topic == topic(self._config.node, "command") and self._config.commands and not message.retained:
-            # A command that is not acknowledged comes again at the next connection.
-            if not self._close and self._mailbox.put_command(message.payload):
-                session.acknowledge(message)
+    def _takes_from_shore(self, message: Received) -> bool:
+        """A command that is not taken, and so not acknowledged, comes again at the next connection."""
+        if message.topic == topic(self._config.node, "command") and self._config.commands:
+            return not self._close and self._mailbox.put_command(message.payload)
+        if message.topic == topic(self._config.node, "resend") and (request := decoded(message.payload, Resend)):
+            self._resend(request)
+        return True
+
+    def _resend(self, request: Resend) -> None:
+        """Never before a passage that has yet to go, and with no more of the budget than a summary may use."""
+        now_s, cost = self._clock.monotonic_s(), 0
+        if now_s - self._resent_s < RESEND_EVERY_S or "passage" in self._outbox.waiting():
             return
-        session.acknowledge(message)
-        contradicted = not message.retained and self._status_topic.is_contradicted(message.payload)
-        if contradicted and self._budget.allows(self._budget.connect_bytes):
-            self._status_topic.announce(session, "online")
+        self._resent_s = now_s
+        for passage in self._sent.find(request.ids):
+            if self._budget.allows(cost := cost + len(passage.payload) + MESSAGE_BYTES, "summary"):
+                self._outbox.put(passage)
 
-    def _count_bytes(self, session: Session) -> None:
-        total = session.wire_bytes()
-        self._budget.spend(total - self._counted_bytes)
-        self._counted_bytes = total
-        if self._budget.per_day:
-            self._outbox.note("budget", self._budget.saved())
-
-    def _hang_up(self) -> None:
-        if self._session:
-            self._session.abandon()
-            self._count_bytes(self._session)
-            self._session = None
+    def _lose(self, connection: Connection, error: LinkError) -> None:
+        if connection.is_greeting:
+            self._delivery.size_limit.acquit()
+        elif self._silence_s() < ACK_TIMEOUT_S:
+            self._delivery.cut_off(error, connection.session.is_v5)
+        connection.abandon()
+        self._connection = None
+        self._reconnector.lost(f"lost {self._config.mqtt}: {error}.")
 
     def _leave(self) -> None:
-        if session := self._session:
-            self._status_topic.announce(session, "stopped")
-            deadline_s = self._clock.monotonic_s() + 2
-            with suppress(LinkError):
-                while self._status_topic.unanswered is not None and self._clock.monotonic_s() < deadline_s:
-                    for event in session.poll(0.1):
-                        if isinstance(event, Acknowledged):
-                            self._on_acknowledged(event)
-            session.close()
-            self._count_bytes(session)
+        for event in self._connection.say_goodbye() if self._connection else ():
+            if isinstance(event, Acknowledged):
+                self._on_acknowledged(event)
+        self._budget.save(self._outbox)
         self._outbox.close()
         self.status = self._status()
-        if left := self._outbox.waiting().total():
-            fate = "are lost" if self._outbox.problem else "wait in the outbox for the next start"
-            log.warning("%d messages were not delivered, and %s.", left, fate)
+        lost = self._outbox.unsaved()
+        if kept := self._outbox.waiting().total() - lost:
+            log.warning("%d messages were not delivered, and wait in the outbox for the next start.", kept)
+        if lost:
+            log.warning("%d messages were neither delivered nor saved, and are lost.", lost)

@@ -2,22 +2,39 @@
 
 from pathlib import Path
 
+from edge_uatr.common.errors import UatrError
 from edge_uatr.model import modelfile
+from edge_uatr.model.modelfile import Model
 from edge_uatr.node.config import Config
-from edge_uatr.node.models.store import Event, ModelStore
+from edge_uatr.node.models.comparison import compare
+from edge_uatr.node.models.recent_audio import RecentAudio
+from edge_uatr.node.models.store import ModelStore
 from edge_uatr.node.models.trial import try_model
 
 
-def install(config: Config, path: Path) -> modelfile.Model:
-    return _choose(config, path, "swapped", "by `model install`")
+def install(config: Config, path: Path, force: bool) -> tuple[Model, str]:
+    """Return the model, and how its answers differ from the present one's."""
+    store, content = ModelStore(config), modelfile.read_bytes(path)
+    model, differences = try_model(content, str(path), config.overlap), ""
+    if present := _present(store):
+        comparison = compare(present, model, RecentAudio(config.state).passages(), [])
+        if not force:
+            comparison.insist(model)
+        differences = comparison.in_words()
+    store.choose(content, "swapped", "by `model install`")
+    return model, differences
 
 
-def roll_back(config: Config) -> modelfile.Model:
-    return _choose(config, ModelStore(config).before_the_last_choice(), "rolled_back", "by `model rollback`")
-
-
-def _choose(config: Config, path: Path, event: Event, reason: str) -> modelfile.Model:
-    content = modelfile.read_bytes(path)
+def roll_back(config: Config) -> Model:
+    store = ModelStore(config)
+    content = modelfile.read_bytes(path := store.before_the_last_choice())
     model = try_model(content, str(path), config.overlap)
-    ModelStore(config).choose(content, event, reason)
+    store.choose(content, "rolled_back", "by `model rollback`")
     return model
+
+
+def _present(store: ModelStore) -> Model | None:
+    try:
+        return modelfile.load(next(map(store.path_of, store.history().good), store.wanted().path))
+    except UatrError:
+        return None

@@ -7,15 +7,18 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core.messages import Command
+from edge_uatr.core import Samples
+from edge_uatr.core.messages import Command, ModelEvent
 from edge_uatr.model import modelfile
 from edge_uatr.model.modelfile import Model
 from edge_uatr.node.background import in_background
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
+from edge_uatr.node.models.comparison import compare
+from edge_uatr.node.models.recent_audio import RecentAudio
 from edge_uatr.node.models.store import Event, ModelHistory, ModelStore, WantedModel
 from edge_uatr.node.models.trial import try_model
 
@@ -29,7 +32,7 @@ log = logging.getLogger(__name__)
 class Outcome(NamedTuple):
     """What became of a model that was offered."""
 
-    event: Literal["swapped", "refused", "rolled_back"]
+    event: ModelEvent
     reason: str
 
 
@@ -43,6 +46,7 @@ class Answer(NamedTuple):
 class _Candidate(NamedTuple):
     model: Model
     content: bytes
+    differences: str = ""
 
 
 class _Job(NamedTuple):
@@ -57,8 +61,8 @@ class _Job(NamedTuple):
 class ModelSwapper:
     """Holds the `model` in service, and replaces it. Candidates are tried in the background, one at a time."""
 
-    def __init__(self, config: Config, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, config: Config, clock: Clock, recent: RecentAudio) -> None:
+        self._clock, self._recent = clock, recent
         self.alarm: str | None = None
         self._overlap, self._store = config.overlap, ModelStore(config)
         self._outcomes: list[Outcome | Answer] = []
@@ -97,7 +101,7 @@ class ModelSwapper:
             self._conclude(self._jobs.popleft(), self._trial)
             self._trial = None
         if self._jobs and not self._trial:
-            self._trial = in_background(partial(self._try, self._jobs[0], sample_rate))
+            self._trial = in_background(partial(self._try, self._jobs[0], sample_rate, self._recent.moments()))
         outcomes, self._outcomes = self._outcomes, []
         return outcomes
 
@@ -168,14 +172,17 @@ class ModelSwapper:
     def _read_previous(self) -> bytes:
         return modelfile.read_bytes(self._store.previous())
 
-    def _try(self, job: _Job, sample_rate: int | None) -> _Candidate:
+    def _try(self, job: _Job, sample_rate: int | None, moments: list[Samples]) -> _Candidate:
         content = job.read()
         model = try_model(content, job.origin, self._overlap)
         if sample_rate and sample_rate < model.manifest.min_sample_rate:
             raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
+        comparison = compare(self.model, model, self._recent.passages(), moments)
+        if job.command and job.command.action == "install" and not job.command.force:
+            comparison.insist(model)
         with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
             self._store.keep(content)
-        return _Candidate(model, content)
+        return _Candidate(model, content, comparison.in_words())
 
     def _conclude(self, job: _Job, trial: Future[_Candidate]) -> None:
         try:
@@ -185,7 +192,7 @@ class ModelSwapper:
                 self._seen = self._store.wanted()
             if candidate.model.sha256 != self.model.sha256:
                 self._adopt(candidate, job.event, job.reason)
-            self.alarm, outcome = None, Outcome(job.event, f"{self.model.id} is in service.")
+            self.alarm, outcome = None, Outcome(job.event, f"{self.model.id} is in service. {candidate.differences}")
         except UatrError as error:
             outcome = self._refuse(str(error), lasting=not job.command)
         if job.command:

@@ -1,23 +1,22 @@
 """Evidence: the loudest moment of each passage, and moments at random, as FLAC within a quota."""
 
-import io
 import logging
 import random
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import soundfile
 
-from edge_uatr.audio.clip_tag import ClipTag
+from edge_uatr.audio.clip_tag import ClipTag, as_flac
 from edge_uatr.common.files import write_atomically
 from edge_uatr.core import Samples
 from edge_uatr.core.messages.builder import Stamp
 from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.ring import Ring
 from edge_uatr.node.config import Config
+from edge_uatr.node.passages.clip_sender import ClipSender
 
 LOOK_BACK_S = 30.0
 """How long after its loudest moment a passage may be recognised, and still have a clip."""
@@ -36,11 +35,11 @@ class _Cut(NamedTuple):
 class ClipKeeper:
     """Holds the latest audio, and writes clips of it."""
 
-    def __init__(self, config: Config, stamp_at: Callable[[float], Stamp]) -> None:
+    def __init__(self, config: Config, stamp_at: Callable[[float], Stamp], sender: ClipSender) -> None:
         assert config.clips
         self.problem: str | None = None
         self._config, self._settings, self._stamp_at = config, config.clips, stamp_at
-        self._folder = config.state / "clips"
+        self._folder, self._sender = config.state / "clips", sender
         self._ring, self._rate, self._start_s = Ring(1), 1, 0.0
         self._held: list[_Cut] = []
         self._random_s = self._wait_s()
@@ -95,15 +94,14 @@ class ClipKeeper:
         tag = ClipTag(
             1, config.node, time, bool(synced), label, passage_id, config.hydrophone.full_scale_db, config.position
         )
-        ending = re.sub(r"\W", "-", label) if passage_id else "random"
+        ending = re.sub(r"\W", "-", label)[:32] if passage_id else "random"
         name = f"{config.node}_{time:%Y%m%dT%H%M%S}Z_{ending}.flac"
         try:
-            buffer = io.BytesIO()
-            with soundfile.SoundFile(buffer, "w", cut.sample_rate, 1, "PCM_24", format="FLAC") as file:
-                file.comment = msgspec.json.encode(tag).decode()
-                file.write(cut.samples)
-            self._make_room(len(buffer.getvalue()))
-            write_atomically(self._folder / name, buffer.getvalue())
+            if len(cut.samples) >= cut.sample_rate:
+                self._sender.send(name, cut.samples, cut.sample_rate, tag)
+            content = as_flac(cut.samples, cut.sample_rate, "PCM_24", tag)
+            self._make_room(len(content))
+            write_atomically(self._folder / name, content)
         except (OSError, soundfile.LibsndfileError) as error:
             self.problem = f"cannot keep clips in {self._folder}: {getattr(error, 'strerror', error)}."
             log.warning("%s", self.problem)

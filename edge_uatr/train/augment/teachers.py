@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
 from edge_uatr.core.frontend import front_end
-from edge_uatr.core.manifest import FrontEndSettings
-from edge_uatr.data.dataset import label_name
+from edge_uatr.core.manifest import FrontEndSettings, label_name
 from edge_uatr.model.modelfile import Model
 
 

@@ -20,6 +20,28 @@ export const html = (tag, attributes, ...children) => filled(document.createElem
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+function morph(element, children) {
+  const keyed = new Map([...element.children].filter((old) => old.dataset.key).map((old) => [old.dataset.key, old]));
+  children.forEach((child, index) => {
+    const here = element.childNodes[index] ?? null;
+    const old = child.dataset?.key ? keyed.get(child.dataset.key) : here;
+    if (!old) element.insertBefore(child, here);
+    else if (old !== here) element.insertBefore(old, here);
+    if (!old || old.isEqualNode(child)) return;
+    if (old.cloneNode().isEqualNode(child.cloneNode()) && old.nodeType === Node.ELEMENT_NODE) morph(old, [...child.childNodes]);
+    else old.replaceWith(child);
+  });
+  while (element.childNodes.length > children.length) element.lastChild.remove();
+}
+
+/** Leaves alone what has not changed, so that a click, a selection or the focus is not lost to a refresh. */
+export function show(element, ...children) {
+  const focused = document.activeElement;
+  morph(element, children);
+  // A row that moves loses the focus.
+  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+}
+
 export const utc = (seconds) => new Date(seconds * 1000).toISOString().replace("T", " ");
 
 export function swatch(label) {
@@ -62,14 +84,15 @@ export function timeline({ start, step_s, columns, lanes }, width) {
   return svg("svg", { width, height: lanes.length * lane + 20, role: "img", "aria-label": "Passages by type" }, ...parts);
 }
 
-function decibelChart(values, width, name, draw) {
-  const [left, height] = [36, 150];
-  const [low, high] = [Math.floor(Math.min(...values) / 10) * 10, Math.floor(Math.max(...values) / 10) * 10 + 10];
+function chart(values, width, name, draw) {
+  const [left, height, least, most] = [36, 150, Math.min(...values), Math.max(...values)];
+  const step = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50].find((s) => (most - least) / s <= 5) ?? (most - least) / 4;
+  const [low, high] = [Math.floor(least / step) * step, Math.floor(most / step) * step + step];
   const y = (level) => 8 + ((height - 8) * (high - level)) / (high - low);
   const parts = [];
-  for (let level = low; level <= high; level += 10 * Math.ceil((high - low) / 60)) {
+  for (let level = low; level < high + step / 2; level += step) {
     parts.push(svg("line", { class: "rule", x1: left, x2: width, y1: y(level), y2: y(level) }));
-    parts.push(svg("text", { x: left - 5, y: y(level) + 4, "text-anchor": "end" }, String(level)));
+    parts.push(svg("text", { x: left - 5, y: y(level) + 4, "text-anchor": "end" }, String(Number(level.toPrecision(4)))));
   }
   parts.push(...draw(y, left, width - left - 16, height));
   return svg("svg", { width, height: height + 22, role: "img", "aria-label": name }, ...parts);
@@ -77,7 +100,7 @@ function decibelChart(values, width, name, draw) {
 
 /** For each band, a bar from the 10th to the 90th percentile and a mark at the median. */
 export function spectrum(bands, width) {
-  return decibelChart(bands.flatMap(([, levels]) => levels), width, "Band levels", (y, left, plot, height) =>
+  return chart(bands.flatMap(([, levels]) => levels), width, "Band levels", (y, left, plot, height) =>
     bands.flatMap(([hz, [low, median, high]], index) => {
       const [x, size] = [left + (plot * index) / bands.length, (0.8 * plot) / bands.length];
       const box = { x, width: size, fill: colour("cargo") };
@@ -94,17 +117,17 @@ export function spectrum(bands, width) {
 
 export const TRENDS = [["broadband", "vessel"], ["63 Hz", "tanker"], ["125 Hz", "passenger"]];
 
-/** One line for each of `TRENDS`, broken where an hour is missing. */
-export function trend(history, width) {
+/** Each row is a time and then a value for each tint. A line is broken where an hour is missing. */
+export function trend(history, width, name, tints) {
   const [start, end] = [history[0][0], history.at(-1)[0]];
-  return decibelChart(history.flatMap((row) => row.slice(1)), width, "Hourly levels", (y, left, plot, height) => {
+  return chart(history.flatMap((row) => row.slice(1)), width, name, (y, left, plot, height) => {
     const x = (time) => left + (plot * (time - start)) / (end - start);
     const path = (column) =>
       history.map((row, i) => `${row[0] - history[i - 1]?.[0] === 3600 ? "L" : "M"}${x(row[0])} ${y(row[column])}h0`).join("");
     const style = { fill: "none", "stroke-width": 2, "stroke-linecap": "round" };
     return [
       ...timeAxis(start, end, x, height, plot),
-      ...TRENDS.map(([, tint], i) => svg("path", { ...style, d: path(i + 1), stroke: colour(tint) })),
+      ...tints.map((tint, i) => svg("path", { ...style, d: path(i + 1), stroke: colour(tint) })),
     ];
   });
 }

@@ -13,25 +13,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_uatr.common.files import unused_name
-from edge_uatr.core.messages.table import MESSAGE_TYPES
+from edge_uatr.common import database
+from edge_uatr.core.messages.table import EVIDENCE, EXPENDABLE, MESSAGE_TYPES, SHED_ORDER
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.items import Outgoing
-
-FORMAT_VERSION = 1
-SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE messages (id INTEGER PRIMARY KEY, type TEXT, payload BLOB, kernel_boot TEXT, skew_s REAL);
-    CREATE INDEX messages_by_type ON messages (type);
-    CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID;
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
-"""
+from edge_uatr.node.link.storage import outbox_file
 
 SAVE_AFTER_S = 20.0
 SAVE_NOTES_AFTER_S = 120.0
 SAVE_AT_COUNT = 500
 MOST_IN_MEMORY = 20_000
+MOST_EVIDENCE, MOST_EVIDENCE_IN_MEMORY = 2000, 100
+"""Of each type. Under a budget it may never all go."""
+SQUEEZED_AT_ONCE, ROOM_AT_ONCE_BYTES = 20, 30_000
+OLDEST = "id = (SELECT min(id) FROM messages WHERE type = ?)"
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +50,7 @@ class Outbox:
         self.set_aside: Path | None = None
         self.shed: Counter[str] = Counter()
         self.shed_s = -float("inf")
-        """When it last shed anything."""
+        """When it last shed anything but evidence."""
         self.notes: dict[str, bytes] = {}
         self._found_notes: dict[str, bytes] | None = None
         self._path, self._limit_bytes = path, limit_bytes
@@ -78,22 +73,31 @@ class Outbox:
         )
 
     def put(self, message: Outgoing) -> None:
-        kind = message.type
+        kind, row = message.type, MESSAGE_TYPES[message.type]
+        if row.is_evidence and self.problem and len(self._fresh[kind]) >= MOST_EVIDENCE_IN_MEMORY:
+            self._count_shed([kind])
+            return
         self._last_id += 1
         self._fresh[kind][self._last_id] = Entry(self._last_id, *message)
-        count = self._fresh_count()
-        self._save_within(0 if MESSAGE_TYPES[kind].durable or count >= SAVE_AT_COUNT else SAVE_AFTER_S)
+        count = self.unsaved()
+        self._save_within(0 if row.durable or count >= SAVE_AT_COUNT else SAVE_AFTER_S)
+        if kind == "passage" and self._db:
+            self._retry_s = 0
         if count > MOST_IN_MEMORY:
-            lowest = next(kind for kind in reversed(MESSAGE_TYPES) if self._fresh[kind])
+            lowest = next(kind for kind in SHED_ORDER if self._fresh[kind])
             del self._fresh[lowest][next(iter(self._fresh[lowest]))]
             self._count_shed([lowest])
 
-    def note(self, name: str, value: bytes) -> None:
-        """Remember a value for the next start. It is saved with the next messages, or soon."""
-        if self.notes.get(name) != value:
+    def note(self, name: str, value: bytes, at_once: bool = False) -> None:
+        """Remember a value for the next start, or with an empty one forget it. It is saved with the next messages."""
+        if self.notes.get(name, b"") != value or (not self._db and name not in self.notes):
             self.notes[name] = value
             self._changed_notes.add(name)
-            self._save_within(SAVE_NOTES_AFTER_S)
+            self._save_within(0 if at_once else SAVE_NOTES_AFTER_S)
+
+    def is_saved(self, name: str) -> bool:
+        """Whether the disk holds this note as it now stands."""
+        return self._db is not None and self._found_notes is None and name not in self._changed_notes
 
     def take_found_notes(self) -> dict[str, bytes] | None:
         """The notes of an earlier run, once each time that the file is opened. That may be long after the start."""
@@ -116,8 +120,12 @@ class Outbox:
             self._done[entry.id] = entry.type
             is_durable = MESSAGE_TYPES[entry.type].durable
             self._save_within(0 if is_durable or len(self._done) >= SAVE_AT_COUNT else SAVE_AFTER_S)
-        elif not (self._fresh_count() or self._done or self._changed_notes or self.problem):
+        elif not (self.unsaved() or self._done or self._changed_notes or self.problem):
             self._due_s = float("inf")
+
+    def unsaved(self) -> int:
+        """How many messages are in memory only."""
+        return sum(map(len, self._fresh.values()))
 
     def save_if_due(self) -> float:
         """Return the seconds until it should be called again."""
@@ -127,26 +135,19 @@ class Outbox:
 
     def save(self) -> None:
         self._due_s = float("inf")
-        if not (self._fresh_count() or self._done or self._changed_notes or self.problem):
+        if not (self.unsaved() or self._done or self._changed_notes or self.problem):
             return
         if not self._db:
             self._open()
         if not (db := self._db):
             return
         with self._guarded():
-            entries = [entry for each in self._fresh.values() for entry in each.values()]
-            with db:
-                gone = [row for id_ in self._done for row in self._delete(db, "id = ?", id_)]
-                db.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?)", entries)
-                db.executemany("REPLACE INTO notes VALUES (?, ?)", [(n, self.notes[n]) for n in self._changed_notes])
-                size = self._saved_bytes + sum(len(e.payload) for e in entries) - sum(size for _, size in gone)
-                shed = list(self._shed(db, size - self._limit_bytes))
-            self._saved_bytes = size - sum(size for _, size in shed)
-            self._saved += Counter(entry.type for entry in entries)
-            self._saved -= Counter(kind for kind, _ in gone + shed)
-            self._count_shed([kind for kind, _ in shed])
-            for pending in (self._fresh, self._done, self._changed_notes):
-                pending.clear()
+            try:
+                self._write(db, [entry for each in self._fresh.values() for entry in each.values()])
+            except sqlite3.OperationalError as error:
+                if database.is_lack_of_room(error):
+                    self._squeeze_in(db)
+                raise
             self.problem = None
 
     def close(self) -> None:
@@ -154,12 +155,52 @@ class Outbox:
         if self._db:
             self._db.close()
 
-    def _count_shed(self, kinds: list[str]) -> None:
-        if kinds:
-            self.shed, self.shed_s = self.shed + Counter(kinds), self._clock.monotonic_s()
+    def _write(self, db: sqlite3.Connection, entries: list[Entry]) -> None:
+        """With them go the changed notes, and the removal of what has been delivered."""
+        notes = {name: self.notes[name] for name in self._changed_notes}
+        counts = self._saved + Counter(entry.type for entry in entries)
+        with db:
+            gone = [row for id_ in self._done for row in self._delete(db, "id = ?", id_)]
+            db.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?)", entries)
+            db.executemany("DELETE FROM notes WHERE name = ?", [(name,) for name in notes])
+            db.executemany("INSERT INTO notes VALUES (?, ?)", [note for note in notes.items() if note[1]])
+            surplus = [kind for kind in EVIDENCE for _ in range(counts[kind] - MOST_EVIDENCE)]
+            shed = [row for kind in surplus for row in self._delete(db, OLDEST, kind)]
+            added_bytes = sum(len(entry.payload) for entry in entries)
+            size = self._saved_bytes + added_bytes - sum(size for _, size in gone + shed)
+            shed += self._shed(db, size - self._limit_bytes, SHED_ORDER)
+        self._saved, self._saved_bytes = counts, self._saved_bytes + added_bytes
+        self._count_deleted(gone, shed)
+        for entry in entries:
+            del self._fresh[entry.type][entry.id]
+        self.notes = {name: value for name, value in self.notes.items() if value}
+        self._done.clear()
+        self._changed_notes.clear()
 
-    def _fresh_count(self) -> int:
-        return sum(map(len, self._fresh.values()))
+    def _squeeze_in(self, db: sqlite3.Connection) -> None:
+        """On a full disk, save what matters in the room of what does not."""
+        kinds = [kind for kind in MESSAGE_TYPES if kind not in EXPENDABLE]
+        entries = [entry for kind in kinds for entry in self._fresh[kind].values()]
+        while entries or self._done or self._changed_notes:
+            try:
+                self._write(db, entries[:SQUEEZED_AT_ONCE])
+                del entries[:SQUEEZED_AT_ONCE]
+            except sqlite3.OperationalError:
+                with db:
+                    shed = list(self._shed(db, ROOM_AT_ONCE_BYTES, (*EXPENDABLE, "health")))
+                if not shed:
+                    raise
+                self._count_deleted([], shed)
+
+    def _count_deleted(self, delivered: list[tuple[str, int]], shed: list[tuple[str, int]]) -> None:
+        self._saved -= Counter(kind for kind, _ in delivered + shed)
+        self._saved_bytes -= sum(size for _, size in delivered + shed)
+        self._count_shed([kind for kind, _ in shed])
+
+    def _count_shed(self, kinds: list[str]) -> None:
+        self.shed += Counter(kinds)
+        if set(kinds) - set(EVIDENCE):
+            self.shed_s = self._clock.monotonic_s()
 
     def _save_within(self, seconds: float) -> None:
         self._due_s = min(self._due_s, self._clock.monotonic_s() + seconds)
@@ -167,10 +208,9 @@ class Outbox:
     def _delete(self, db: sqlite3.Connection, where: str, value: object) -> list[tuple[str, int]]:
         return db.execute(f"DELETE FROM messages WHERE {where} RETURNING type, length(payload)", (value,)).fetchall()
 
-    def _shed(self, db: sqlite3.Connection, excess_bytes: int) -> Iterator[tuple[str, int]]:
-        oldest = "id = (SELECT min(id) FROM messages WHERE type = ?)"
-        for kind in reversed(MESSAGE_TYPES):
-            while excess_bytes > 0 and (rows := self._delete(db, oldest, kind)):
+    def _shed(self, db: sqlite3.Connection, excess_bytes: int, kinds: tuple[str, ...]) -> Iterator[tuple[str, int]]:
+        for kind in kinds:
+            while excess_bytes > 0 and (rows := self._delete(db, OLDEST, kind)):
                 excess_bytes -= rows[0][1]
                 yield rows[0]
 
@@ -179,13 +219,7 @@ class Outbox:
         with self._guarded(opening=True):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             db = self._db = sqlite3.connect(self._path, timeout=1, check_same_thread=False)
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise sqlite3.OperationalError("it was written by a later release")
-            # Only FULL makes a commit survive a power cut.
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;")
-            if not version:
-                db.executescript(SCHEMA)
+            outbox_file.prepare(db, self._path)
             totals = "SELECT type, count(*), sum(length(payload)), max(id) FROM messages NOT INDEXED GROUP BY type"
             for kind, count, size, last_id in db.execute(totals):
                 self._saved[kind], self._saved_bytes = count, self._saved_bytes + size
@@ -198,9 +232,9 @@ class Outbox:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            problem = f"cannot use {self._path} ({error}), so messages wait in memory only."
+            problem = f"cannot use {self._path} ({error}), so messages may wait in memory only."
             self._retry_s = self._clock.monotonic_s() + SAVE_AFTER_S
-            corrupt = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+            corrupt = database.is_corruption(error)
             if self._db and (opening or corrupt):
                 self._db.close()
                 self._db = None
@@ -213,10 +247,6 @@ class Outbox:
             self.problem = problem
 
     def _set_aside(self) -> None:
-        aside = unused_name(self._path, ".corrupt-{}")
-        for suffix in ("-wal", "-shm", ""):
-            with suppress(FileNotFoundError):
-                Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
-        self.set_aside, self._retry_s = aside, 0.0
+        self.set_aside, self._retry_s = database.set_aside(self._path), 0.0
         self._saved, self._changed_notes = Counter(), set(self.notes)
         self._done.clear()

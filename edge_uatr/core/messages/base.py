@@ -1,0 +1,65 @@
+"""What all messages share."""
+
+import re
+from datetime import datetime
+from typing import Annotated, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+NODE_NAME = r"^\w(?:[\w .-]{0,62}\w)?$(?!\n)"
+MAX_MESSAGE_BYTES = 65_536
+
+
+def doc(description: str) -> Meta:
+    return Meta(description=description)
+
+
+def known(choices: object) -> Meta:
+    """Marks text that is one of this `Literal`'s values today. A later release may add more, so any text is taken."""
+    return Meta(examples=list(get_args(choices)))
+
+
+T = TypeVar("T")
+Time = Annotated[datetime, Meta(tz=True)]
+Name = Annotated[str, Meta(min_length=1, max_length=128)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Decibels = Annotated[float, Meta(ge=-1000, le=1000)]
+ModelId = Annotated[Name, doc("The model's name and content hash, as `name@hash`.")]
+
+
+class Message(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag=str.lower):
+    """The fields that every message from a node has."""
+
+    node: Annotated[str, Meta(pattern=NODE_NAME), doc("The node's name.")]
+    boot: Annotated[Name, doc("Random, and new each time the daemon starts.")]
+    seq: Annotated[Count, doc("Counts up within a boot. `boot` and `seq` together are unique.")]
+    time: Annotated[Time | None, doc("UTC. Where there is an `offset_s`, it is that moment.")]
+    clock_synced: Annotated[
+        bool | None, doc("Whether the times came from a synchronised clock, or were corrected by one.")
+    ] = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+def check_node_name(name: str) -> None:
+    if not re.match(NODE_NAME, name):
+        raise ValueError(
+            f"the node name {name!r} goes into topics, so it takes up to 64 letters and digits, "
+            "with spaces, '.', '_' or '-' between them, and no '/', '+' or '#'"
+        )
+
+
+def topic(node: str, kind: str) -> str:
+    return f"uatr/{node}/{kind}"
+
+
+def decoded(payload: bytes | str, kind: type[T]) -> T | None:
+    """Decode JSON that cannot be trusted. Return None if it is anything but a `kind`."""
+    try:
+        return msgspec.json.decode(payload, type=kind)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,30 @@
+"""The messages that go to a node."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from edge_uatr.core.messages.base import Name, Time, doc
+
+MAX_PUSHED_MODEL_BYTES = 8_000_000
+MOST_RESENT = 50
+
+Action = Literal["health", "install", "rollback", "restart"]
+
+
+class Command(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag=str.lower):
+    """From the shore to a node whose config has `commands: true`. Never retain one."""
+
+    id: Annotated[Name, doc("A node runs each id at most once.")]
+    expires: Annotated[Time, doc("Refused after this time, by the node's clock.")]
+    action: Annotated[Action, doc("What to do.")]
+    model: Annotated[
+        Annotated[bytes, Meta(max_length=MAX_PUSHED_MODEL_BYTES)] | None, doc("For `install`: the file, in base64.")
+    ] = None
+    force: Annotated[bool, doc("For `install`: take a model that would lose passages.")] = False
+
+
+class Resend(Struct, kw_only=True, tag_field="type", tag=str.lower):
+    """From the fleet to any node: send the `end` of these passages again. It changes nothing on the node."""
+
+    ids: Annotated[list[Name], Meta(max_length=MOST_RESENT), doc(f"Up to {MOST_RESENT}.")]

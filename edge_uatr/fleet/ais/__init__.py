@@ -1,0 +1,1 @@
+"""Checking passages against AIS."""

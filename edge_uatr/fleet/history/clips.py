@@ -1,0 +1,72 @@
+"""Putting clips together from their parts, and keeping them within a quota."""
+
+import io
+import logging
+import sqlite3
+
+import soundfile
+
+from edge_uatr.audio.clip_tag import ClipTag
+from edge_uatr.core.messages import Clip, decoded
+
+LONGEST_S, HIGHEST_RATE = 61, 16_000
+PARTS_WAIT_S = 30 * 86_400
+MOST_WAITING_PARTS = 256
+"""For each node."""
+
+log = logging.getLogger(__name__)
+
+
+def add_part(db: sqlite3.Connection, part: Clip, sent: float, now: float, quota_bytes: float) -> bool:
+    """Return whether that completed a clip."""
+    key = part.node, part.name
+    if db.execute("SELECT 1 FROM clips WHERE (node, name) = (?, ?)", key).fetchone():
+        return False
+    db.execute("REPLACE INTO clip_parts VALUES (?, ?, ?, ?, ?)", (*key, part.part, now, part.data))
+    if db.execute("SELECT count(*) FROM clip_parts WHERE (node, name) = (?, ?)", key).fetchone()[0] < part.parts:
+        newest = "SELECT rowid FROM clip_parts WHERE node = ?1 AND arrived > ?2 ORDER BY rowid DESC LIMIT ?3"
+        prune = f"DELETE FROM clip_parts WHERE node = ?1 AND rowid NOT IN ({newest})"
+        db.execute(prune, (part.node, now - PARTS_WAIT_S, MOST_WAITING_PARTS))
+        return False
+    parts = db.execute("DELETE FROM clip_parts WHERE (node, name) = (?, ?) RETURNING part, data", key).fetchall()
+    flac = b"".join(data for _, data in sorted(parts))
+    if not (found := _examined(flac)):
+        log.warning("Dropping the clip %.100r of %s, which cannot be played.", part.name, part.node)
+        return False
+    duration_s, tag = found
+    row = *key, sent, duration_s, part.passage, tag.label, bool(part.clock_synced), len(flac)
+    db.execute("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)", row)
+    db.execute("REPLACE INTO clip_files VALUES (?, ?, ?)", (*key, flac))
+    keep_within(db, quota_bytes)
+    return True
+
+
+def keep_within(db: sqlite3.Connection, quota_bytes: float) -> None:
+    """The oldest go first, and those whose passages have a verdict last."""
+    if (excess := db.execute("SELECT total(size) FROM clips").fetchone()[0] - quota_bytes) <= 0:
+        return
+    has_verdict = "EXISTS (SELECT 1 FROM passages p WHERE (p.node, id) = (clips.node, passage) AND verdict IS NOT NULL)"
+    doomed = []
+    for condition in (f"NOT {has_verdict}", has_verdict):
+        for node, name, size in db.execute(f"SELECT node, name, size FROM clips WHERE {condition} ORDER BY time"):
+            if excess <= 0:
+                break
+            doomed.append((node, name))
+            excess -= size
+    for table in ("clips", "clip_files"):
+        db.executemany(f"DELETE FROM {table} WHERE (node, name) = (?, ?)", doomed)
+
+
+def _examined(flac: bytes) -> tuple[float, ClipTag] | None:
+    """Its length and tag, if it is a clip that decodes to its end."""
+    if not flac.startswith(b"fLaC"):
+        return None
+    try:
+        with soundfile.SoundFile(io.BytesIO(flac)) as file:
+            is_modest = file.channels == 1 and 1000 <= file.samplerate <= HIGHEST_RATE
+            if is_modest and file.samplerate <= file.frames <= LONGEST_S * file.samplerate:
+                tag = decoded(file.comment, ClipTag)
+                return (len(file.read(dtype="int16")) / file.samplerate, tag) if tag else None
+    except (soundfile.SoundFileError, ValueError):
+        pass
+    return None

@@ -1,0 +1,222 @@
+"""Taking messages into the history: in any order, twice, late, or from a later release."""
+
+import logging
+import sqlite3
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from edge_uatr.common.defaults import FLEET_CLIPS_MB
+from edge_uatr.core.messages import (
+    MAX_MESSAGE_BYTES,
+    Clip,
+    Health,
+    Message,
+    Passage,
+    Picture,
+    Status,
+    Summary,
+    Window,
+    decoded,
+    topic,
+)
+from edge_uatr.core.messages.table import AnyMessage
+from edge_uatr.fleet.history import clips, hours, losses
+from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.mqtt.session import Received
+
+BLOCK = 1024
+FRESH_S = 5.0
+FIRST_MESSAGES = 10
+MOST_NEWS = 100_000
+
+_decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(AnyMessage)
+log = logging.getLogger(__name__)
+
+
+class Arrival(NamedTuple):
+    """A message that has been found sound."""
+
+    message: Message
+    payload: bytes
+    sent: float
+    now: float
+    is_retained: bool
+    is_live: bool
+    """It comes straight from its node, and did not wait at the broker."""
+
+
+class _Stored(msgspec.Struct):
+    boot: str
+    seq: int
+
+
+class Intake:
+    """Threads may share it."""
+
+    def __init__(self, history: FleetHistory, clips_mb: float = FLEET_CLIPS_MB) -> None:
+        self.counts: Counter[str] = Counter()
+        """Messages since the start: stored, duplicate and malformed."""
+        self.news: deque[tuple[str, float, float]] = deque(maxlen=MOST_NEWS)
+        """The node, start and end of each passage or clip that has come or changed, for whoever takes them."""
+        self._history, self._quota_bytes = history, clips_mb * 1e6
+        history.write(lambda db: clips.keep_within(db, self._quota_bytes))
+
+    def store(self, batch: Sequence[Received], is_caught_up: bool = True) -> bool:
+        """When this returns, the messages are on the disk. It returns whether the broker's queue has been caught up."""
+        arrivals, now, news = [], time.time(), list[tuple[str, float, float]]()
+        for received in batch:
+            if message := self._decoded(received):
+                sent = message.time.timestamp() if message.time else 0
+                is_caught_up |= not received.retained and bool(message.clock_synced) and abs(now - sent) < FRESH_S
+                is_live = is_caught_up and not received.retained
+                arrivals.append(Arrival(message, received.payload, sent, now, received.retained, is_live))
+        are_new = self._history.write(lambda db: [self._store(db, arrival, news) for arrival in arrivals])
+        self.counts.update("stored" if is_new else "duplicate" for is_new in are_new)
+        self.news += news
+        return is_caught_up
+
+    def _decoded(self, received: Received) -> Message | None:
+        try:
+            if len(received.payload) > MAX_MESSAGE_BYTES:
+                raise ValueError("it is too large")
+            message = _decoder.decode(received.payload)
+            # The broker's ACL guards the topic, so a payload must not speak for any other node.
+            if received.topic != topic(message.node, message.type):
+                raise ValueError("it is on the wrong topic")
+            if not (message.time and 0 <= message.time.timestamp() < 2**33):
+                raise ValueError("it has no usable time")
+        except (ValueError, OverflowError, RecursionError) as error:
+            if not self.counts["malformed"] % 1000:
+                log.warning("Dropping a message on %.100r: %.200r.", received.topic, str(error))
+            self.counts["malformed"] += 1
+            return None
+        return message
+
+    def _store(self, db: sqlite3.Connection, arrival: Arrival, news: list[tuple[str, float, float]]) -> bool:
+        """Return False for a duplicate."""
+        message, sent = arrival.message, arrival.sent
+        _note_life(db, arrival)
+        match message:
+            case Passage():
+                if is_new := _store_passage(db, message, arrival):
+                    news.append((message.node, sent, sent + message.duration_s))
+                return is_new
+            case Status():
+                return _store_status(db, message, arrival)
+        if not _is_new(db, message):
+            return False
+        match message:
+            case Picture():
+                db.execute("REPLACE INTO pictures VALUES (?, ?, ?)", (message.node, message.id, arrival.payload))
+                return True
+            case Clip():
+                if clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
+                    news.append((message.node, sent, sent + clips.LONGEST_S))
+                return True
+            case Window() | Summary():
+                hours.book_windows(db, message, sent)
+            case Health():
+                hours.book_health(db, message, sent, arrival.is_retained)
+                if message.outbox and message.outbox.passages_sent is not None:
+                    _note_counts(db, message.outbox.passages_sent, arrival)
+        if message.type != "reply":
+            _keep_if_latest(db, arrival)
+        return True
+
+
+def _note_life(db: sqlite3.Connection, arrival: Arrival) -> None:
+    """A message that waited shows only that its node was alive when it was made."""
+    message, now = arrival.message, arrival.now
+    is_will = isinstance(message, Status) and message.state == "offline"
+    made = arrival.sent + (message.duration_s if isinstance(message, Passage | Window | Summary) else 0)
+    note = """
+        INSERT INTO nodes (node, seen) VALUES (?1, iif(?2, ?4, min(?3, ?4)))
+        ON CONFLICT DO UPDATE SET seen = max(seen, iif(?2, ?4, min(?3 - clock_error_s, ?4)))
+    """
+    db.execute(note, (message.node, arrival.is_live and not is_will, made, now))
+
+
+def _is_new(db: sqlite3.Connection, message: Message) -> bool:
+    block, bit = divmod(message.seq, BLOCK)
+    key = message.node, message.boot, block
+    query = """
+        SELECT (SELECT bits FROM arrivals WHERE (node, boot, block) = (?1, ?2, ?3)),
+            (SELECT seq >= ?5 FROM marks WHERE (node, boot, type) = (?1, ?2, ?4))
+    """
+    content, is_marked = db.execute(query, (*key, message.type, message.seq)).fetchone()
+    bits = int.from_bytes(content or b"", "little")
+    if is_marked or bits >> bit & 1:
+        return False
+    db.execute("REPLACE INTO arrivals VALUES (?, ?, ?, ?)", (*key, (bits | 1 << bit).to_bytes(BLOCK // 8, "little")))
+    return True
+
+
+def _keep_if_latest(db: sqlite3.Connection, arrival: Arrival) -> None:
+    """Within a boot `seq` says which is. An earlier boot's backlog does not replace what the running one has sent."""
+    message = arrival.message
+    payloads = db.execute(f"SELECT {message.type}, status FROM nodes WHERE node = ?", (message.node,)).fetchone()
+    kept, status = (decoded(payload or b"", _Stored) for payload in payloads)
+    if kept and (kept.seq > message.seq if kept.boot == message.boot else status and kept.boot == status.boot):
+        return
+    db.execute(f"UPDATE nodes SET {message.type} = ? WHERE node = ?", (arrival.payload, message.node))
+    # One that was made before the node connected has been waiting in its outbox.
+    if isinstance(message, Health) and (not status or (status.boot == message.boot and status.seq < message.seq)):
+        _note_clock(db, arrival)
+
+
+def _note_clock(db: sqlite3.Connection, arrival: Arrival) -> None:
+    if arrival.is_live:
+        error_s = arrival.sent - arrival.now
+        error_s = max(0, error_s) if arrival.message.clock_synced else error_s
+        db.execute("UPDATE nodes SET clock_error_s = ? WHERE node = ?", (error_s, arrival.message.node))
+
+
+def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> bool:
+    node, now = status.node, arrival.now
+    payload, seen = db.execute("SELECT status, seen FROM nodes WHERE node = ?", (node,)).fetchone()
+    kept = decoded(payload or b"", Status)
+    # A will is numbered just before the `online` that it follows.
+    is_overtaken = kept and kept.boot == status.boot and kept.seq > status.seq and status.state != "offline"
+    if is_overtaken or payload == arrival.payload:
+        return False
+    status_at = now if arrival.is_live else seen
+    db.execute("UPDATE nodes SET (status, status_at) = (?, ?) WHERE node = ?", (arrival.payload, status_at, node))
+    if status.passages_sent is not None or (status.seq < FIRST_MESSAGES and arrival.is_live):
+        _note_counts(db, status.passages_sent or {}, arrival)
+    if status.state == "online":
+        _note_clock(db, arrival)
+        losses.ask_again_soon(db, node, now)
+        db.execute("UPDATE nodes SET retired = NULL WHERE node = ? AND retired < seen", (node,))
+    if position := status.position:
+        latest = "SELECT latitude, longitude FROM positions WHERE node = ? ORDER BY since DESC"
+        if db.execute(latest, (node,)).fetchone() != (place := (position.latitude, position.longitude)):
+            db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", (node, seen, *place))
+    return True
+
+
+def _note_counts(db: sqlite3.Connection, counts: dict[str, int], arrival: Arrival) -> None:
+    message = arrival.message
+    losses.note_ended(db, message.node, {message.boot: 0} | counts, min(arrival.sent, arrival.now), arrival.now)
+
+
+def _store_passage(db: sqlite3.Connection, passage: Passage, arrival: Arrival) -> bool:
+    upsert = """
+        INSERT INTO passages (node, id, time, duration_s, label, ended, message) VALUES (?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT DO UPDATE SET (time, duration_s, label, ended, message) =
+            (excluded.time, excluded.duration_s, excluded.label, excluded.ended, excluded.message)
+        WHERE NOT ended AND (excluded.ended OR excluded.duration_s > duration_s)
+    """
+    # The site's own sound has no label to count. Its row stays, so that a late `start` is a duplicate.
+    label = "" if passage.ending == "ambient" else passage.label
+    row = passage.node, passage.id, arrival.sent, passage.duration_s, label, passage.state == "end", arrival.payload
+    if not db.execute(upsert, row).rowcount:
+        return False
+    if passage.is_a_ships_end:
+        add = "INSERT INTO passage_totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
+        db.execute(add, (passage.node, passage.label))
+    losses.note_passage(db, passage, arrival.sent, arrival.now)
+    return True

@@ -1,0 +1,58 @@
+"""A data set from the clips, AIS matches and verdicts that the fleet holds."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from edge_uatr.common.errors import UatrError, did_you_mean
+from edge_uatr.common.files import write_atomically
+from edge_uatr.data.label.csv_file import UNEXPLAINED, LabelCsv, Row
+from edge_uatr.fleet.history.store import open_to_read
+from edge_uatr.fleet.views.teachable import Teachable, teachable
+from edge_uatr.fleet.web import charts, sound
+
+
+def label_fleet(path: Path, nodes: Sequence[str], folder: Path, out: LabelCsv) -> None:
+    """The clips are written into `folder`. The fleet may be running."""
+    try:
+        with closing(open_to_read(path)) as db:
+            db.execute("BEGIN")
+            known = [node for (node,) in db.execute("SELECT DISTINCT node FROM clips")]
+            if not known:
+                raise UatrError(f"{path} holds no clips. Nodes send them with clips.send_mb_per_day in their config.")
+            if absent := next((node for node in nodes if node not in known), None):
+                raise UatrError(f'{path} holds no clips of "{absent}". {did_you_mean(absent, known)}')
+            for node in dict.fromkeys(nodes or known):
+                for clip in teachable(db, node):
+                    _add(db, clip, folder, out)
+    except sqlite3.Error as error:
+        raise UatrError(
+            f"cannot read {path}: {error}. Start `edge-uatr fleet` on it, which saves what it can."
+        ) from error
+
+
+def _add(db: sqlite3.Connection, clip: Teachable, folder: Path, out: LabelCsv) -> None:
+    found = db.execute("SELECT flac FROM clip_files WHERE (node, name) = (?, ?)", (clip.node, clip.name)).fetchone()
+    if clip.why_not or not found:
+        out.thrown_s[clip.why_not or "the clip was lost"] += clip.duration_s
+        return
+    # A node chooses the name, and must not choose the folder.
+    stem = re.sub(r"[^\w-]", "-", clip.name.removesuffix(".flac"))
+    _write(file := folder / clip.node / f"{stem}.flac", found[0])
+    picture = None
+    if clip.source == UNEXPLAINED:
+        _write(picture := out.pictures / f"{stem}.png", sound.spectrogram_png(found[0], charts.SPECTROGRAM_HZ))
+    ship = clip.vessel, clip.range_km, clip.knots
+    out.add(
+        Row(
+            file, clip.label or "", 0, clip.duration_s, *ship, clip.time, clip.source, clip.heard_as, picture, clip.node
+        )
+    )
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_bytes() != content:
+        write_atomically(path, content)

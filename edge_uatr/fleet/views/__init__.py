@@ -1,0 +1,1 @@
+"""Reading the fleet's history, for its pages, exports, metrics and alerts."""

@@ -1,0 +1,141 @@
+"""What the live page shows."""
+
+import sqlite3
+from collections import Counter
+from typing import Any
+
+from edge_uatr.core.messages import Health, Passage, decoded
+from edge_uatr.fleet.history.store import HOUR_S
+from edge_uatr.fleet.views import passages, readiness
+from edge_uatr.fleet.views.nodes import SILENT, Node, nodes
+from edge_uatr.fleet.views.selection import Selection
+
+SHOWN_NODES = 200
+SHOWN_PASSAGES = 25
+COLUMNS = 120
+LANES = 12
+FRESH_WINDOW_S = 30.0
+NOTICE_S = 14 * 86_400
+
+
+def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: Selection) -> dict[str, Any]:
+    """The timeline and the passages are the selected node's, or else the fleet's."""
+    hours, search = int(selection.given.get("hours", 24)), selection.given.get("search", "").casefold()
+    everyone = nodes(db, heard_until)
+    active, under_way = [node for node in everyone if not node.is_retired], _open_passages(db, now)
+    rows = [_row(node, under_way.get(node.name), now) for node in (everyone if search else active)]
+    matching = [row for row in rows if all(word in _words_of(row) for word in search.split())]
+    focus = next((node for node in everyone if node.name == selection.node), None)
+    metered = (
+        _levels(db, name, now, hours) for name in ([focus.name] if focus else [r["name"] for r in matching[:20]])
+    )
+    return {
+        "now": now,
+        "total": len(active),
+        "retired": len(everyone) - len(active),
+        "matching": len(matching),
+        "troubled": sum(1 for node in active if node.problems),
+        "problems": Counter(problem for node in active for problem in node.problems),
+        "notices": [text for (text,) in db.execute("SELECT text FROM notices WHERE time > ?", (now - NOTICE_S,))],
+        "nodes": matching[:SHOWN_NODES],
+        "chosen": focus,
+        "teaching": focus and readiness.of(db, focus.name).in_words(),
+        "supply": focus and _supply(db, focus.name, now, hours),
+        "timeline": _timeline(db, now, hours, focus),
+        "missing": passages.missing(db, Selection(selection.given, now - hours * HOUR_S)),
+        "passages": [
+            _listed(shown) for shown in passages.latest(db, Selection(selection.given), heard_until, SHOWN_PASSAGES)
+        ],
+        "levels": next(filter(None, metered), None),
+    }
+
+
+def _open_passages(db: sqlite3.Connection, now: float) -> dict[str, Passage]:
+    """Each node's latest, unless a later one has ended."""
+    query = """
+        SELECT message FROM passages p INDEXED BY open_passages WHERE NOT ended AND time > ?
+        AND NOT EXISTS (SELECT 1 FROM passages later WHERE later.node = p.node AND later.time > p.time) ORDER BY time
+    """
+    found = (decoded(payload, Passage) for (payload,) in db.execute(query, (now - 86_400,)))
+    return {passage.node: passage for passage in found if passage}
+
+
+def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
+    """The last label of a node that is deaf or silent, or has stopped sending windows, says nothing of the sea now."""
+    window, can_hear = node.window, not node.problems.keys() & {"deaf", SILENT} and not node.is_retired
+    is_passing = bool(can_hear and passage and passages.is_under_way(passage, node, now))
+    is_fresh = window and window.time and now - window.time.timestamp() + node.clock_error_s < FRESH_WINDOW_S
+    heard = passage if is_passing else window if can_hear and is_fresh else None
+    return {
+        "name": node.name,
+        "state": node.state,
+        "seen": node.seen,
+        "problems": node.problems,
+        "label": heard and heard.label,
+        "confidence": heard and heard.confidence,
+        "passing": passage.id if passage and is_passing else None,
+        "model": node.model,
+        "latency_ms": node.cost and node.cost.latency_ms,
+        "energy_uwh": node.cost and node.cost.energy_uwh,
+    }
+
+
+def _words_of(row: dict[str, Any]) -> str:
+    state = [word for problem in row["problems"].items() for word in problem] or [row["state"]]
+    return " ".join(
+        [row["name"], *state, row["label"] or "", row["model"] or "", "passing" if row["passing"] else ""]
+    ).casefold()
+
+
+def _listed(shown: passages.Shown) -> dict[str, Any]:
+    passage, ship = shown.passage, shown.match and shown.match.ship
+    own = "node", "id", "time", "label", "confidence", "state", "duration_s", "several", "clock_synced", "rise_db"
+    added = {"course": shown.course, "ais": shown.ais, "ship": ship and (ship.name or str(ship.mmsi))}
+    return {name: getattr(passage, name) for name in own} | added
+
+
+def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None) -> dict[str, Any]:
+    """Passages by type, counted by their start in columns of equal time."""
+    step_s = max(HOUR_S * hours // COLUMNS, 1) if hours <= 24 else HOUR_S * -(-hours // COLUMNS)
+    count = hours * HOUR_S // step_s
+    # A replay at speed runs a little ahead of the clock.
+    (last,) = db.execute("SELECT max(time) FROM passages WHERE time < ?", (now + HOUR_S / 4,)).fetchone()
+    start = (int(max(now, last or 0) // step_s) + 1 - count) * step_s
+    if node or hours <= 24:
+        source = f"SELECT time, label, 1 AS count FROM passages WHERE time >= ?1 {'AND node = ?4' if node else ''}"
+    else:
+        source = "SELECT hour * 3600 AS time, label, count FROM passage_hours WHERE hour >= ?1 / 3600 AND count"
+    query = f"""
+        SELECT label, CAST((time - ?1) / ?2 AS INTEGER) AS i, sum(count) FROM ({source})
+        WHERE i < ?3 AND label != '' GROUP BY 1, 2
+    """
+    lanes: dict[str, list[int]] = {}
+    for label, column, began in db.execute(query, (start, step_s, count, *([node.name] if node else []))):
+        lanes.setdefault(label, [0] * count)[column] = began
+    busiest = sorted(lanes, key=lambda label: -sum(lanes[label]))[:LANES]
+    return {
+        "start": start,
+        "step_s": step_s,
+        "columns": count,
+        "lanes": [[label, lanes[label]] for label in sorted(busiest)],
+    }
+
+
+def _levels(db: sqlite3.Connection, node: str, now: float, hours: int) -> dict[str, Any] | None:
+    """The latest bands, if the node hears, and its history in the unit that it last used."""
+    (payload,) = db.execute("SELECT health FROM nodes WHERE node = ?", (node,)).fetchone()
+    levels = (health := decoded(payload or b"", Health)) and health.levels
+    last_unit = "SELECT unit FROM audio_hours WHERE node = ? AND level_s ORDER BY hour DESC"
+    if not (unit := levels.unit if levels else next((unit for (unit,) in db.execute(last_unit, (node,))), None)):
+        return None
+    query = """
+        SELECT hour * 3600, sum(broadband) / sum(level_s), sum(band_63) / sum(level_s), sum(band_125) / sum(level_s)
+        FROM audio_hours WHERE node = ? AND hour >= ? AND unit = ? AND level_s GROUP BY hour
+    """
+    history = db.execute(query, (node, now // HOUR_S - max(hours, 24), unit)).fetchall()
+    return {"node": node, "unit": unit, "bands": list(levels.bands.items()) if levels else [], "history": history}
+
+
+def _supply(db: sqlite3.Connection, node: str, now: float, hours: int) -> list[Any]:
+    query = "SELECT hour * 3600, volts, charge_percent, used_wh FROM supply_hours WHERE node = ? AND hour >= ?"
+    return db.execute(query, (node, now // HOUR_S - max(hours, 24))).fetchall()

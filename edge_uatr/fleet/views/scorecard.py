@@ -1,0 +1,108 @@
+"""How well each node and model has done at its own site, by AIS and by the operator's verdicts."""
+
+import bisect
+import itertools
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edge_uatr.ais.matching import SLACK_S
+from edge_uatr.common import defaults
+from edge_uatr.core.manifest import VESSEL
+from edge_uatr.fleet.history.store import HOUR_S
+from edge_uatr.fleet.views.passages import UNHEARD_S
+from edge_uatr.fleet.views.selection import NO_SHIP, Selection
+
+HEARD_SHARE = 0.9
+"""In an hour with less than this of its audio sound, a ship is neither heard nor missed."""
+
+
+@dataclass
+class Card:
+    """Counts, for one model on one node."""
+
+    heard: int = 0
+    missed: int = 0
+    right: int = 0
+    wrong: int = 0
+    unnamed: int = 0
+    """Passages of a known type that were called `vessel`."""
+    passages: int = 0
+    without_ais: int = 0
+    ais_unknown: int = 0
+    no_ship: int = 0
+
+
+class _Span(NamedTuple):
+    start: float
+    end: float
+    card: Card
+
+
+def _later(first: _Span, second: _Span) -> _Span:
+    return first if first.end > second.end else second
+
+
+def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict[str, Card], int]:
+    """By model; and how many near ships passed while the node was not listening, or its passages were lost."""
+    found: dict[str, Card] = defaultdict(Card)
+    period, spans = (node, selection.start, selection.end), list[_Span]()
+    query = f"""
+        SELECT time, iif(ended, duration_s, duration_s + {UNHEARD_S / 4}), p.label, ais, verdict, m.label, m.range_km,
+            iif(json_valid(CAST(message AS TEXT)), json_extract(CAST(message AS TEXT), '$.model'), NULL)
+        FROM passages p LEFT JOIN matches m USING (node, id)
+        WHERE node = ? AND time >= ? AND time < ? AND p.label != '' ORDER BY time
+    """
+    for time, duration_s, label, ais, verdict, ais_label, range_km, model in db.execute(query, period):
+        card = found[model or "unknown"]
+        spans.append(_Span(time - SLACK_S, time + duration_s + SLACK_S, card))
+        card.passages += 1
+        card.without_ais += int(ais == "none")
+        card.ais_unknown += int(ais == "unknown")
+        card.no_ship += int(verdict == NO_SHIP)
+        # A far ship that fits may not be the one that was heard.
+        truth = verdict or (ais_label if ais == "matched" and (range_km or 0) <= defaults.ALONE_KM else None)
+        if truth in (None, NO_SHIP) or (truth == VESSEL and (verdict or label == VESSEL)):
+            continue
+        card.unnamed += int(label == VESSEL)
+        card.right += int(label == truth)
+        card.wrong += int(label not in (truth, VESSEL))
+
+    listening, unjudged = _Listening(db, node, selection), 0
+    latest_ends = list(itertools.accumulate(spans, _later))
+    for (time,) in db.execute("SELECT time FROM approaches WHERE node = ? AND time >= ? AND time < ?", period):
+        index = bisect.bisect(spans, time, key=lambda span: span.start) - 1
+        if index >= 0 and time <= latest_ends[index].end:
+            latest_ends[index].card.heard += 1
+        elif model := listening.model_at(time):
+            found[model].missed += 1
+        else:
+            unjudged += 1
+    return dict(found), unjudged
+
+
+class _Listening:
+    def __init__(self, db: sqlite3.Connection, node: str, selection: Selection) -> None:
+        hours = """
+            SELECT hour, model, max(heard_s), sum(heard_s), sum(fault_s + lost_s) FROM audio_hours
+            WHERE node = ? AND hour BETWEEN ? AND ? GROUP BY hour
+        """
+        rows = db.execute(hours, (node, selection.start // HOUR_S, selection.end // HOUR_S))
+        self._hours = {
+            hour: (model, heard_s)
+            for hour, model, _, heard_s, bad_s in rows
+            if heard_s > HEARD_SHARE * (heard_s + bad_s)
+        }
+        self._boots = db.execute("SELECT time - uptime_s, time FROM totals WHERE node = ? AND time", (node,)).fetchall()
+        self._lossy = {
+            int(time // HOUR_S) for (time,) in db.execute("SELECT time FROM missing WHERE node = ?", (node,))
+        }
+
+    def model_at(self, time: float) -> str | None:
+        """The model that was listening, if one was."""
+        if (hour := int(time // HOUR_S)) not in self._hours or hour in self._lossy:
+            return None
+        model, heard_s = self._hours[hour]
+        was_up = heard_s >= 0.99 * HOUR_S or any(start <= time <= end - SLACK_S for start, end in self._boots)
+        return str(model) if was_up else None

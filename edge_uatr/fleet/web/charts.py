@@ -1,0 +1,104 @@
+"""The geometry of the charts that the server draws. Places are in percent of a chart's width and height."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
+from typing import NamedTuple
+
+from edge_uatr.core.messages import Levels, Picture
+from edge_uatr.fleet.web import sound
+
+TIME_STEPS_S = 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21_600, 86_400
+TICKS_HZ = 30, 100, 300, 1000, 3000
+SPECTROGRAM_HZ = 8000
+LEAST_PICTURE_DB = 15.0
+
+Ticks = list[tuple[float, str]]
+
+
+class Axis(NamedTuple):
+    """From the value at the left or the bottom to that at the other end."""
+
+    low: float
+    high: float
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.low) / ((self.high - self.low) or 1), 2)
+
+    def ticks(self, step: float) -> Ticks:
+        values = (step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1))
+        return [(self.at(value), f"{value:g}") for value in values]
+
+
+class Chart(NamedTuple):
+    """Lines on a grid."""
+
+    across: Ticks
+    up: Ticks
+    paths: Sequence[str] = ()
+
+
+def time_ticks(axis: Axis, zone: tzinfo) -> Ticks:
+    step = next((s for s in TIME_STEPS_S if (axis.high - axis.low) / s <= 5), axis.high - axis.low)
+    times = (step * n for n in range(math.ceil(axis.low / step), math.floor(axis.high / step) + 1))
+    form = "%H:%M:%S" if step < 60 else "%H:%M"
+    return [(axis.at(time), datetime.fromtimestamp(time, zone).strftime(form)) for time in times]
+
+
+def frequency_ticks(low_hz: float, high_hz: float) -> Ticks:
+    axis = Axis(math.log(low_hz), math.log(high_hz))
+    return [(axis.at(math.log(hz)), f"{hz} Hz") for hz in TICKS_HZ if low_hz <= hz <= high_hz]
+
+
+def path(points: Iterable[tuple[float, float | None]], across: Axis, up: Axis) -> str:
+    """It is broken where a value is None."""
+    runs = (run for is_known, run in itertools.groupby(points, lambda point: point[1] is not None) if is_known)
+    return "".join("M" + "L".join(f"{across.at(x)} {100 - up.at(y or 0):.2f}" for x, y in run) + "h0" for run in runs)
+
+
+def lines(xs: Sequence[float], series: Sequence[Sequence[float | None]], across: Axis, ticks: Ticks) -> Chart:
+    """With a vertical axis of round numbers that holds them all."""
+    values = [value for each in series for value in each if value is not None] or [0]
+    step = next(s for s in (0.5, 1, 2, 5, 10, 20, 50, 1000) if (max(values) - min(values)) / s <= 4)
+    up = Axis(step * math.floor(min(values) / step), step * (math.floor(max(values) / step) + 1))
+    return Chart(ticks, up.ticks(step), [path(zip(xs, each, strict=False), across, up) for each in series])
+
+
+def spectrum(levels: Levels) -> Chart:
+    names = list(levels.bands)
+    across = Axis(0, len(names) - 1)
+    ticks = [(across.at(index), f"{name} Hz") for index, name in enumerate(names) if name in ("100", "1000", "10000")]
+    return lines(range(len(names)), [list(levels.bands.values())], across, ticks)
+
+
+def spectrogram(start: float, duration_s: float, zone: tzinfo) -> Chart:
+    return Chart(time_ticks(Axis(start, start + duration_s), zone), frequency_ticks(sound.LOWEST_HZ, SPECTROGRAM_HZ))
+
+
+class Cells(NamedTuple):
+    """A passage's picture."""
+
+    chart: Chart
+    axis: Axis
+    columns: int
+    rows: int
+    cells: list[tuple[int, int, str]]
+    """Column, row from the top, and colour."""
+    top_db: float
+    colours: list[str]
+
+
+def cells(picture: Picture, zone: tzinfo) -> Cells:
+    start, columns, rows = (
+        picture.time.timestamp() if picture.time else 0,
+        max(map(len, picture.rows)),
+        len(picture.rows),
+    )
+    digits = {(x, y): int(d, 36) for y, row in enumerate(picture.rows[::-1]) for x, d in enumerate(row) if d != "."}
+    top = max(*digits.values(), 1, min(35, round(LEAST_PICTURE_DB / picture.step_db)))
+    colours = ["#{:02x}{:02x}{:02x}".format(*colour) for colour in sound.ramp(top + 1)]
+    axis, edge_hz = Axis(start, start + columns * picture.step_s), picture.lowest_hz * 10**-0.05
+    chart = Chart(time_ticks(axis, zone), frequency_ticks(edge_hz, edge_hz * 10 ** (rows / 10)))
+    shaded = [(x, y, colours[digit]) for (x, y), digit in digits.items()]
+    return Cells(chart, axis, columns, rows, shaded, top * picture.step_db, colours)

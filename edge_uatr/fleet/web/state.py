@@ -1,0 +1,20 @@
+"""What the web server may ask of the running fleet."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from edge_uatr.fleet.history.store import FleetHistory
+
+
+class FleetState(NamedTuple):
+    """Any thread may use it."""
+
+    history: FleetHistory
+    counts: Counter[str]
+    heard_until: Callable[[], float]
+    problem: Callable[[], str | None]
+    """Why it is not receiving from the broker."""
+    problems: Callable[[], list[str]]
+    """What else of it is failing."""
+    ais_reports: Callable[[], int]

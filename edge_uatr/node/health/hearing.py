@@ -1,0 +1,103 @@
+"""Whether the node can still hear. To a model a cut cable is a calm sea, so this compares levels with their history.
+
+Rain, shrimp and choruses only add sound, and a wind falls slowly and leaves the sea's own slope. A fault takes sound
+away: at once, or by more than any weather does, or down to the flat, steady hiss of the electronics.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_uatr.core import Floats
+from edge_uatr.core.levels import BANDS_HZ, percentile, stacked
+from edge_uatr.core.messages import Alarm
+from edge_uatr.core.passages.site import SiteHistory
+
+JUDGED_BANDS = slice(BANDS_HZ.index(80), BANDS_HZ.index(6300) + 1)
+DROP_DB, LARGE_DROP_DB = 12.0, 24.0
+FADE_DB, STEADY_FADE_DB = 30.0, 24.0
+HISS_BELOW_DB, RESHAPED_DB, FLAT_DB, STEADY_DB = 6.0, 3.0, 5.0, 1.0
+STEADY_MINUTES, ENDLESS_MINUTES, SHIP_MINUTES = 3, 180, 15
+SETTLED_HALF_HOURS = 4
+
+
+class Symptom(NamedTuple):
+    """A sign of deafness."""
+
+    alarm: Alarm
+    why: str
+    minutes: int
+    """How long it must last to raise the alarm."""
+    learned_after_minutes: int
+    """If the sound varies as the sea does for this long, it is the sea."""
+
+
+DROP = Symptom("level_drop", "the level fell at once, far below this site's quietest. Is the cable cut?", 3, 180)
+FADE = Symptom("level_drop", "the level has faded far below this site's quietest. Is the hydrophone failing?", 3, 1440)
+HISS = Symptom("spectrum_change", "only a flat, steady hiss is left. Is the preamplifier dead?", 4, 180)
+
+
+class Hearing:
+    """Judges each minute against the site's history, and keeps that from learning a fault."""
+
+    def __init__(self, site: SiteHistory) -> None:
+        self.symptom: Symptom | None = None
+        """Once it has lasted."""
+        self._site = site
+        self._latest: deque[Floats] = deque(maxlen=ENDLESS_MINUTES)
+        self._suspect_minutes = self._lively_minutes = 0
+        self._since_ship_minutes = SHIP_MINUTES
+
+    def push(self, levels_db: Floats, has_ship: bool) -> None:
+        """Take a minute's median levels by band."""
+        self._latest.append(levels_db)
+        self._since_ship_minutes = 0 if has_ship else self._since_ship_minutes + 1
+        found = self._examine() if self._site.is_known or self._site.half_hours else None
+        self._suspect_minutes = self._suspect_minutes + 1 if found else 0
+        step = -1 if self._is_steady(STEADY_MINUTES) else 1
+        self._lively_minutes = max(0, self._lively_minutes + step) if found else 0
+        if found and self._lively_minutes >= found.learned_after_minutes:
+            self._site.forget()
+            found = None
+        self._site.is_suspended = found is not None
+        self.symptom = found if found and (self.symptom or self._suspect_minutes >= found.minutes) else None
+
+    def _examine(self) -> Symptom | None:
+        site, is_settled = self._site, len(self._site.half_hours) >= SETTLED_HALF_HOURS
+        floor_db = self._floor_db()
+        quiet_db = floor_db if site.quiet_db is None else site.quiet_db
+        now_db, floor_db, quiet_db = stacked([self._latest[-1], floor_db, quiet_db])[:, JUDGED_BANDS]
+        # A band is 1 dB wider than the one below it.
+        density_db = now_db - np.arange(len(now_db))
+        is_flat = percentile(density_db, 90) - percentile(density_db, 10) <= FLAT_DB
+        is_steady = self._is_steady(STEADY_MINUTES)
+        is_hiss, below_db = is_flat and is_steady, floor_db - now_db
+
+        # The boat that set the buoy may have been all that it has heard so far.
+        if is_hiss or is_settled or self._since_ship_minutes >= SHIP_MINUTES + self._suspect_minutes:
+            dropped_db = percentile(np.minimum(floor_db, quiet_db) - now_db, 50)
+            if dropped_db >= (DROP_DB if is_steady else LARGE_DROP_DB) or (
+                self.symptom == DROP and dropped_db >= DROP_DB
+            ):
+                return DROP
+        if is_settled and percentile(below_db, 50) >= (STEADY_FADE_DB if is_steady else FADE_DB):
+            return FADE
+        if is_hiss and np.std(below_db) >= RESHAPED_DB:
+            is_endless = len(self._latest) == ENDLESS_MINUTES and self._is_steady(ENDLESS_MINUTES)
+            if percentile(below_db, 75) >= HISS_BELOW_DB or is_endless:
+                return HISS
+        return None
+
+    def _floor_db(self) -> Floats:
+        """The quietest that the site has been and come back from. So a fade does not take the floor down with it."""
+        if not self._site.half_hours:
+            return percentile(stacked(self._site.minutes), 20)
+        rows = stacked(self._site.half_hours)
+        levels_db = percentile(rows[:, JUDGED_BANDS].T, 50)
+        last_usual = np.flatnonzero(levels_db >= percentile(levels_db, 75) - 3)[-1]
+        return percentile(rows[: max(last_usual + 1, SETTLED_HALF_HOURS)], 5)
+
+    def _is_steady(self, minutes: int) -> bool:
+        rows = stacked(list(self._latest)[-minutes:])[:, JUDGED_BANDS]
+        return bool(percentile(np.ptp(rows, axis=0), 50) < STEADY_DB)

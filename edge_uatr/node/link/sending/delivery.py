@@ -1,0 +1,153 @@
+"""From the outbox to the broker: what goes next, and what to do with the answer."""
+
+import logging
+import math
+from collections import Counter
+
+from edge_uatr.core.messages import topic
+from edge_uatr.core.messages.table import EVIDENCE, MESSAGE_TYPES
+from edge_uatr.mqtt.session import TOO_FAST, TOO_LARGE, Acknowledged, LinkError, Session
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.link.budget import MESSAGE_BYTES, Budget
+from edge_uatr.node.link.items import Outgoing
+from edge_uatr.node.link.sending.redating import Redating
+from edge_uatr.node.link.sending.size_limit import SizeLimit
+from edge_uatr.node.link.sending.throttle import Throttle
+from edge_uatr.node.link.storage.outbox import Entry, Outbox
+
+RETRY_REFUSED_S, RETRY_EVIDENCE_S = 300.0, 6 * 3600.0
+PAUSE_AFTER_DENIALS = 3
+STRIKE_WITHIN_S = 10.0
+PUBLISH_HEADER_BYTES = 10
+LOOK_AT_CLOCK_S = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Delivery:
+    """Publishes the outbox's entries, and removes each once the broker has accepted it."""
+
+    def __init__(self, node: str, outbox: Outbox, budget: Budget, clock: Clock) -> None:
+        self.delivered = 0
+        self.refused: Counter[str] = Counter()
+        self.refusal: tuple[float, str] | None = None
+        """When the broker last refused something, and why."""
+        self.given_up: dict[str, tuple[float, str]] = {}
+        """The same, for each type of evidence."""
+        self.in_flight: dict[int, Entry] = {}
+        self.pause_s = math.inf
+        """How soon `send` will have more to send, if it is holding back for a moment."""
+        self.redating, self.size_limit = Redating(outbox, clock), SizeLimit(clock)
+        self._node, self._outbox, self._budget, self._clock = node, outbox, budget, clock
+        self._throttle = Throttle(clock)
+        self._last_sent: Counter[str] = Counter()
+        self._denials: Counter[str] = Counter()
+        self._rewind_s = self._sent_s = math.inf
+        self._is_over_quota = False
+
+    def put(self, message: Outgoing) -> None:
+        self._outbox.put(message)
+        if message.skew_s is None:
+            self.redating.clock_is_synced()
+
+    def send(self, session: Session) -> None:
+        """Fill the window of unacknowledged messages, most important type first."""
+        self.pause_s = math.inf
+        if not self.in_flight and (self._is_over_quota or self._clock.monotonic_s() > self._rewind_s):
+            self.rewind()
+        most = session.most_in_flight - 1 or 1  # One is kept for the status.
+        for kind in () if self._is_over_quota else MESSAGE_TYPES:
+            while (room := most - len(self.in_flight)) > 0 and self._denials[kind] < PAUSE_AFTER_DENIALS:
+                entries = self._outbox.after(kind, self._last_sent[kind], count := 1 if kind in EVIDENCE else room)
+                if not all(self._offer(session, entry) for entry in entries):
+                    return
+                if len(entries) < count:
+                    break
+
+    def acknowledged(self, answer: Acknowledged) -> Entry | None:
+        """Return the message, as it was sent, if it has been delivered."""
+        if not (entry := self.in_flight.pop(answer.mid, None)):
+            return None
+        if answer.code in TOO_FAST:
+            if not self._is_over_quota:
+                self._throttle.slow_down()
+            self._is_over_quota = True
+            return None
+        if answer.refusal:
+            self._refuse(entry, f"the broker denies {topic(self._node, entry.type)}: {answer.refusal}. Check its ACL.")
+            self._denials[entry.type] += 0 if entry.type in EVIDENCE else 1
+            return None
+        self._denials[entry.type] = 0
+        self.given_up.pop(entry.type, None)
+        self.size_limit.accepted(entry)
+        self._throttle.accepted()
+        self._outbox.remove(entry)
+        self.delivered += 1
+        return entry
+
+    def cut_off(self, error: LinkError, is_v5: bool) -> None:
+        """The connection has broken. Under MQTT 5 that is never a limit on size, unless the broker says so."""
+        if error.code in TOO_FAST:
+            self._throttle.slow_down()
+        elif len(self.in_flight) == 1 and self._clock.monotonic_s() - self._sent_s < STRIKE_WITHIN_S:
+            (entry,) = self.in_flight.values()
+            # Some brokers deny a topic by hanging up, and evidence must not keep the node from its other work.
+            if error.code == TOO_LARGE or not is_v5 or (error.code and entry.type in EVIDENCE):
+                self.size_limit.strike(entry)
+
+    def rewind(self) -> None:
+        """Start again from the oldest of each type."""
+        for state in (self.in_flight, self._last_sent, self._denials):
+            state.clear()
+        self._rewind_s, self._is_over_quota = math.inf, False
+
+    def _offer(self, session: Session, entry: Entry) -> bool:
+        """Send or skip the entry; return False if it, and so everything behind it, has to wait."""
+        name, size = topic(self._node, entry.type), len(entry.payload)
+        if self._clock.monotonic_s() < self.given_up.get(entry.type, (-math.inf,))[0] + RETRY_EVIDENCE_S:
+            self._outbox.remove(entry)
+        elif size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.largest_packet or (
+            self.size_limit.excludes(entry) and entry.type not in EVIDENCE
+        ):
+            self._refuse(entry, f"a {entry.type} message of {size} bytes is too large for the broker. Raise its limit.")
+        elif not self._may_go(entry):
+            return False
+        else:
+            entry = self.redating.dated(entry)
+            self.in_flight[session.publish(name, entry.payload, retain=MESSAGE_TYPES[entry.type].retained)] = entry
+            self._sent_s = self._clock.monotonic_s()
+            self._throttle.sent()
+            if entry.type in EVIDENCE:
+                self._budget.spend("evidence", size + MESSAGE_BYTES)
+        self._last_sent[entry.type] = entry.id
+        return True
+
+    def _may_go(self, entry: Entry) -> bool:
+        sizes = [len(each.payload) for each in (entry, *self.in_flight.values())]
+        # A message larger than any so far goes alone, so that we know whom to blame for a hang-up.
+        # So does evidence, or on a slow link a passage would have a long queue before it.
+        if self.in_flight and (max(sizes) > self.size_limit.largest_accepted or entry.type in EVIDENCE):
+            return False
+        if self.size_limit.excludes(entry) or not self._budget.allows(
+            sum(sizes) + len(sizes) * MESSAGE_BYTES, entry.type
+        ):
+            return False
+        if pause_s := self._throttle.wait_s or (LOOK_AT_CLOCK_S if self.redating.must_wait(entry) else 0):
+            self.pause_s = pause_s
+        return not pause_s
+
+    def _refuse(self, entry: Entry, why: str) -> None:
+        """Evidence is given up. Anything else stays: an operator can mend the broker, and then nothing is lost."""
+        now_s = self._clock.monotonic_s()
+        if entry.type in EVIDENCE:
+            why = f"{entry.type.capitalize()}s are given up, because {why}"
+            if entry.type not in self.given_up:
+                log.warning("%s", why)
+            self.given_up[entry.type] = now_s, why
+            self._outbox.remove(entry)
+            return
+        self._rewind_s = min(self._rewind_s, now_s + RETRY_REFUSED_S)
+        if not self.refused[entry.type] % 1000:
+            log.error("%s", why)
+        self.refused[entry.type] += 1
+        self.refusal = now_s, why

@@ -1,0 +1,1 @@
+"""What the link keeps on the disk."""

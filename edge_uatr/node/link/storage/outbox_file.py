@@ -1,0 +1,39 @@
+"""The outbox's SQLite file, which keeps enough room for passages to be written on a full disk."""
+
+import os
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+FORMAT_VERSION = 1
+SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE messages (id INTEGER PRIMARY KEY, type TEXT, payload BLOB, kernel_boot TEXT, skew_s REAL);
+    CREATE INDEX messages_by_type ON messages (type);
+    CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID;
+    PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
+"""
+# On a full disk a write-ahead log can be neither emptied nor added to. A journal that persists needs no new room.
+# Only FULL makes a commit survive a power cut.
+SETTINGS = """
+    PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -512;
+"""
+LEAST_FILE_BYTES, LEAST_JOURNAL_BYTES = 2_000_000, 500_000
+
+
+def prepare(db: sqlite3.Connection, path: Path) -> None:
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT_VERSION:
+        raise sqlite3.OperationalError("it was written by a later release")
+    db.executescript(SETTINGS)
+    if not version:
+        db.executescript(SCHEMA)
+    with suppress(sqlite3.OperationalError, OSError):
+        if (short := LEAST_FILE_BYTES - path.stat().st_size) > 0:
+            with db:
+                db.execute("INSERT INTO notes VALUES ('room', zeroblob(?))", (short,))
+        with db:
+            db.execute("DELETE FROM notes WHERE name = 'room'")
+    with suppress(OSError), Path(f"{path}-journal").open("ab") as journal:
+        os.posix_fallocate(journal.fileno(), 0, LEAST_JOURNAL_BYTES)

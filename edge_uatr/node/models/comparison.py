@@ -1,0 +1,61 @@
+"""How a candidate's answers differ from those of the model in service, on the node's own audio."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edge_uatr.common.errors import UatrError
+from edge_uatr.core import Samples
+from edge_uatr.core.manifest import BACKGROUND, FAULT
+from edge_uatr.model.classifier import Classifier
+from edge_uatr.model.modelfile import Model
+from edge_uatr.node.models.recent_audio import RATE
+
+
+class Comparison(NamedTuple):
+    """Of two models."""
+
+    answers: Counter[tuple[str, str]]
+    """How often the present one gave the first label, and the candidate the second."""
+    passages: int
+    """Clear passages in which the present one hears a ship."""
+    passages_heard: int
+    objection: str | None
+    """Why the candidate would lose ships, if it would."""
+
+    def in_words(self) -> str:
+        if not (count := self.answers.total()):
+            return "There was no recent audio to try it on."
+        changes = {f"{old} to {new}": n for (old, new), n in self.answers.most_common() if old != new}
+        listed = ", ".join(f"{change}: {n}" for change, n in list(changes.items())[:5])
+        words = f"Its answer differs on {sum(changes.values())} of {count} recent sounds{listed and f' ({listed})'}."
+        return words + (f" It hears {self.passages_heard} of {self.passages} clear passages." if self.passages else "")
+
+    def insist(self, candidate: Model) -> None:
+        if self.objection:
+            raise UatrError(f"{candidate.id} {self.objection} {self.in_words()} To take it anyway, give --force.")
+
+
+def compare(present: Model, candidate: Model, passages: Sequence[Samples], moments: Sequence[Samples]) -> Comparison:
+    pairs = [(_label(present, samples), _label(candidate, samples)) for samples in (*passages, *moments)]
+    heard = [
+        new not in (BACKGROUND, FAULT)
+        for old, new in pairs[: len(passages)]
+        if new and old not in (BACKGROUND, FAULT, None)
+    ]
+    objection = None
+    if candidate.manifest.background is None and present.manifest.background is not None:
+        objection = "cannot make passages: it has no label for a sea without ships."
+    elif 2 * sum(heard) < len(heard):
+        objection = "would miss most of this site's ships."
+    return Comparison(Counter((old, new) for old, new in pairs if old and new), len(heard), sum(heard), objection)
+
+
+def _label(model: Model, samples: Samples) -> str | None:
+    """The commonest, with a tie going to the ship. None if the model cannot take this audio."""
+    if model.manifest.min_sample_rate > RATE:
+        return None
+    windows = Classifier(model).pipeline(RATE).whole(samples)
+    ships = [window for window in windows if window.is_ship]
+    labels = Counter(window.label for window in (ships if 2 * len(ships) >= len(windows) else windows))
+    return max(labels, key=labels.__getitem__, default=None)
