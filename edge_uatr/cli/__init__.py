@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -43,7 +44,8 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         # Looked up each time, because a progress bar stands in for standard error while it runs.
-        print(prefix + self.format(record), file=sys.stderr, flush=True)
+        with suppress(OSError):  # A log on a full disk must not stop a node.
+            print(prefix + self.format(record), file=sys.stderr, flush=True)
 
 
 def main() -> None:

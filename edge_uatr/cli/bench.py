@@ -44,4 +44,5 @@ def command(models: tuple[str, ...], seconds: float, cpu_power_w: float, as_json
     click.echo(f"{'the paper, on a Pi 5':<26}{paper_ms:10.2f} ms{energy_uwh(paper_ms):45.2f} uWh")
     count = result.models[0].paced.windows
     click.echo(f"The paper times its network alone; ours is the whole window. Paced: {count} windows each.")
+    click.echo("The energy is an estimate for one window, and leaves out the idle board.")
     click.echo("Measured power: " + ("this machine has no sensor for it." if power_w is None else f"{power_w} W."))

@@ -44,7 +44,7 @@ def command(
 
     from edge_uatr.common.files import as_text
     from edge_uatr.data import dataset
-    from edge_uatr.evaluation.evaluate import calibrated_on, evaluate, select
+    from edge_uatr.evaluation.evaluate import calibrated_on, evaluate, left_out, select
     from edge_uatr.evaluation.report import tables
     from edge_uatr.model.classifier import Classifier
 
@@ -58,7 +58,8 @@ def command(
         evaluation = evaluate([(classifier, chosen)], quick, scene_hours=scene_hours, seed=seed)
         entries.append((classifier, chosen, evaluation))
         if evaluation.caveat:
-            log.warning("%s --split left-out scores only the others.", evaluation.caveat)
+            others = "--split left-out scores only those that no model here was trained on."
+            log.warning("%s %s", evaluation.caveat, others if left_out(classifiers, chosen) else "Give other data.")
         if count := calibrated_on(classifier, chosen):
             flattered = "which flatters it. `model info` has scores without that"
             log.warning("%s was calibrated on %d of these recordings, %s.", evaluation.model, count, flattered)

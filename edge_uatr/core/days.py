@@ -52,7 +52,9 @@ class Day:
         return [*self._units, *(round(total / self._level_s, 1) for total in self._level_sums)]
 
     def cells(self, labels: Sequence[str]) -> Row:
-        hours = (round(seconds / 3600, 3) or 0 for seconds in (self.heard_s, self.fault_s, self.lost_s))
+        hours = (
+            round(seconds / 3600, 3) if self.models else 0 for seconds in (self.heard_s, self.fault_s, self.lost_s)
+        )
         costs = (round(total / self._windows, 3) if self._windows else None for total in self._cost_sums)
         counts = self.passages.total(), *(self.passages[label] for label in labels)
         flags = self.missing, round(self.unsynced_s / 3600, 3) or 0

@@ -67,8 +67,7 @@ def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], s
         manifest = classifier.manifest
         parts = {entry.fingerprint: entry.part for entry in manifest.provenance.split}
         if subset == "left-out":
-            learned = TrainingSet(manifest)
-            chosen = [r for r in chosen if r not in learned]
+            chosen = left_out([classifier], chosen)
         elif subset != "all":
             chosen = [r for r in chosen if parts.get(r.fingerprint, r.part) == subset]
         if not chosen:
@@ -77,6 +76,12 @@ def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], s
                 f"{classifier.model.id} {why} the recordings in question. Give other data, or leave it out."
             )
     return chosen
+
+
+def left_out(classifiers: Sequence[Classifier], recordings: Sequence[Recording]) -> list[Recording]:
+    """Those that none of the models was trained on, nor on their vessels."""
+    learned = [TrainingSet(classifier.manifest) for classifier in classifiers]
+    return [recording for recording in recordings if not any(recording in each for each in learned)]
 
 
 def calibrated_on(classifier: Classifier, recordings: Sequence[Recording]) -> int:

@@ -24,7 +24,7 @@ class Estimate(Struct):
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{100 * self.value:.1f} % ({100 * low:.0f}-{100 * high:.0f})"
+        return f"{100 * self.value:.1f} % ({100 * low:.1f}-{100 * high:.1f})"
 
 
 class Metrics(Struct):

@@ -34,7 +34,7 @@ PING_BYTES = 210
 HANDSHAKE_BYTES = 5000
 PADDING_BYTES = 200
 
-UNSUPPORTED_PROTOCOL, TOO_LARGE, NO_RETAIN = 0x84, 0x95, 0x9A
+UNSUPPORTED_PROTOCOL, NO_RETAIN = 0x84, 0x9A
 BAD_LOGIN = (0x86, 0x87)
 TOO_FAST = (0x89, 0x96, 0x97)
 """Server busy, message rate too high, and quota exceeded."""
@@ -241,7 +241,6 @@ class Session:
             except (MQTTException, ValueError, KeyError, IndexError, struct.error) as error:
                 # Mosquitto refuses an oversized message with a code that the standard, and paho, forbid there.
                 self._lost_because = f"the broker sent a malformed packet ({error})"
-                self._lost_code = TOO_LARGE
                 return
             timeout_s = 0
         client.loop_misc()

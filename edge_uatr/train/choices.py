@@ -17,17 +17,13 @@ log = logging.getLogger(__name__)
 
 
 def choose_labels(recordings: Sequence[Recording], parent: Manifest | None) -> tuple[str, ...]:
-    """A parent's types are all kept if the data has no others. Its background always is."""
+    """A parent's labels are all kept, and the data's new ones follow its types."""
     labels = labels_of(recordings)
     if parent and set(labels) - {BACKGROUND}:
-        if set(labels) <= {*parent.labels, VESSEL, BACKGROUND}:
-            labels = (*parent.types, *{BACKGROUND} & set(labels))
-        if BACKGROUND in parent.labels and BACKGROUND not in labels:
-            labels = (*labels, BACKGROUND)
+        types = dict.fromkeys(label for label in (*parent.types, *labels) if label not in (BACKGROUND, VESSEL))
+        labels = (*(types or [VESSEL]), *{BACKGROUND} & {*labels, *parent.labels})
         if added := [label for label in labels if label not in (*parent.labels, BACKGROUND)]:
             log.warning("These are new, and are taught as types of ship: %s.", ", ".join(added))
-        if dropped := [label for label in parent.labels if label not in labels]:
-            log.warning("The data has new types, so the new model will not know %s.", ", ".join(dropped))
     if len(labels) < 2:
         found = ", ".join(labels) or "none"
         raise UatrError(f"training needs two labels or more, one of them a ship; the data has: {found}.")

@@ -236,7 +236,9 @@ class Trainer:
             return self._windows(training, front_end, None)
         forgotten = set(self._types) - {recording.label for recording in training}
         trusted = bool(equalised and equalised.trusted and {*self._types} <= {*equalised.parent.manifest.types})
-        memory = Teachers([equalised.parent] if equalised and (trusted or forgotten) else [], self._types)
+        memory = Teachers(
+            [equalised.parent] if equalised and (trusted or forgotten) else [], self._types, may_lack=True
+        )
         composer = Composer(training, self._labels, self._cache, front_end, self._teachers, memory, trusted)
         windows = sum(recording.duration_s for recording in self._recordings) / front_end.window_s
         return Scenes(composer, front_end, self._recipe.scenes_per_epoch(windows), self._recipe.scene_uses)

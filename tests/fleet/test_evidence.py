@@ -11,7 +11,7 @@ import soundfile
 from support.broker import Mosquitto
 from support.fleet import Fleet
 from support.processes import IMPATIENT, SYNCED, eventually, first
-from support.signals import RATE
+from support.signals import RATE, wav
 
 from edge_uatr import Classifier
 from edge_uatr.audio.clip_tag import ClipTag
@@ -30,7 +30,10 @@ def test_evidence_outlasts_an_outage_goes_last_and_fits_a_small_broker(make_node
     later((fleet := Fleet(tmp_path, broker.url).start()).kill)
     node = make_node(audio=ships(2), mqtt={"url": "mqtt://127.0.0.1:1"}, clips=CLIPS).start(SYNCED + IMPATIENT).wait()
     shore = listen(broker)
-    node.settings |= {"audio": ships(0), "mqtt": {"url": broker.url}}
+    node.settings |= {
+        "audio": {"file": wav(tmp_path / "sea.wav", ("background", 3)), "speed": 0},
+        "mqtt": {"url": broker.url},
+    }
     node.start().wait()
     eventually(lambda: len(clips_of(fleet)) == 2)
     kinds = [m["type"] for m in shore.messages if m["boot"] == shore.of("passage")[0]["boot"]]

@@ -18,7 +18,7 @@ HOUR = 3600
 def watched(page):
     problems = []
     page.on("pageerror", problems.append)
-    page.on("response", lambda response: response.status not in (200, 204, 401) and problems.append(response.url))
+    page.on("response", lambda response: 401 != response.status >= 400 and problems.append(response.url))
     return problems
 
 

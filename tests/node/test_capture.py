@@ -158,9 +158,9 @@ def test_a_cards_drift_does_not_build_up(ppm):
 
 def test_a_card_whose_only_format_portaudio_lacks_is_heard(card, make_node, tmp_path):
     """ALSA can offer mu-law alone without hardware. PortAudio knows that no better than S24_LE."""
-    card.plug_in().play(wav(tmp_path / "a.wav", ("tanker", 100), rate=48_000))
-    with (card.folder / ".asoundrc").open("a") as config:
-        config.write(f'pcm.odd {{ type mulaw; slave {{ pcm {card.NAME}; format S16_LE }} hint.description "odd" }}')
+    (tmp_path / "a.raw").write_bytes((32_767 * audio(("tanker", 30), rate=48_000)).astype("<i2").repeat(2).tobytes())
+    source = f'type file; slave.pcm null; file "/dev/null"; infile "{tmp_path}/a.raw"'
+    (card.folder / ".asoundrc").write_text(f"pcm.odd {{ type mulaw; slave {{ pcm {{ {source} }}; format S16_LE }} }}")
     node = make_node(audio={"device": "odd"}).start(env=card.env)
     assert hears(node, "tanker")
     assert 'Hearing "odd"' in node.log

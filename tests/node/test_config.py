@@ -36,7 +36,7 @@ def test_values_are_read_as_people_write_them(load, tmp_path):
         + "link: {send: passage health, bytes_per_day: 100_000}\nmodel: m.onnx\noverlap:\n"
     )
     assert (loaded.mqtt.login(), loaded.mqtt.protocol, loaded.commands) == (("a", "0123"), "5", True)
-    assert (loaded.link.types, loaded.link.bytes_per_day) == ({"passage", "health", "reply", "status"}, 100_000)
+    assert (loaded.link.types, loaded.link.bytes_per_day) == ({"passage", "health", "reply", "status", "clip"}, 100_000)
     assert (loaded.model, loaded.overlap) == (str(tmp_path / "m.onnx"), 0)
 
 

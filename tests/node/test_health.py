@@ -28,7 +28,7 @@ def hum(minutes):
 
 AFTER_SIX_MINUTES = {
     "level_drop": lambda: sea(4, 1) / 100,
-    "spectrum_change": lambda: audio(("background", 480)) / 2,
+    "spectrum_change": lambda: audio(("background", 480)),
     "dropouts": lambda: sea(3, 1) * (np.arange(180 * RATE) / RATE % 6 // 0.1 // 3 != 1),
     "hum": lambda: sea(4, 1) + hum(4),
     "clipping": lambda: (300 * sea(6, 1)).clip(-1, 1),

@@ -40,15 +40,17 @@ def test_a_file_is_published_whole_and_the_node_leaves_cleanly(make_node, broker
 
 def test_real_messages_hold_to_the_published_schemas(make_node, broker, shore, tmp_path):
     audio = {"file": wav(tmp_path / "sea.wav", *PASSAGE, ("zeros", 600)), "speed": 20}
+    clips = {"quota_mb": 9, "send_mb_per_day": 9}
     nodes = [
-        make_node(name, node=name, audio=audio, mqtt={"url": broker.url}, commands=True, link=link).start()
+        make_node(name, node=name, audio=audio, mqtt={"url": broker.url}, commands=True, link=link, clips=clips).start()
         for name, link in (("a", {}), ("b", {"send": ["summary"], "summary_every_s": 9}))
     ]
     first(shore, "window", fault="dead")
     shore.publish(
         "uatr/a/command", {"type": "command", "id": "1", "action": "rollback", "expires": "2999-01-01T00:00:00Z"}
     )
-    for kind in ("reply", "model", "summary"):
+    shore.publish("uatr/a/resend", {"type": "resend", "ids": []})
+    for kind in ("reply", "model", "summary", "clip", "resend"):
         first(shore, kind)
     for node in nodes:
         node.stop()

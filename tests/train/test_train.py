@@ -120,17 +120,14 @@ def test_folds_score_every_recording_and_then_train_on_all(folders, tmp_path):
     assert (manifest.scores["vessels_heard"].recordings, manifest.scores["false_alarms"].recordings) == (8, 4)
 
 
-def test_a_shipped_model_can_be_taught_new_labels_and_keeps_its_background(folders, tmp_path):
+def test_a_shipped_model_can_be_taught_new_labels_and_keeps_its_own(folders, tmp_path):
     for label, new in (("cargo", "Trawler"), ("tanker", "Dredger")):
         shutil.copytree(folders / label, tmp_path / "data" / new)
-    done = uatr("train", tmp_path / "data", "--from", "shufflefac", "--epochs", 2, "--out", out := tmp_path / "m.onnx")
+    done = uatr("train", tmp_path / "data", "--from", "shufflefac", "--epochs", 4, "--out", out := tmp_path / "m.onnx")
     classifier = Classifier.load(out)
-    assert classifier.labels == ("dredger", "trawler", "background")
-    assert [classifier.classify(rumble(label, 3, 77), RATE)[0].label for label in LABELS] == [
-        "trawler",
-        "dredger",
-        "background",
-    ]
+    assert classifier.labels == ("cargo", "passenger", "tanker", "tug", "dredger", "trawler", "background")
+    heard = (classifier.classify(rumble(label, 3, 77), RATE)[0].probabilities for label in LABELS)
+    assert [max(each, key=each.get) for each in heard] == ["trawler", "dredger", "background"]
     assert "looks better, but on too few vessels" in done.stdout
 
 
@@ -163,7 +160,7 @@ def test_evaluate_scores_conditions_and_passages_and_writes_one_page(folders, to
     assert result["passages"]["ours"]["exactly_one"]["count"] > 0
     html = page.read_text()
     assert ("<b>" in html, "&lt;b&gt;" in html) == (False, True)
-    assert re.findall(r'(?:src|href)="(.{5})', html) == ["data:"] * 3
+    assert re.findall(r'(?:src|href)="(.{5})', html) == ["data:"] * 9
 
 
 @pytest.mark.parametrize("model", ["shufflefac", "lhknet"])

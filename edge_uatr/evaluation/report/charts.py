@@ -1,7 +1,7 @@
 """Pictures of evaluations."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,14 +29,18 @@ class Evaluated(NamedTuple):
     evaluation: Evaluation
 
 
-def conditions(entries: Sequence[Evaluated]) -> Figure:
-    figure = Figure((12, 4.6), layout="constrained")
+def _panel(height: float) -> tuple[Figure, Axes]:
+    """Each is a picture of its own, so that a phone shows them one below another."""
+    figure = Figure((4.2, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def conditions(entries: Sequence[Evaluated]) -> Iterator[Figure]:
     names = list(entries[0].evaluation.conditions)
-    for axes, key in zip(
-        figure.subplots(1, 3, sharey=True), ("type_right", "vessels_heard", "false_alarms"), strict=True
-    ):
+    for key in ("type_right", "vessels_heard", "false_alarms"):
+        figure, axes = _panel(4.8)
         for index, (_, _, evaluation) in enumerate(entries):
-            style = {"color": f"C{index}", "marker": "o", "markevery": [1], "linewidth": 1}
+            style: dict[str, Any] = {"color": f"C{index}", "marker": "o", "markevery": [1], "linewidth": 1}
             axes.plot([], [], color=f"C{index}", marker="o", label=evaluation.model)
             for row, scores in enumerate(evaluation.conditions.values()):
                 if scores and (score := scores.recordings.get(key)):
@@ -45,13 +49,12 @@ def conditions(entries: Sequence[Evaluated]) -> Figure:
         axes.set(title=key.replace("_", " "), xlim=(-3, 103), ylim=(len(names) - 0.5, -0.5), xlabel="% of recordings")
         axes.set_yticks(range(len(names)), names)
         axes.grid(alpha=0.3)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return figure
+        figure.legend(loc="outside lower center", fontsize=9)
+        yield figure
 
 
-def portrait(entry: Evaluated) -> Figure:
-    figure = Figure((13, 4.4), layout="constrained")
-    confusion, reliability, embedding = figure.subplots(1, 3)
+def portrait(entry: Evaluated) -> tuple[Figure, ...]:
+    figures, (confusion, reliability, embedding) = zip(*(_panel(3.9) for _ in range(3)), strict=True)
     _draw_confusion(confusion, entry.evaluation.per_window)
     reliability.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     if calibration := entry.evaluation.calibration:
@@ -59,7 +62,7 @@ def portrait(entry: Evaluated) -> Figure:
         reliability.scatter(confidence, right, 15 + 500 * mass)
     reliability.set(title="Calibration (area: share of windows)", xlabel="confidence", ylabel="share right")
     _draw_embedding(embedding, entry)
-    return figure
+    return figures
 
 
 def _draw_confusion(axes: Axes, metrics: Metrics) -> None:
@@ -87,7 +90,7 @@ def _draw_embedding(axes: Axes, entry: Evaluated) -> None:
     tints = colours(names := sorted(set(labels)))
     for name in names:
         axes.scatter(places[labels == name, 0], places[labels == name, 1], 10, tints[name], label=name)
-    axes.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
 
 
 def _embeddings(entry: Evaluated) -> Iterator[tuple[str, NDArray[np.float32]]]:

@@ -25,8 +25,8 @@ def report(entries: Sequence[Evaluated], data: str) -> str:
         data=data,
         comparison=_comparison(entries),
         cpu_power_w=CPU_POWER_W,
-        conditions=_png(charts.conditions(entries)) if has_conditions else None,
-        models=[(e.evaluation, _png(charts.portrait(e)), list(tables(e.evaluation))) for e in entries],
+        conditions=list(map(_png, charts.conditions(entries))) if has_conditions else [],
+        models=[(e.evaluation, list(map(_png, charts.portrait(e))), list(tables(e.evaluation))) for e in entries],
     )
 
 
@@ -38,8 +38,10 @@ def _comparison(entries: Sequence[Evaluated]) -> Table:
         sizes = made.parameters and f"{made.parameters:,}", made.macs and f"{made.macs / 1e6:.2f} M"
         costs = (
             f"{classifier.model.size_bytes / 1000:.0f} kB",
+            f"{classifier.window_s:g} s",
             f"{latency_ms:.2f} ms",
             f"{energy_uwh(latency_ms):.2f} µWh",
+            f"{energy_uwh(latency_ms) * 3.6 / classifier.window_s:.2f} mWh",
         )
         rows.append([evaluation.model, *map(text, (*scores, *sizes)), *costs])
     header = [
@@ -50,8 +52,10 @@ def _comparison(entries: Sequence[Evaluated]) -> Table:
         "parameters",
         "MACs",
         "file",
+        "window",
         "latency",
         "energy",
+        "for an hour",
     ]
     return Table("Side by side", header, rows)
 

@@ -24,12 +24,12 @@ class Readiness(NamedTuple):
 
     def in_words(self) -> str:
         if not (self.vessels or self.empty_sea):
-            return "Nothing to teach a model this site with. That takes clips.send_mb_per_day on the node, and AIS or your verdicts."
+            return "To teach a model this site takes clips.send_mb_per_day on the node, and AIS or your verdicts."
         counts = ", ".join(f"{count} {label}" for label, count in sorted(self.vessels.items())) or "none"
         held = f"Vessels with clips: {counts}. Clips of empty sea: {self.empty_sea}."
         if self.is_ready:
             return f"Enough to be worth teaching: run edge-uatr label --fleet. {held}"
-        return f"Not enough to teach a model this site: it takes {LEAST_VESSELS} vessels each of {LEAST_TYPES} types. {held}"
+        return f"Not enough for teaching yet: it takes {LEAST_VESSELS} vessels each of {LEAST_TYPES} types. {held}"
 
 
 def of(db: sqlite3.Connection, node: str) -> Readiness:

@@ -30,7 +30,7 @@ PASSAGES = "SELECT node, label, count FROM passage_totals JOIN nodes USING (node
 WITHOUT_AIS = """
     SELECT node, count(*) FROM passages INDEXED BY passages_by_time
     WHERE time > :now - 21600 AND time + duration_s > :now - 3600 AND ais = 'none' AND label != ''
-    AND NOT instr(message, CAST('"no_history":true' AS BLOB)) GROUP BY node
+    AND json_valid(CAST(message AS TEXT)) AND json_extract(CAST(message AS TEXT), '$.no_history') IS NOT 1 GROUP BY node
 """
 NOTICES = "SELECT count(*) FROM notices WHERE time > :now - 86400"
 

@@ -77,9 +77,7 @@ class Hearing:
         # The boat that set the buoy may have been all that it has heard so far.
         if is_hiss or is_settled or self._since_ship_minutes >= SHIP_MINUTES + self._suspect_minutes:
             dropped_db = percentile(np.minimum(floor_db, quiet_db) - now_db, 50)
-            if dropped_db >= (DROP_DB if is_steady else LARGE_DROP_DB) or (
-                self.symptom == DROP and dropped_db >= DROP_DB
-            ):
+            if dropped_db >= (DROP_DB if is_steady else LARGE_DROP_DB):
                 return DROP
         if is_settled and percentile(below_db, 50) >= (STEADY_FADE_DB if is_steady else FADE_DB):
             return FADE
@@ -87,12 +85,13 @@ class Hearing:
             is_endless = len(self._latest) == ENDLESS_MINUTES and self._is_steady(ENDLESS_MINUTES)
             if percentile(below_db, 75) >= HISS_BELOW_DB or is_endless:
                 return HISS
-        return None
+        # A loud ship may lift a faded signal out of the hiss for a while, and that is no recovery.
+        return self.symptom if percentile(below_db, 50) >= HISS_BELOW_DB else None
 
     def _floor_db(self) -> Floats:
         """The quietest that the site has been and come back from. So a fade does not take the floor down with it."""
         if not self._site.half_hours:
-            return percentile(stacked(self._site.minutes), 20)
+            return percentile(stacked(self._site.minutes), 50)
         rows = stacked(self._site.half_hours)
         levels_db = percentile(rows[:, JUDGED_BANDS].T, 50)
         last_usual = np.flatnonzero(levels_db >= percentile(levels_db, 75) - 3)[-1]

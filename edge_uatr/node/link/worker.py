@@ -211,7 +211,7 @@ class LinkWorker:
         if connection.is_greeting:
             self._delivery.size_limit.acquit()
         elif self._silence_s() < ACK_TIMEOUT_S:
-            self._delivery.cut_off(error, connection.session.is_v5)
+            self._delivery.cut_off(error)
         connection.abandon()
         self._connection = None
         self._reconnector.lost(f"lost {self._config.mqtt}: {error}.")

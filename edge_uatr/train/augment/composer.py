@@ -14,6 +14,7 @@ from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
 from edge_uatr.core.passages.rise import what_rose
 from edge_uatr.data.dataset import Recording
+from edge_uatr.evaluation.scenes import simulate
 from edge_uatr.train.augment import synthetic
 from edge_uatr.train.augment.audio_cache import AudioCache
 from edge_uatr.train.augment.sensors import butterworth_db
@@ -30,7 +31,7 @@ SHARES = {
     "taught": 0.48,
     "untyped": 0.08,
     "boat": 0.05,
-    "remembered": 0.15,
+    "remembered": 0.4,
     "trusted": 0.9,
 }
 """Kinds of example. A kind that the data cannot supply gives way to the others."""
@@ -177,7 +178,7 @@ class Composer:
         if self._trusted:
             sound = self._made_up_ship(rng)
             return sound, self._opinion(self._memory, sound), 1.0
-        sound = self._equalised(self._made_up_ship(rng), rng, 5)
+        sound = self._equalised(self._made_up_ship(rng), rng, 5) if chance(rng, 0.2) else self._familiar_ship(rng)
         types = self._opinion(self._memory, sound)
         return sound, types, float(types @ [label not in self._heard_types for label in self._types])
 
@@ -200,6 +201,13 @@ class Composer:
         if self._untyped and chance(rng, 0.35):
             return self._untyped_ship(rng)[0]
         return self._embellished(self._equalised(self._any_ship(rng), rng, 4), rng)
+
+    def _familiar_ship(self, rng: Random) -> Sound:
+        """One like the ships that the shipped models learned, of which the data may hold none."""
+        spectra, (first, second) = self._spectra, rng.choice(sorted(simulate.spectra().keys() - {"sea"}), 2)
+        outlines = [np.interp(spectra.hz, simulate.SPECTRUM_HZ, simulate.spectra()[name]) for name in (first, second)]
+        outline = outlines[0] + rng.uniform(-0.2, 0.4) * (outlines[1] - outlines[0])
+        return self._embellished(spectra.noise(rng, outline + synthetic.signature(spectra, rng)), rng)
 
     def _made_up_ship(self, rng: Random) -> Sound:
         spectra = self._spectra

@@ -16,19 +16,20 @@ from edge_uatr.model.modelfile import Model
 
 
 class Teachers:
-    """Any number of models, each heard through its own front end."""
+    """Any number of models, each heard through its own front end. With `may_lack`, they need not know every type."""
 
-    def __init__(self, models: Sequence[Model], types: Sequence[str]) -> None:
+    def __init__(self, models: Sequence[Model], types: Sequence[str], may_lack: bool = False) -> None:
         self.models = models
-        self._by_front_end: dict[FrontEndSettings, list[tuple[Model, list[int]]]] = defaultdict(list)
+        self._by_front_end: dict[FrontEndSettings, list[tuple[Model, list[int | None]]]] = defaultdict(list)
         for model in models:
             known = [label_name(label) for label in model.manifest.labels]
-            if missing := [label for label in types if label not in known]:
+            if not may_lack and (missing := [label for label in types if label not in known]):
                 raise UatrError(
                     f"the teacher {model.id} does not know {', '.join(missing)}; it knows {', '.join(known)}. "
                     "Leave it out, or give the data the same labels."
                 )
-            self._by_front_end[model.manifest.front_end].append((model, [known.index(label) for label in types]))
+            columns = [known.index(label) if label in known else None for label in types]
+            self._by_front_end[model.manifest.front_end].append((model, columns))
 
     def __bool__(self) -> bool:
         return bool(self.models)
@@ -44,6 +45,9 @@ class Teachers:
             for model, columns in members:
                 calibration, labels = model.manifest.calibration, model.manifest.labels
                 rows = map(model.network.logits, spectrograms)
-                logits = [[calibration.type_logit(labels[i], row[i]) for i in columns] for row in rows]
+                logits = [
+                    [-np.inf if i is None else calibration.type_logit(labels[i], row[i]) for i in columns]
+                    for row in rows
+                ]
                 votes.append(scipy.special.softmax(logits, axis=1).mean(axis=0))
         return np.asarray(np.mean(votes, axis=0))

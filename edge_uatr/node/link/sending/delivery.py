@@ -6,7 +6,7 @@ from collections import Counter
 
 from edge_uatr.core.messages import topic
 from edge_uatr.core.messages.table import EVIDENCE, MESSAGE_TYPES
-from edge_uatr.mqtt.session import TOO_FAST, TOO_LARGE, Acknowledged, LinkError, Session
+from edge_uatr.mqtt.session import TOO_FAST, Acknowledged, LinkError, Session
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.budget import MESSAGE_BYTES, Budget
 from edge_uatr.node.link.items import Outgoing
@@ -85,15 +85,12 @@ class Delivery:
         self.delivered += 1
         return entry
 
-    def cut_off(self, error: LinkError, is_v5: bool) -> None:
-        """The connection has broken. Under MQTT 5 that is never a limit on size, unless the broker says so."""
+    def cut_off(self, error: LinkError) -> None:
+        """The connection has broken. Some brokers refuse a message in no other way."""
         if error.code in TOO_FAST:
             self._throttle.slow_down()
         elif len(self.in_flight) == 1 and self._clock.monotonic_s() - self._sent_s < STRIKE_WITHIN_S:
-            (entry,) = self.in_flight.values()
-            # Some brokers deny a topic by hanging up, and evidence must not keep the node from its other work.
-            if error.code == TOO_LARGE or not is_v5 or (error.code and entry.type in EVIDENCE):
-                self.size_limit.strike(entry)
+            self.size_limit.strike(*self.in_flight.values())
 
     def rewind(self) -> None:
         """Start again from the oldest of each type."""
