@@ -1,7 +1,6 @@
 """The figures in the model cards: each fold's model on the recordings that it never saw, pooled.
 
-python benchmarks/accuracy.py build/shufflefac.run      after `make models`
-python benchmarks/accuracy.py build/teacher-16.onnx     a model as it is, on every recording
+python benchmarks/accuracy.py build/shufflefac.run [HOURS [SEED]]      after `make models`; HOURS of simulated scenes
 """
 
 import common  # isort: skip
@@ -9,32 +8,40 @@ import common  # isort: skip
 import sys
 from pathlib import Path
 
+from made_up_site import RATE, at_the_site
+
 from edge_uatr import Classifier
 from edge_uatr.data import dataset
-from edge_uatr.evaluation.evaluate import evaluate, select
+from edge_uatr.data.answers import listen
+from edge_uatr.evaluation.evaluate import evaluate, left_out
 from edge_uatr.evaluation.metrics import metrics
 from edge_uatr.evaluation.report import tables
+from edge_uatr.evaluation.scenes.sounds import excerpt
 
-SUBSETS = {"DeepShip": "deepship/", "other vessels": "/vessel/", "empty sea": "/background/", "weather": "weather/"}
 
-
-def main(source):
-    recordings = dataset.read(common.DATA / "sea")
-    classifiers = list(map(Classifier.load, sorted(source.glob("fold-*.onnx")) if source.is_dir() else [source]))
-    answers = {}
-    evaluation = evaluate([(c, select([c], recordings, "left-out")) for c in classifiers], answers=answers)
+def main(run, hours, seed):
+    sources = {name: dataset.read(common.DATA / name) for name in ("sea", "wider")}
+    recordings, answers = [r for each in sources.values() for r in each], {}
+    trials = [(c, left_out([c], recordings)) for c in map(Classifier.load, sorted(run.glob("fold-*.onnx")))]
+    evaluation = evaluate(trials, answers=answers, scene_hours=hours, seed=seed)
     assert not evaluation.trained_on
-
-    def called_a_ship(heard, part):
-        each = metrics([h for h in heard if part in h.recording.name], per_window=True)
-        return tables.text(each.false_alarms or each.misses)
-
-    rows = [
-        [name, *(called_a_ship(heard, part) for part in SUBSETS.values())] for name, heard in answers.items() if heard
+    answers["at the made-up site"] = [
+        listen(classifier, r, ([at_the_site(excerpt(r))], RATE)) for classifier, own in trials for r in own
     ]
-    windows = tables.Table("Windows wrong about presence", ["", *SUBSETS], rows)
+
+    def wrong(heard, source, key):
+        figure = getattr(metrics([h for h in heard if h.recording in source], per_window=True), key)
+        return f"{figure}, {figure.recordings}" if figure else "-"
+
+    columns = {
+        f"{name}: {key}": (source, key)
+        for name, source in (sources | {"both": recordings}).items()
+        for key in ("false_alarms", "misses")
+    }
+    rows = [[name, *(wrong(heard, *column) for column in columns.values())] for name, heard in answers.items() if heard]
+    windows = tables.Table("Windows wrong about presence, and their recordings", ["", *columns], rows)
     print("\n\n".join(map(tables.markdown, [*tables.tables(evaluation), windows])))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), float(next(iter(sys.argv[2:]), 108)), int(next(iter(sys.argv[3:]), 2027)))

@@ -5,30 +5,37 @@ python benchmarks/commands.py [NAME...]      only the cases whose names hold one
 
 import common  # isort: skip
 
+import base64
+import itertools
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from deployment import one_round
 from support.broker import Mosquitto
+from support.fleet import message, passage, store
 from support.processes import Node, uatr
 from support.shipping import NOON, far_away, track, write_log
 
-from edge_uatr.evaluation.scenes.simulate import demo_scene, sound
+from edge_uatr.audio.clip_tag import ClipTag
+from edge_uatr.evaluation.scenes.simulate import sound
 from edge_uatr.evaluation.scenes.water import RATE
+from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.node.passages.clip_sender import compact
 
 TYPES = ("cargo", "passenger", "tanker", "tug")
 
 
 def recording(folder, hours, suffix="wav"):
     """A ship every few minutes."""
-    scene = 20 * demo_scene()
+    samples = one_round()
     with soundfile.SoundFile(path := folder / f"long.{suffix}", "w", RATE, 1) as file:
-        for block in np.split(scene, 10) * round(12 * hours):
+        for block in itertools.islice(itertools.cycle(samples.reshape(-1, 60 * RATE)), 60 * hours):
             file.write(block)
     return path
 
@@ -58,6 +65,22 @@ def clips(folder, days):
     return folder / "clips"
 
 
+def fleet_with_clips(folder, count):
+    """Each has a verdict."""
+    samples = 0.02 * sound("tanker", 20, np.random.default_rng(0))
+    flac = compact(samples, RATE, ClipTag(1, "a", datetime.now(UTC), True, "tanker", None, None, None))
+    data = [base64.b64encode(flac[at : at + 45_000]).decode() for at in range(0, len(flac), 45_000)]
+    with closing(FleetHistory(folder / "fleet.db")) as history:
+        for n in range(1, count + 1):
+            clip = {"name": f"{n}.flac", "passage": f"b1-{n}", "parts": len(data)}
+            parts = (
+                message("clip", "a", 99 * n + i, NOON + 999 * n, **clip, part=i, data=d) for i, d in enumerate(data, 1)
+            )
+            store(history, passage("a", n, NOON + 999 * n), *parts)
+        history.write(lambda db: db.execute("UPDATE passages SET verdict = label"))
+    return history.path
+
+
 def node(folder, hours, **settings):
     return Node(folder, audio={"file": recording(folder, hours), "speed": 0}, **settings).write_config()
 
@@ -68,12 +91,20 @@ def cases(broker):
     return {
         "classify, 600 clips": lambda f, n: ("classify", clips(f, 3 * n)),
         "classify, an hour of FLAC": lambda f, n: ("classify", recording(f, n, "flac")),
+        "classify --format days, 600 clips": lambda f, n: ("classify", clips(f, 3 * n), "--format", "days"),
         "classify --plot, an hour": lambda f, n: ("classify", recording(f, n), "--plot", "plot.png"),
         "run, an hour to a broker": lambda f, n: ("run", "--config", node(f, n, mqtt={"url": broker.url})),
         "check, with a file of an hour": lambda f, n: ("check", "--config", node(f, n, mqtt={"url": broker.url})),
         "demo, an hour": lambda f, n: ("demo", recording(f, n), "--speed", 0),
         "explain, an hour": lambda f, n: ("explain", recording(f, n)),
         "label, 600 clips": lambda f, n: ("label", clips(f, 3 * n), *site),
+        "label --fleet, 600 clips": lambda f, n: (
+            "label",
+            "--fleet",
+            fleet_with_clips(f, 600 * n),
+            "--out",
+            "site.csv",
+        ),
         "evaluate --quick, 100 recordings": lambda f, n: ("evaluate", "shufflefac", data_set(f, 100 * n), "--quick"),
         "evaluate --report": lambda f, n: ("evaluate", "shufflefac", data_set(f, 100 * n), "--report", "r.html"),
         "train --epochs 1": lambda f, n: ("train", data_set(f, 100 * n), "--epochs", 1, "--out", "m.onnx"),

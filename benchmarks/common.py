@@ -41,3 +41,13 @@ def cpu_s():
 
 def quietly(arguments):
     subprocess.run(list(map(str, arguments)), check=True, stdout=subprocess.DEVNULL)
+
+
+def release(folder, commit="187a9af"):
+    """Unpack release 0.1.0 there; return the environment in which Python imports it."""
+    archive = subprocess.run(
+        ["git", "archive", commit, "edge_uatr", "models"], cwd=ROOT, check=True, capture_output=True
+    )
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}

@@ -1,9 +1,9 @@
-"""The whole daemon on a live 48 kHz device, with default settings, beside a stock loop on the same device.
+"""The whole daemon on a live 48 kHz device, with default settings, beside release 0.1.0 and a stock loop.
 
 python benchmarks/daemon.py [SECONDS]
 """
 
-import common  # noqa: F401  # isort: skip
+import common  # isort: skip
 
 import os
 import subprocess
@@ -22,16 +22,17 @@ from support.soundcard import SoundCard
 
 
 def usage(pid):
-    """CPU seconds by the scheduler's own count, resident MB and bytes written, over all processes and threads."""
+    """CPU seconds by the scheduler's own count, of all processes and of the main one; resident MB; bytes written."""
     family = [root := psutil.Process(pid), *root.children()]
-    cpu_ns = sum(
-        int(path.read_text().split()[0]) for p in family for path in Path(f"/proc/{p.pid}/task").glob("*/schedstat")
-    )
-    return (
-        cpu_ns / 1e9,
+    cpu_s = [
+        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{p.pid}/task").glob("*/schedstat")) / 1e9
+        for p in family
+    ]
+    memory_mb, written = (
         sum(p.memory_info().rss for p in family) / 1e6,
         sum(p.io_counters().write_bytes for p in family),
     )
+    return sum(cpu_s), cpu_s[0], memory_mb, written
 
 
 def main(seconds):
@@ -40,11 +41,12 @@ def main(seconds):
         stack.callback((broker := Mosquitto(folder / "broker").start()).stop)
         stack.callback((shore := Listener(broker, topic="#")).close)
         stack.callback((card := SoundCard().plug_in()).close)
-        card.play(wav(folder / "sea.wav", ("background", 2 * seconds + 120), rate=48_000))
+        card.play(wav(folder / "sea.wav", ("background", 3 * seconds + 180), rate=48_000))
         node = Node(folder, audio={"device": card.NAME}, mqtt={"url": broker.url}, health_every_s=60)
         stock = list(map(str, stock_command(folder, card.NAME, broker.port)))
         starters = {
             "ours": lambda: node.start(env=card.env).process,
+            "0.1.0": lambda: node.start(env=card.env | common.release(folder / "old")).process,
             "stock": lambda: subprocess.Popen(stock, env=os.environ | card.env),
         }
         per_hour = {}
@@ -56,11 +58,12 @@ def main(seconds):
             eventually(lambda: sum("probabilities" in message for message in shore.messages) >= 4)
             before = usage(process.pid)
             time.sleep(seconds)
-            cpu_s, memory_mb, written = usage(process.pid)
+            cpu_s, main_s, memory_mb, written = usage(process.pid)
             per_hour[name] = (cpu_s - before[0]) * 3600 / seconds
-            per_day_mb = (written - before[2]) * 86_400 / seconds / 1e6
+            per_day_mb = (written - before[3]) * 86_400 / seconds / 1e6
             print(
-                f"{name}: {per_hour[name]:.1f} CPU s/h, {memory_mb:.0f} MB resident, writes {per_day_mb:.1f} MB a day"
+                f"{name}: {per_hour[name]:.1f} CPU s/h ({(main_s - before[1]) * 3600 / seconds:.1f} the main process), "
+                f"{memory_mb:.0f} MB resident, writes {per_day_mb:.1f} MB a day"
             )
             process.terminate()
             process.wait()

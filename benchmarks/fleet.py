@@ -1,35 +1,34 @@
-"""One `fleet` process on one core: 1,000 simulated nodes, and its page with a month of their history.
-
-python benchmarks/fleet.py [SCREENSHOT.png]      with a name, a picture of a small simulated fleet instead
-"""
+"""One `fleet` process on one core: 1,000 simulated nodes with a month of history, and 500 AIS messages a second."""
 
 import common  # isort: skip
 
+import itertools
 import json
 import math
 import os
 import random
-import sys
+import socket
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+from pyais.encode import encode_dict
 from support.broker import Listener, Mosquitto
 from support.browser import chromium
-from support.fleet import Fleet, health, message, passage, window
+from support.fleet import Fleet, health, passage, status, store, window
 from support.processes import eventually
+from support.receivers import Inbox
 
 from edge_uatr.fleet.history.store import FleetHistory
-from edge_uatr.mqtt.session import Received
 
 TYPES = ["cargo"] * 4 + ["tanker"] * 3 + ["passenger"] * 2 + ["tug", "vessel"]
-LOAD_S = 30
-
-
-def store(history, messages):
-    history.store(Received(0, 1, f"uatr/{m['node']}/{m['type']}", json.dumps(m).encode(), False) for m in messages)
+NODES, LOAD_S = 1000, 120
+NAMES = [f"n{index:03}" for index in range(NODES)]
 
 
 def past(name, days, rng):
@@ -38,84 +37,130 @@ def past(name, days, rng):
     for hour in range(24 * days + 1):
         at = now - 3600 * (24 * days - hour)
         yield health(name, hour, at, 3600 * hour, level_db=round(-52 + 4 * math.sin(hour / 3.8) + rng.gauss(0, 1), 1))
-    for seq in range(50 * days):
+    for seq in range(1, 50 * days + 1):
         own = {"duration_s": rng.randrange(120, 900), "confidence": round(rng.uniform(0.6, 0.97), 2)}
         yield passage(name, seq, now - rng.uniform(0, days * 86_400), rng.choice(TYPES), **own)
-    yield message("status", name, 0, state="online")
 
 
-def copy_node(history, source, names):
-    """The same history under other names: far quicker than two million messages."""
-    with history._db as db:
-        for table in ("nodes", "passages", "passage_totals", "audio_hours"):
-            rest = ", ".join(row[1] for row in db.execute(f"PRAGMA table_info({table})").fetchall()[1:])
-            db.executemany(
-                f"INSERT INTO {table} SELECT ?, {rest} FROM {table} WHERE node = '{source}'", [[n] for n in names]
-            )
+def place(index):
+    """Along a coast, 20 km apart."""
+    return 40 + index // 50 * 0.2, -60 + index % 50 * 0.25
 
 
-def screenshot(fleet, path):
-    history, rng = FleetHistory(fleet.db), random.Random(3)
-    troubles = {
-        2: {"alarms": {"level_drop": "the level is far below this node's quietest. Is the cable cut?"}},
-        5: {"waiting": 4120},
-    }
-    for index in range(1, 7):
-        name = f"simulated-{index}"
-        latest = [
-            health(name, 999, uptime_s=2 * 86_400 + 1, **troubles.get(index, {})),
-            window(name, 1, label=rng.choice([*TYPES, *["background"] * 9])),
-        ]
-        store(history, [*past(name, 2, rng), *latest])
-    history.close()
-    with chromium(viewport={"width": 1100, "height": 800}) as page:
-        page.goto(fleet.start().url)
-        page.locator("#levels svg").first.wait_for()
-        page.screenshot(path=path, full_page=True)
+def fill(path):
+    """The same history under other names is far quicker to make than two million messages."""
+    with closing(FleetHistory(path)) as history:
+        for first in range(0, NODES, 100):
+            store(history, status(NAMES[first], passages_sent={}), *past(NAMES[first], 30, random.Random(first)))
+            history.write(lambda db, first=first: copy_node(db, NAMES[first], NAMES[first + 1 : first + 100]))
+        store(history, *(status(name, 2, position=place(i), health_every_s=60) for i, name in enumerate(NAMES)))
+        history.write(lambda db: db.execute("DELETE FROM positions WHERE (latitude, longitude) = (49, -123.5)"))
 
 
-def load(fleet, shore):
-    names, history = [f"n{index:03}" for index in range(1000)], FleetHistory(fleet.db)
-    for first in range(0, 1000, 100):
-        store(history, past(names[first], 30, random.Random(first)))
-        copy_node(history, names[first], names[first + 1 : first + 100])
-    history.close()
-    process = psutil.Process(fleet.start(preexec_fn=lambda: os.sched_setaffinity(0, [0])).process.pid)
+def copy_node(db, source, names):
+    own = f"node = '{source}'"
+    db.execute(f"UPDATE passages SET ais = iif(rowid % 9, 'matched', 'none') WHERE {own}")
+    db.execute(f"INSERT INTO matches SELECT node, id, label, 1, NULL FROM passages WHERE {own}")
+    db.execute(f"INSERT INTO approaches SELECT node, time + 60, rowid, label, 1 FROM passages WHERE {own}")
+    for table in ("nodes", "passages", "passage_totals", "audio_hours", "boots", "totals", "matches", "approaches"):
+        rest = ", ".join(row[1] for row in db.execute(f"PRAGMA table_info({table})").fetchall()[1:])
+        rest = rest.replace("message", f"CAST(replace(CAST(message AS TEXT), '{source}', ?1) AS BLOB)")
+        db.executemany(f"INSERT INTO {table} SELECT ?1, {rest} FROM {table} WHERE {own}", [[name] for name in names])
 
-    cpu_s, started, sent = sum(process.cpu_times()[:2]), time.monotonic(), 0
-    for turn in range(LOAD_S // 3):
-        for index, name in enumerate(names):
-            time.sleep(max(0, started + 3 * (turn + index / 1000) - time.monotonic()))
-            for each in [window(name, turn)] + [health(name, 1000 + turn, uptime_s=30 * 86_400 + 60)] * (
-                index % 20 == turn
-            ):
+
+def send_ais(server, sent):
+    """Five ships near each node report every 10 s. The feed begins with a report a minute of their last twenty."""
+
+    def sentence(ship, at):
+        latitude, longitude = place(ship // 5)
+        north, east = 0.008 * (ship % 5 + 1), 0.0001 * ((at + 700 * ship) % 3600 - 1800)
+        fields = {"type": 1, "mmsi": 316_000_000 + ship, "lat": latitude + north, "lon": longitude + east, "speed": 15}
+        return f"{at:.0f} {encode_dict(fields, sentence_type='VDM')[0]}\n"
+
+    began, ships = time.time(), range(5 * NODES)
+    earlier = "".join(sentence(ship, began - 60 * ago) for ago in range(20, 0, -1) for ship in ships)
+    with suppress(OSError), server.accept()[0] as client:
+        client.sendall(earlier.encode())
+        sent.append(began := time.time())
+        for tick in itertools.count():
+            time.sleep(max(0, began + tick / 10 - time.time()))
+            client.sendall("".join(sentence(ship, time.time()) for ship in ships[tick % 100 :: 100]).encode())
+            sent.append(time.time())
+
+
+def send_messages(shore, sent):
+    """A window every 3 s, health every minute, and 50 passages a day."""
+    started = time.monotonic()
+    for turn in itertools.count():
+        for index, name in enumerate(NAMES):
+            time.sleep(max(0, started + 3 * (turn + index / NODES) - time.monotonic()))
+            messages = [window(name, 10_000 + 3 * turn)]
+            if index % 20 == turn % 20:
+                messages.append(health(name, 10_001 + 3 * turn, uptime_s=30 * 86_400 + 3 * turn + 1))
+            if index % 576 == turn % 576:
+                messages.append(passage(name, 1501 + turn // 576, time.time() - 400, ending="quiet"))
+            for each in messages:
                 shore.client.publish(f"uatr/{name}/{each['type']}", json.dumps(each), qos=1)
-                sent += 1
-    share = (sum(process.cpu_times()[:2]) - cpu_s) / LOAD_S
-    stored = eventually(
-        lambda: (count := fleet.metric('uatr_fleet_messages_total{outcome="stored"}')) == sent and count
-    )
-    print(f"{stored:.0f} of {sent} stored, on {share:.0%} of one core, in {process.memory_info().rss / 1e6:.0f} MB")
+                sent.append(each["type"])
 
+
+def main(stack, folder):
+    stack.callback((broker := Mosquitto(folder / "broker").start()).stop)
+    stack.callback((shore := Listener(broker, topic="nothing")).close)
+    stack.callback((inbox := Inbox()).close)
+    stack.callback((fleet := Fleet(folder, broker.url)).kill)
+    fill(fleet.db)
+    (folder / "notify").write_text(inbox.url)
+    server, reports, messages = stack.enter_context(socket.create_server(("127.0.0.1", 0))), [], []
+    threading.Thread(target=send_ais, args=(server, reports), daemon=True).start()
+    options = "--ais", "tcp://{}:{}".format(*server.getsockname()), "--notify-file", folder / "notify"
+    process = psutil.Process(fleet.start(*options, preexec_fn=lambda: os.sched_setaffinity(0, [0])).process.pid)
+    os.sched_setaffinity(0, os.sched_getaffinity(0) - {0})
+    eventually(lambda: reports)
+    threading.Thread(target=send_messages, args=(shore, messages), daemon=True).start()
+
+    time.sleep(LOAD_S / 2)
+    cpu_s = sum(process.cpu_times()[:2])
+    time.sleep(LOAD_S)
+    share, sent, sent_ais = (sum(process.cpu_times()[:2]) - cpu_s) / LOAD_S, len(messages), 100_000 + 50 * len(reports)
+    stored, taken = fleet.metric('uatr_fleet_messages_total{outcome="stored"}'), fleet.metric("uatr_fleet_ais_reports")
+    print(f"{stored:.0f} of {sent} messages stored, and {taken:.0f} of {sent_ais} AIS reports taken")
+    print(
+        f"on {share:.0%} of one core, in {process.memory_info().rss / 1e6:.0f} MB, "
+        f"with {fleet.db.stat().st_size / 1e9:.1f} GB of history"
+    )
+    print(
+        "passages of the last 10 minutes:",
+        Counter(
+            row["ais"]
+            for row in fleet.table(f"passages.csv?from={datetime.now(UTC) - timedelta(minutes=10):%Y-%m-%dT%H:%M}")
+        ),
+    )
+
+    month = f"{datetime.now(UTC) - timedelta(15):%Y-%m}"
+    pages = [
+        *(
+            "api/overview?hours=720",
+            "api/overview?hours=720&node=n500",
+            "history",
+            "history?type=tug&ais=none&page=200",
+        ),
+        *("history?type=absent", "history?verdict=tug", "passage?node=n500&id=b1-700&ais=none", "scorecard"),
+        *(f"report?month={month}&tz=Europe/Oslo", "metrics", "passages.csv?node=n500"),
+    ]
     with chromium() as page:
 
         def open_page():
             page.goto(fleet.url)
             page.locator("#timeline rect").first.wait_for()
 
-        paths = "api/overview?hours=720", "api/overview?hours=720&node=n500", "metrics"
-        times = common.race(
-            {"the page, drawn": open_page} | {path: lambda path=path: fleet.get(path) for path in paths}, 5
-        )
+        times = common.race({"the live page, drawn": open_page}, 5)
+    times |= common.race({path: lambda path=path: fleet.get(path) for path in pages}, 5)
     times |= common.race({path: lambda path=path: fleet.get(path) for path in ("days.csv", "passages.csv?hours=24")}, 1)
     for name, seconds in times.items():
         print(f"{name}: {seconds:.2f} s")
 
 
 if __name__ == "__main__":
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.callback((broker := Mosquitto(folder / "broker").start()).stop)
-        stack.callback((publisher := Listener(broker, topic="nothing")).close)
-        stack.callback((server := Fleet(folder, broker.url)).kill)
-        screenshot(server, sys.argv[1]) if len(sys.argv) > 1 else load(server, publisher)
+    with ExitStack() as resources:
+        main(resources, Path(resources.enter_context(tempfile.TemporaryDirectory())))

@@ -4,38 +4,44 @@ The node's own uplink sends real messages through a relay to the deployed Mosqui
 minute: each message goes alone, and the keepalives are measured apart and multiplied.
 """
 
-import common  # noqa: F401  # isort: skip
+import common  # isort: skip
 
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 from support.broker import Mosquitto
+from support.clock import node_config
 from support.link import Link
 from support.processes import Node, eventually
-from support.signals import tone_model, wav
+from support.signals import RATE, tone_model, wav
 
+from edge_uatr.audio.clip_tag import ClipTag
 from edge_uatr.core.messages.builder import Sender
 from edge_uatr.core.messages.table import AnyMessage
+from edge_uatr.data import dataset
+from edge_uatr.evaluation.scenes.sounds import excerpt
 from edge_uatr.mqtt.session import Session
 from edge_uatr.node import config_file
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.budget import BUDGET_KEEPALIVE_S
 from edge_uatr.node.link.uplink import Uplink
+from edge_uatr.node.passages.clip_sender import ClipSender
 
 A_DAY = {"passage": 100, "health": 24, "summary": 24}
 
 
 def real_messages(folder):
     replay = {
-        "file": wav(folder / "sea.wav", ("background", 9), ("tanker", 60), ("background", 60), rate=48_000),
+        "file": wav(folder / "sea.wav", ("background", 30), ("tanker", 180), ("background", 60), rate=48_000),
         "speed": 0,
     }
     (folder / "m.onnx").write_bytes(tone_model("shufflefac"))
     found = {}
-    for send in (["window", "passage", "health"], ["summary"]):
+    for send in (["window", "passage", "health", "picture"], ["summary"]):
         node = (
             Node(folder, audio=replay, model="m.onnx", link={"send": send}, hydrophone={"full_scale_db": 170})
             .start()
@@ -47,9 +53,30 @@ def real_messages(folder):
         message["probabilities"] = dict.fromkeys(("cargo", "passenger", "tanker", "tug", "background"), 0.1234)
     found["health"] = [
         found["health"][-1]
-        | {"outbox": {"waiting": 1, "delivered": 99_999, "shed": {}, "refused": {}, "link_bytes": 99_999}}
+        | {
+            "outbox": {
+                "waiting": 1,
+                "delivered": 99_999,
+                "shed": {},
+                "refused": {},
+                "link_bytes": 99_999,
+                "passages_sent": {"0123456789ab": 1234},
+            }
+        }
     ]
     return {kind: msgspec.convert(each, list[AnyMessage]) for kind, each in found.items()}
+
+
+def real_clips():
+    """The parts of a clip of 20 s from every eighth recording, and how many clips that is."""
+    parts, recordings = [], [r for r in dataset.read(common.DATA / "sea") if r.duration_s >= 20][::8]
+    link, clock = SimpleNamespace(send=parts.append), Clock()
+    with tempfile.TemporaryDirectory() as folder:
+        config = node_config(state_dir=folder, clips={"quota_mb": 1, "send_mb_per_day": 99})
+        for recording in recordings:
+            tag = ClipTag(1, "buoy", clock.stamp().time, True, "tanker", "b-1", None, None)
+            ClipSender(config, Sender("buoy"), link, clock).send("a.flac", excerpt(recording)[: 20 * RATE], RATE, tag)
+    return parts, len(recordings)
 
 
 def main(stack, folder):
@@ -86,6 +113,14 @@ def main(stack, folder):
     print(f"a day: {relayed} bytes through the relay, {day} with TCP/IP, and at most {pings:.0f} of keepalives")
     print(f"a month: {30 * (day + pings) / 1e6:.2f} MB")
     window = (cost("many", {}, {"window": 41})[0] - cost("one", {}, {"window": 1})[0]) / 40
+    picture = (cost("pictures", {}, {"picture": 21})[0] - cost("picture", {}, {"picture": 1})[0]) / 20
+    print(f"pictures: {picture:.0f} bytes each, {picture * 30 * 50 / 1e6:.1f} MB a month")
+    if common.DATA.is_dir():
+        messages["clip"], count = real_clips()
+        clip = cost("clips", {}, {"clip": len(messages["clip"])})[0] / count
+        print(
+            f"clips of {count} real recordings: {clip / 1000:.0f} kB each, {clip * 30 * 50 / 1e6:.0f} MB for 50 a day"
+        )
     print(f"every window: {window:.0f} bytes each, {window * 30 * 28_800 / 1e6:.0f} MB a month")
 
 

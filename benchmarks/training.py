@@ -39,7 +39,7 @@ def plain_epoch(net, composer, recipe, count):
     optimiser, rng = torch.optim.AdamW(net.parameters()), np.random.default_rng(0)
     for _ in range(count // recipe.batch):
         examples = [composer.compose(rng) for _ in range(recipe.batch)]
-        x = torch.tensor(np.stack([front_end(recipe.front_end)(e.samples) for e in examples]))[:, None]
+        x = torch.tensor(np.stack([front_end(recipe.front_end).level(e.decibels) for e in examples]))[:, None]
         targets = torch.tensor(np.stack([e.target for e in examples]), dtype=torch.float32)
         if hasattr(net, "stages"):
             loss = F.cross_entropy(plain_shufflefac(net, x), targets)

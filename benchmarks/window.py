@@ -8,12 +8,10 @@ import librosa
 import numpy as np
 import torch
 from baselines import REFERENCE, mel_matrix, plain_shufflefac
-from msgspec.structs import replace
 from stock import Stock
 
 from edge_uatr import Classifier
 from edge_uatr.model import modelfile
-from edge_uatr.model.packaging import seal
 from edge_uatr.model.runtime import Network
 from edge_uatr.train.nets import weights
 
@@ -32,29 +30,20 @@ def with_librosa(net, samples, rate):
         return plain_shufflefac(net, torch.from_numpy(log_mel)[None, None]).softmax(dim=1)
 
 
-def with_the_references_frames(classifier, net):
-    """The shipped model takes 20 frames. This one shows how much of its gain is owed to that."""
-    settings = replace(classifier.manifest.front_end, hop=2048, padding="none")
-    graph = net.to_onnx([np.zeros((128, settings.frames), np.float32)])
-    return Classifier(modelfile.parse(seal(graph, replace(classifier.manifest, front_end=settings)), "wide"))
-
-
 def main():
     small, large = Classifier.load("shufflefac"), Classifier.load("lhknet")
     small_net, large_net = (weights.load(c.model, modelfile.locate(c.manifest.name)) for c in (small, large))
-    wide = with_the_references_frames(small, small_net)
-    log_mel = np.random.default_rng(0).standard_normal((128, 128), np.float32)
+    log_mel = np.random.default_rng(0).standard_normal((128, large.manifest.front_end.frames), np.float32)
     float_graph = large_net.to_float_onnx(log_mel).SerializeToString()
-    settings = large.manifest.front_end
+    papers_graph = large_net.to_float_onnx(np.zeros((128, 128), np.float32)).SerializeToString()
     small_stock = Stock(REFERENCE, mel_matrix())
-    large_stock = Stock(float_graph, mel_matrix(settings.n_fft), settings.hop, centred=True)
+    large_stock = Stock(papers_graph, mel_matrix(1024), 752, centred=True)
 
     def at(rate):
         six = 0.01 * np.random.default_rng(0).standard_normal(6 * rate, np.float32)
         three = six[: 3 * rate]
         runners = {
             "ours": lambda: small.classify(three, rate),
-            "ours on stock's 22 frames": lambda: wide.classify(three, rate),
             "stock": lambda: small_stock(three, rate),
             "librosa and torch": lambda: with_librosa(small_net, three, rate),
         }

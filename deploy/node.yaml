@@ -23,6 +23,7 @@ mqtt:
   # cert_file: /etc/edge-uatr/node.crt
   # key_file: $CREDENTIALS_DIRECTORY/secret_node.key
 
+# The fleet needs this to match passages by AIS.
 # position:
 #   latitude: 49.04
 #   longitude: -123.43
@@ -39,6 +40,10 @@ mqtt:
 # Let the shore ask for health, install a model, roll back and restart.
 # commands: true
 
-# Keep audio from which to teach the node its site.
+# Keep audio, and send some ashore: to listen to, and to teach the node its site.
 # clips:
 #   quota_mb: 2000
+#   send_mb_per_day: 30
+
+# battery:
+#   alarm_below_v: 11.5

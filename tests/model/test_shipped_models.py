@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from support.processes import first
+from support.processes import classify, first
 from support.signals import RATE, audio
 
 from edge_uatr import Classifier, UatrError
@@ -79,3 +79,12 @@ def test_a_few_ships_are_enough_to_undo_a_sites_colour():
     gains = away.parent.manifest.front_end.equaliser_db
     # The filter tilts these two bands by 33 dB, and the weakest correction is half.
     assert gains[5] - gains[100] > 15
+
+
+def test_real_water_with_no_near_ship_gives_no_passages_to_speak_of(data):
+    def ships(*paths):
+        ends = classify(*paths, "--passages", kind="passage")
+        return [end for end in ends if end["state"] == "end" and end["ending"] != "ambient"]
+
+    assert len(ships(*data.glob("recorders/674*.flac"))) <= 1
+    assert ships(data / "wider/aisonobuoy") == []

@@ -11,7 +11,8 @@ from datetime import datetime
 
 import pytest
 import yaml
-from support.processes import ROOT, first, uatr
+from support.fleet import Fleet
+from support.processes import ROOT, SYNCED, eventually, uatr
 from support.shipping import far_away, track, write_log
 from support.signals import wav
 
@@ -39,31 +40,51 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_guide_teaches_a_node_its_site(make_node, tmp_path):
-    """Three visits of 100 s, hours apart by the node's clock: a tanker, a cargo ship, and a ship without AIS."""
-    node = make_node(**yaml.safe_load(blocks("docs/teaching.md", "yaml")[0]))
-    fixes = []
-    for visit, (kind, ais_type) in enumerate([("tanker", 80), ("cargo", 70), ("tanker", None)]):
-        node.settings["audio"] = {
-            "file": wav(tmp_path / "sea.wav", (kind, 40), ("background", 60), seed=visit),
-            "speed": 0,
-        }
-        clock = f"from edge_uatr.node.clock import Clock as C; s = C.skew_s; C.skew_s = lambda c: s(c) + {visit}e4"
-        passage = first(node.start(f"{clock}; C.is_synced = lambda _: True").wait(), "passage", state="end")
+def test_the_guide_teaches_a_node_its_site(make_node, mosquitto, tmp_path, later):
+    """Visits of 100 s, hours apart by the node's clock: three tankers, three cargo ships, and a boat without AIS."""
+    login = mosquitto.as_deployed().start().login
+    config = yaml.safe_load(blocks("docs/teaching.md", "yaml")[0])
+    node = make_node(mqtt=login("buoy"), **config)
+    log = write_log(node.folder / "ais.csv", far_away(0, 60))
+    options = "--username", "fleet", "--password-file", login("fleet")["password_file"], "--ca-file", mosquitto.ca_file
+    later((fleet := Fleet(node.folder, mosquitto.url).start("--ais", log, *options)).kill)
+    visits, fixes = [("tanker", 80), ("cargo", 70)] * 3 + [("tanker", None)], []
+    for number, (kind, ais_type) in enumerate(visits):
+        sea = wav(tmp_path / "sea.wav", ("background", 30), (kind, 40), ("background", 60), seed=number)
+        node.settings["audio"] = {"file": sea, "speed": 0}
+        node.start(f"{SYNCED}s = c.Clock.skew_s; c.Clock.skew_s = lambda clock: s(clock) - {9 - number}e4").wait()
+        passage = eventually(lambda number=number: [p for p in fleet.table("passages.csv")[number:] if p["ending"]])[0]
         origin = datetime.fromisoformat(passage["loudest_time"]).timestamp()
-        fixes += far_away(-600, 600, origin) + (track(visit + 1, ais_type, 0, 1, origin=origin) if ais_type else [])
-    shutil.copytree(node.state / "clips", node.folder / "clips")
-    write_log(node.folder / "ais.csv", fixes)
+        fixes += far_away(-600, 600, origin) + (track(number + 1, ais_type, 0, 0.2, origin=origin) if ais_type else [])
+    write_log(log, fixes)
+    eventually(lambda: "Enough to be worth teaching" in fleet.get("scorecard"))
+    eventually(lambda: fleet.table("passages.csv?ais=none"))
 
-    label, train, install = (shlex.split(block)[1:] for block in blocks("docs/teaching.md", "sh"))
+    label, train, install, from_files = (shlex.split(block)[1:] for block in blocks("docs/teaching.md", "sh"))
     assert "1 passages are unexplained" in uatr(*label, cwd=node.folder).stdout
-    site = node.folder / "site.csv"
-    site.write_text(site.read_text().replace(".flac,,", ".flac,vessel,"))
-    assert "not known whether it is better" in uatr(*train, "--epochs", 1, cwd=node.folder).stdout
-    uatr(*install, cwd=node.folder)
-    window = first(node.start().wait(), "window")
-    assert window["model"].startswith("site@")
-    assert list(window["probabilities"]) == ["cargo", "passenger", "tanker", "tug", "background"]
+    fleet.post("api/verdict", node="buoy", id=passage["id"], verdict="small")
+    assert "small" in uatr(*label, cwd=node.folder).stdout
+    assert "new model" in uatr(*train, "--epochs", 1, cwd=node.folder).stdout
+
+    node.settings["audio"] = {"file": wav(tmp_path / "sea.wav", ("background", 600))}
+    node.start()
+    eventually(lambda: "Connected" in node.log)
+    ours = {"buoy-01": "buoy", "mqtts://broker.example.org": mosquitto.url, "password.txt": options[3]}
+    install = [ours.get(word, word) for word in install]
+    assert "buoy: ok: site@" in uatr(*install, "--ca-file", mosquitto.ca_file, "--force", cwd=node.folder).stdout
+    window = eventually(
+        lambda: (w := fleet.overview("node=buoy")["chosen"]["window"])["model"].startswith("site@") and w
+    )
+    assert list(window["probabilities"]) == ["cargo", "passenger", "tanker", "tug", "small", "background"]
+
+    shutil.copytree(node.state / "clips", node.folder / "recordings")
+    assert "tanker, 3 vessels" in uatr(*from_files, cwd=node.folder).stdout
+
+
+def test_the_manuals_authority_satisfies_a_strict_client(tmp_path):
+    recipe = next(block for block in blocks("docs/deploying.md", "sh") if "openssl" in block)
+    verify = "openssl verify -x509_strict -verify_hostname broker.example.org -CAfile ca.crt broker.crt"
+    assert subprocess.run(["sh", "-ec", f"{recipe}\n{verify}"], cwd=tmp_path).returncode == 0
 
 
 def test_the_wheel_works_outside_the_checkout_and_names_a_missing_extra(tmp_path):
@@ -72,7 +93,19 @@ def test_the_wheel_works_outside_the_checkout_and_names_a_missing_extra(tmp_path
         wheel.extractall(tmp_path)
     (tmp_path / "node.yaml").write_text("node: a\nmodel: lhknet\nstate_dir: s\naudio: {file: sea.wav, speed: 0}")
     wav(tmp_path / "sea.wav", ("background", 6))
-    extras = "torch", "scipy", "onnx", "matplotlib", "starlette", "uvicorn", "amqtt"
+    extras = (
+        "torch",
+        "scipy",
+        "onnx",
+        "matplotlib",
+        "starlette",
+        "uvicorn",
+        "amqtt",
+        "jinja2",
+        "PIL",
+        "pyais",
+        "apprise",
+    )
     base = {"prelude": f"import sys; sys.modules.update(dict.fromkeys({extras}))", "cwd": tmp_path}
     assert f"{tmp_path}/edge_uatr/models" in uatr("model", "info", "shufflefac", "--json", **base).stdout
     assert "background" in uatr("classify", "sea.wav", **base).stdout

@@ -83,7 +83,7 @@ class Hearing:
             return FADE
         if is_hiss and np.std(below_db) >= RESHAPED_DB:
             is_endless = len(self._latest) == ENDLESS_MINUTES and self._is_steady(ENDLESS_MINUTES)
-            if percentile(below_db, 75) >= HISS_BELOW_DB or is_endless:
+            if percentile(below_db, 85) >= HISS_BELOW_DB or is_endless:
                 return HISS
         # A loud ship may lift a faded signal out of the hiss for a while, and that is no recovery.
         return self.symptom if percentile(below_db, 50) >= HISS_BELOW_DB else None
