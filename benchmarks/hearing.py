@@ -25,6 +25,4 @@ if __name__ == "__main__":
 
         trials = list(parallel.mapped(trial, range(FAULTS)))
         delays = [faulty.argmax() + 1 for faulty in trials if faulty[-ambient.DAY :].all()]
-        print(
-            f"{fault}: {len(delays)} of {FAULTS} caught for good; median {np.median(delays):.0f}, worst {max(delays)} min"
-        )
+        print(f"{fault}: {len(delays)} of {FAULTS} caught; median {np.median(delays):.0f}, worst {max(delays)} min")

@@ -59,10 +59,11 @@ def match(store: AisStore, place: Place, heard: Heard, farthest_km: float = defa
     during = (times >= heard.start - STEP_S) & (times <= heard.end + STEP_S)
     fits, is_doubtful = [], not store.was_receiving(place, np.linspace(heard.start, heard.end, 1 + during.sum())).all()
     for track in store.tracks(place, times):
-        earshot_km = farthest_km * (SMALL_CRAFT_SHARE if track.particulars.is_small_craft else 1)
+        earshot_km = farthest_km * (SMALL_CRAFT_SHARE if track.particulars.is_surely_small else 1)
         if fit := _fit(track, times, heard, earshot_km):
             fits.append(fit)
-        is_doubtful |= bool(track.least_km[during].min() <= earshot_km / 2)
+        doubted_km = np.where(track.knots >= MOVING_KNOTS, earshot_km, earshot_km / 4)
+        is_doubtful |= bool((track.least_km <= doubted_km)[during].any())
     if fits:
         return Match("matched", min(fits, key=lambda fit: fit[0])[1])
     return Match("unknown" if is_doubtful else "none")

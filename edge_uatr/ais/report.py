@@ -38,7 +38,12 @@ class Particulars(NamedTuple):
 
     @property
     def is_small_craft(self) -> bool:
+        """Or it may be one, for all that it has said."""
         return self.label not in TYPE_CODES and (self.length_m or 0) < LARGE_M
+
+    @property
+    def is_surely_small(self) -> bool:
+        return self.is_small_craft and bool(self.label or self.length_m)
 
 
 class Report(NamedTuple):

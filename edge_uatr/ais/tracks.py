@@ -98,6 +98,12 @@ class AisStore:
             for table in ("fixes", "received"):
                 self._db.executemany(f"DELETE FROM {table} WHERE cell = ? AND slot < ?", old)
 
+    def mark_changed(self, place: Place) -> None:
+        """All that has been received around here counts as new."""
+        periods = {(slot * SLOT_S // PERIOD_S,) for slot in self.slots_received(place, 0, 2**40)}
+        with self._db:
+            self._db.executemany("INSERT OR IGNORE INTO changed VALUES (?)", periods)
+
     def take_changes(self) -> list[float]:
         """The start of each `PERIOD_S` of which something new has been learned since the last call, in order."""
         with self._db:

@@ -46,7 +46,9 @@ class Fleet:
         self._stopping = stopping = threading.Event()
         broker, intake = settings.broker, Intake(history, settings.clips_mb)
         client_id = broker.client_id or str(history.client_id)
-        (last_heard,) = history.read(lambda db: db.execute("SELECT coalesce(max(seen), 0) FROM nodes").fetchone())
+        (last_heard,) = history.read(
+            lambda db: db.execute("SELECT coalesce(max(max(seen, status_at)), 0) FROM nodes").fetchone()
+        )
         self._subscribers = {
             name: Subscriber(name, broker, client_id, intake, last_heard, stopping) for name in SESSIONS
         }

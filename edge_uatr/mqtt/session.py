@@ -92,6 +92,7 @@ class Session:
         self._connack: tuple[ReasonCode, Properties | None] | None = None
         self._lost_because: str | None = None
         self._lost_code: int | None = None
+        self._earlier_bytes = 0
         self._traffic, self._may_retain = Traffic(), may_retain
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
@@ -116,10 +117,12 @@ class Session:
 
         Under MQTT 3.1.1 a denied message is lost unnoticed. So one that `has_spoken_5` must say that it no longer does.
         """
-        may_guess = broker.protocol == "auto" and not has_spoken_5
+        may_guess, tried = broker.protocol == "auto" and not has_spoken_5, list[Session]()
 
         def attempt(is_v5: bool, may_retain: bool = broker.retain) -> "Session":
             session = cls(_client(broker, client_id, is_v5, persistent), may_retain)
+            session._earlier_bytes = tried[-1].traffic().total if tried else 0
+            tried.append(session)
             if will:
                 session._client.will_set(*will, qos=1, retain=may_retain)
             try:
@@ -208,8 +211,9 @@ class Session:
         return events
 
     def traffic(self) -> Traffic:
+        """Its total includes the attempts that led to it."""
         self._count(self._client.socket())
-        return self._traffic
+        return self._traffic._replace(total=self._traffic.total + self._earlier_bytes)
 
     def close(self) -> None:
         """Say goodbye, so that the broker drops the will."""
@@ -258,7 +262,8 @@ class Session:
             problem = f"cannot trust {broker}: {error.verify_message}. Check ca_file and the clock."
             raise LinkError(problem, HANDSHAKE_BYTES) from error
         except OSError as error:
-            raise LinkError(f"cannot reach {broker}: {error.strerror or error}.") from error
+            cost = HANDSHAKE_BYTES // 2 if isinstance(error, ssl.SSLError) else 0
+            raise LinkError(f"cannot reach {broker}: {error.strerror or error}.", cost) from error
         # Some old brokers meet MQTT 5 with silence. Wait for a few round trips, as the handshake timed them.
         self._await_connack(broker, PROBE_S + 5 * (time.monotonic() - started_s) if is_probe else CONNECT_TIMEOUT_S)
 
@@ -269,15 +274,15 @@ class Session:
         reason = self._connack[0] if self._connack else None
         if reason is not None and not reason.is_failure:
             # paho ignores a keepalive that the broker imposes, and would be cut off for its silence.
-            self._client._keepalive = self._announced("ServerKeepAlive", self.keepalive_s)
+            self._client._keepalive = self._announced("ServerKeepAlive", 0) or self.keepalive_s
             return
         self.abandon()
         if reason is None:
             remedy = "Check the link, the port, TLS and the client certificate"
             remedy += "." if self.is_v5 else ", and whether it needs `retain: false`."
-            raise _NoAnswerError(f"{broker} did not answer in MQTT. {remedy}", self._traffic.total)
+            raise _NoAnswerError(f"{broker} did not answer in MQTT. {remedy}", self.traffic().total)
         remedy = " Check the username, password and certificate." if reason.value in BAD_LOGIN else ""
-        raise LinkError(f"{broker} turned us away: {reason}.{remedy}", self._traffic.total, reason.value)
+        raise LinkError(f"{broker} turned us away: {reason}.{remedy}", self.traffic().total, reason.value)
 
     def _announced(self, name: str, default: int) -> int:
         """Only an MQTT 5 broker announces anything."""

@@ -1,5 +1,6 @@
 """The test on deck: everything that a node needs, each with its remedy."""
 
+import os
 import secrets
 import shutil
 import tempfile
@@ -158,7 +159,11 @@ class _Checker:
         problems.append(rights.why_unwritable(config.state) if config.state_dir else None)
         yield from (("FAIL", problem) for problem in problems if problem)
         if not any(problems):
-            yield "ok", "the service can reach its files."
+            yield (
+                ("warn", "only root can check the service's rights.")
+                if os.geteuid()
+                else ("ok", "it can reach its files.")
+            )
 
     def supply(self) -> Iterator[tuple[Verdict, str]]:
         volts, limit_v = board.supply().volts, self._config.battery.alarm_below_v or 0

@@ -144,6 +144,8 @@ class Daemon:
         if not command_id:
             log.warning("Ignoring a command that has no id.")
             return
+        if self._swapper.is_working_on(command_id):
+            return  # It has come twice, and one answer is due.
         try:
             command = commands.parse(payload)
             expires = command.expires
@@ -169,6 +171,8 @@ class Daemon:
         reply = messages.Reply(**self._envelope(), id=command_id, expires=expires, ok=ok, detail=detail)
         reply.model, reply.heard_s = self._model.id, self._health.heard_s(self._audio.status())
         reply.alarms = list(self._health.with_own(self._alarms()))
+        if (per_day := self._config.link.bytes_per_day) and (outbox := self._link.status.outbox):
+            reply.bytes_left = max(0, per_day - outbox.link_bytes)
         self._link.send(reply)
 
     def _alarms(self) -> dict[messages.Alarm, str]:

@@ -12,12 +12,14 @@ from support.processes import eventually, free_port, uatr
 from support.receivers import AisFeed, Inbox
 from support.shipping import far_away, track, write_log
 
+from edge_uatr.fleet.ais.checks import Positions
 from edge_uatr.fleet.alerts.finder import Troubles
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import scorecard
 from edge_uatr.fleet.views.selection import Selection
 
 QUICK = """
+from edge_uatr.fleet.ais.checks import Positions
 from edge_uatr.fleet.alerts import finder, notifier
 finder.SETTLE_S = notifier.FIRST_RETRY_S = 1
 """
@@ -113,17 +115,19 @@ def test_a_backlog_of_chosen_types_gives_one_digest(idle_fleet, shore, inbox):
     assert (digest["title"], digest["message"].count("a tanker passed")) == ("8 alerts from the fleet", 8)
 
 
-def test_a_flapping_node_gives_one_alert_and_another_when_it_settles(tmp_path):
+def test_a_flapping_problem_gives_one_alert_and_hides_no_other(tmp_path):
     troubles, titles, began = Troubles(), [], time.time()
     with closing(FleetHistory(tmp_path / "fleet.db")) as history:
         for second in range(0, 6000, 5):
             state = "offline" if second < 3000 and second % 20 >= 10 else "online"
-            store(history, status("a", second, state=state, health_every_s=0))
+            store(history, status("a", second, state=state, health_every_s=9999))
+            if second == 1000:
+                store(history, health("a", 1001, alarms={"hot": "too hot."}))
             now = began + 3600 + second
-            for node, told, alert in history.read(lambda db, now=now: list(troubles.alerts(db, now, now))):
+            for node, told, alert in history.read(lambda db, now=now: list(troubles.alerts(db, now))):
                 history.write(lambda db, row=(node, told): db.execute("REPLACE INTO told VALUES (?, ?)", row))
                 titles.append(alert.title)
-    assert titles == ["a: keeps going in and out of trouble", "a: recovered"]
+    assert titles == ["a: silent on and off", "a: silent on and off, hot", "a: hot"]
 
 
 def test_mistakes_in_the_options_are_named_without_quoting_a_secret(idle_fleet, broker, tmp_path):
@@ -133,4 +137,14 @@ def test_mistakes_in_the_options_are_named_without_quoting_a_secret(idle_fleet, 
     (tmp_path / "notify").write_text("\nslak://s3cr3t\n")
     assert "line 2" in (text := error("--notify-file", tmp_path / "notify")) and "s3cr3t" not in text
     assert "tcp://HOST:PORT" in error("--ais", "tcp://127.0.0.1")
+    assert "tcp://HOST:PORT" in error("--ais", "tcp://127.0.0..1:5631")
     assert "does not exist" in error("--ais", tmp_path / "absent.log")
+
+
+def test_a_buoy_that_is_moved_has_each_position_from_the_start_of_its_boot(tmp_path):
+    now = time.time()
+    with closing(FleetHistory(tmp_path / "fleet.db")) as history:
+        store(history, status("a", at=now - 9000), is_caught_up=False)
+        store(history, status("a", boot="b2", position=(50, -124), uptime_s=3000))
+        positions = history.read(Positions)
+    assert [positions.of("a", now - ago_s) for ago_s in (9500, 5000, 2000)] == [(49, -123.5), None, (50, -124)]

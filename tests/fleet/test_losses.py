@@ -80,3 +80,14 @@ def test_a_damaged_history_is_set_aside_and_saved_and_the_fleet_carries_on(idle_
     assert "b1-500" in first(shore, "resend")["ids"]
     publish(shore, passage("a", 500))
     eventually(lambda: len(fleet.table("passages.csv")) == saved + 1)
+
+
+def test_what_a_node_sent_before_the_fleet_began_is_no_loss(idle_fleet, shore):
+    last = health("a", 9999, uptime_s=864_000)
+    last["outbox"]["passages_sent"] = {"b0": 70, "b1": 500}
+    for each in (status("a", at=time.time() - 864_000, passages_sent={"b0": 70}), last):
+        shore.publish(f"uatr/a/{each['type']}", each, retain=True)
+    fleet = idle_fleet.start()
+    publish(shore, passage("a", 502))
+    fleet.settle(3)
+    assert fleet.metric('uatr_passages_missing{node="a"}') == 1

@@ -75,7 +75,7 @@ def test_a_pushed_model_is_refused_or_forced_and_mutes_nothing(make_node, broker
     first(shore, "status", state="online")
     (heavy := tmp_path / "heavy.onnx").write_bytes(tone_model("heavy", constants={"ballast": bytearray(90_000)}))
     install = "model", "install", heavy, "--node", "buoy", "--broker", broker.url
-    assert "budget of 50 kB a day" in uatr(*install, fails=True).stderr
+    assert "kB of its budget left" in uatr(*install, fails=True).stderr
     assert "buoy: ok" in uatr(*install, "--force").stdout
     first(shore, "passage", lambda passage: passage["model"].startswith("heavy"), state="end")
     node.stop()

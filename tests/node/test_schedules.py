@@ -14,11 +14,11 @@ from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.mqtt.session import Acknowledged
 from edge_uatr.node.capture.audio_stream import AudioStatus
 from edge_uatr.node.health.reporter import HealthReporter
-from edge_uatr.node.link.budget import Budget
+from edge_uatr.node.link.budget import RETRY_REFUSED_S, Budget
 from edge_uatr.node.link.interface import LinkStatus
 from edge_uatr.node.link.items import Outgoing, outgoing
 from edge_uatr.node.link.reconnect import Reconnector
-from edge_uatr.node.link.sending.delivery import RETRY_REFUSED_S, Delivery
+from edge_uatr.node.link.sending.delivery import Delivery
 from edge_uatr.node.link.status_topic import StatusTopic
 from edge_uatr.node.link.storage.outbox import Outbox
 
@@ -64,6 +64,17 @@ def test_a_denied_message_is_offered_again_after_five_minutes(delivery, clock):
     assert drain(delivery) == []
     clock.now_s += 2
     assert (drain(delivery), delivery.delivered) == ([("passage", b"1")], 1)
+
+
+def test_under_a_budget_a_backlog_of_health_and_summaries_leaves_room_for_passages(tmp_path, clock):
+    budget = Budget(node_config(link={"bytes_per_day": 166_000}), clock)
+    delivery = Delivery("a", Outbox(tmp_path / "o.db", 10**6, clock), budget, clock)
+    for hour in range(240):
+        delivery.put(Outgoing("health", b"%1800d" % hour))
+        delivery.put(Outgoing("summary", bytes(350)))
+    sent = drain(delivery)
+    assert [int(payload) for kind, payload in sent if kind == "health"] == [239]
+    assert 24 < len(sent) < 40
 
 
 def test_a_message_from_before_the_clock_was_set_is_redated(delivery, clock):

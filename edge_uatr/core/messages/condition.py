@@ -24,6 +24,7 @@ Alarm = Literal[
     "name_clash",
     "model",
 ]
+NodeState = Literal["online", "stopped", "offline"]
 ModelEvent = Literal["swapped", "refused", "rolled_back"]
 PassagesSent = Annotated[
     Annotated[dict[Name, Count], Meta(max_length=100)] | None,
@@ -31,7 +32,7 @@ PassagesSent = Annotated[
 ]
 
 
-class Position(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Position(Struct, frozen=True, omit_defaults=True):
     """Where a hydrophone is."""
 
     latitude: Annotated[float, Meta(ge=-90, le=90), doc("Degrees north.")]
@@ -39,7 +40,7 @@ class Position(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     depth_m: Annotated[Annotated[float, Meta(ge=0, le=12_000)] | None, doc("Of the hydrophone.")] = None
 
 
-class Hydrophone(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Hydrophone(Struct, frozen=True, omit_defaults=True):
     """Which hydrophone a node has, and its calibration."""
 
     name: Annotated[Name | None, doc("Its make and serial number.")] = None
@@ -55,10 +56,11 @@ class Hydrophone(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
 class Status(Message, kw_only=True):
     """Retained. The broker sends `offline`, the last will, with the time at which the node connected."""
 
-    state: Annotated[Literal["online", "stopped", "offline"], doc("Connected; stopped cleanly; or cut off.")]
+    state: Annotated[Name, known(NodeState), doc("Connected; stopped cleanly; or cut off.")]
     version: Annotated[Name | None, doc("Of edge-uatr.")] = None
     position: Annotated[Position | None, doc("From the config.")] = None
     hydrophone: Annotated[Hydrophone | None, doc("From the config.")] = None
+    uptime_s: Annotated[Amount | None, doc("Since the daemon started.")] = None
     bytes_per_day: Annotated[Count | None, doc("Its budget, if it has one.")] = None
     health_every_s: Annotated[
         Amount | None, doc("How often it sends `health`. It is 0 if `link.send` leaves that out.")
@@ -145,4 +147,5 @@ class Reply(Message, kw_only=True):
     detail: Annotated[str, doc("What was done, or why not.")]
     model: Annotated[Name | None, doc("The model in service.")] = None
     heard_s: Annotated[Amount | None, doc("As in `health`.")] = None
+    bytes_left: Annotated[Count | None, doc("Of its budget, if it has one.")] = None
     alarms: Annotated[list[Name], doc("The names of those that are raised.")] = []

@@ -30,9 +30,9 @@ class Positions:
     """Where each node was at any time. Before its first known position, it is taken to have been there."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        self.by_node: dict[str, list[tuple[float, Place]]] = defaultdict(list)
+        self.by_node: dict[str, list[tuple[float, Place | None]]] = defaultdict(list)
         for node, since, latitude, longitude in db.execute("SELECT * FROM positions ORDER BY node, since"):
-            self.by_node[node].append((since, (latitude, longitude)))
+            self.by_node[node].append((since, None if latitude is None else (latitude, longitude)))
 
     def of(self, node: str, time: float) -> Place | None:
         known = self.by_node.get(node)
@@ -101,7 +101,9 @@ class Checks:
         elif passage.duration_s > LONGEST_PASSAGE_S:
             why_not = "it lasted too long to be one ship's"
         if why_not or not place:
-            return Match("unknown"), MatchDetails(None, time, 1, [], why_not or "the node's config has no position")
+            return Match("unknown"), MatchDetails(
+                None, time, 1, [], why_not or "the node's position at that time is not known"
+            )
         found = matching.match(self._store, place, matching.heard_in(passage))
         margin_s = max(MARGIN_S, passage.duration_s / 4)
         times = np.linspace(time - margin_s, time + passage.duration_s + margin_s, SHOWN_MOMENTS)

@@ -29,6 +29,7 @@ class Feed(Chore):
             self._is_tcp, self._address = parts.scheme == "tcp", (parts.hostname or "", parts.port or 0)
             if parts.scheme not in ("tcp", "udp") or not all(self._address) or parts.username or parts.path.strip("/"):
                 raise ValueError
+            self._address[0].encode("idna")
         except ValueError:
             raise UatrError("--ais takes a log file, tcp://HOST:PORT or udp://HOST:PORT.") from None
         super().__init__(f"AIS from {url}", stopping)

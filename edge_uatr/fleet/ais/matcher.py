@@ -47,7 +47,7 @@ class Matcher(Chore):
         """For the feeds to fill."""
         self.reports = 0
         self._history, self._news, self._began = history, intake.news, time.time()
-        self._store, self._watched = AisStore(region_km=REGION_KM), set[Place]()
+        self._store, self._watched = AisStore(region_km=REGION_KM), set[tuple[str, Place]]()
         self._latest: deque[Report] = deque(maxlen=REPLAYED)
         self._logs: dict[Path, object] = dict.fromkeys(logs)
         self._log_problems: dict[Path, str] = {}
@@ -56,7 +56,7 @@ class Matcher(Chore):
 
     def turn(self) -> float:
         positions = self._history.read(Positions)
-        self._watch({place for known in positions.by_node.values() for _, place in known})
+        self._watch({(node, place) for node, known in positions.by_node.items() for _, place in known if place})
         reports = [self.queue.popleft() for _ in range(len(self.queue))]
         self._store.add(reports)
         self._latest += reports
@@ -69,14 +69,16 @@ class Matcher(Chore):
         self.problem = next(iter(self._log_problems.values()), None)
         return 0.02 if has_more else TURN_S
 
-    def _watch(self, places: set[Place]) -> None:
+    def _watch(self, places: set[tuple[str, Place]]) -> None:
         """A new place gets the latest reports, and the logs, over again."""
         if new := places - self._watched:
             since = self._latest[0].time if len(self._latest) == REPLAYED else -math.inf
-            for place in new:
+            for _, place in new:
                 self._store.watch(place, since)
+                self._store.mark_changed(place)
             self._store.add(self._latest)
             self._watched, self._logs = self._watched | new, dict.fromkeys(self._logs)
+            self._logs_due_s = 0
 
     def _read_logs(self) -> None:
         """Each time that one has changed, as one does that a receiver is still writing."""

@@ -2,18 +2,19 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from edge_uatr.core.messages import Passage, decoded
-from edge_uatr.fleet.views.nodes import MISSING, Node, nodes
+from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, MISSING, nodes
 from edge_uatr.fleet.views.passages import UNHEARD_S
 
 NEWS_FOR_S = 3600.0
 SETTLE_S, LOSSES_SETTLE_S = 15.0, 300.0
 """How long a node's problems must stand. Lost passages mostly come when they are asked for."""
 FLAPPING_CHANGES, FLAPPING_WITHIN_S = 4, 3600.0
+FLAPPING = "on and off"
 
 
 class Alert(NamedTuple):
@@ -45,41 +46,48 @@ def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -
 
 @dataclass
 class _Course:
-    problems: str
-    changes: list[float] = field(default_factory=list)
-    """When its problems changed, within the last hour."""
-    is_flapping: bool = False
+    """Of one problem of one node."""
+
+    is_present: bool
+    changes: list[float]
+    """When it came or went, within the last hour."""
+
+    def follow(self, is_present: bool, now: float) -> None:
+        if is_present != self.is_present:
+            self.is_present = is_present
+            self.changes = [*(at for at in self.changes if now - at < FLAPPING_WITHIN_S), now]
+
+    def words(self, name: str, told: Collection[str], now: float) -> str | None:
+        """What the operator should now believe of it."""
+        flapping, stood_s = f"{name} {FLAPPING}", now - self.changes[-1]
+        if (flapping in told or len(self.changes) > FLAPPING_CHANGES) and stood_s < FLAPPING_WITHIN_S / 2:
+            return flapping
+        is_settled = stood_s >= (LOSSES_SETTLE_S if name == MISSING and self.is_present else SETTLE_S)
+        return name if (self.is_present if is_settled else name in told) else None
 
 
 class Troubles:
-    """Follows each node's problems. A node that keeps changing gets one alert for that, and another once it settles."""
+    """Follows each problem of each node. One that keeps coming and going is told once as that, and hides no other."""
 
     def __init__(self) -> None:
-        self._courses: dict[str, _Course] = {}
+        self._courses: dict[tuple[str, str], _Course] = {}
 
-    def alerts(self, db: sqlite3.Connection, now: float, heard_until: float) -> Iterator[tuple[str, str, Alert]]:
+    def alerts(self, db: sqlite3.Connection, now: float) -> Iterator[tuple[str, str, Alert]]:
         """Each with its node, and with what to remember as told."""
-        told = dict(db.execute("SELECT node, problems FROM told"))
-        for node in nodes(db, heard_until):
-            problems, before = ", ".join(sorted(node.problems)), told.get(node.name, "")
-            course = self._courses.setdefault(node.name, _Course(problems, [now], is_flapping=before == "flapping"))
-            if problems != course.problems:
-                course.changes = [*(at for at in course.changes if now - at < FLAPPING_WITHIN_S), now]
-                course.problems = problems
-            if not node.is_retired and (found := self._news(node, course, before, now)):
-                remembered, title, body = found
-                path = f"#{urlencode({'node': node.name})}"
-                yield node.name, remembered, Alert(f"node {node.name} {now}", now, f"{node.name}: {title}", body, path)
-
-    def _news(self, node: Node, course: _Course, told: str, now: float) -> tuple[str, str, str] | None:
-        reasons = " ".join(f"{name.capitalize()}: {why}" for name, why in node.problems.items()) or "It is well now."
-        if len(course.changes) > FLAPPING_CHANGES and not course.is_flapping:
-            course.is_flapping = True
-            return "flapping", "keeps going in and out of trouble", f"{reasons} There is no more until it settles."
-        is_only_losses = course.problems == MISSING and not told
-        settle_s = FLAPPING_WITHIN_S / 2 if course.is_flapping else LOSSES_SETTLE_S if is_only_losses else SETTLE_S
-        if course.problems == told or now - course.changes[-1] < settle_s:
-            return None
-        if course.is_flapping:
-            course.is_flapping, course.changes = False, course.changes[-1:]
-        return course.problems, course.problems or "recovered", reasons
+        all_told = dict(db.execute("SELECT node, problems FROM told"))
+        for node in (node for node in nodes(db, now) if not node.is_retired):
+            before = all_told.get(node.name, "")
+            told, beliefs = before.split(", "), []
+            for name in ALL_PROBLEMS:
+                if name in node.problems or name in before or (node.name, name) in self._courses:
+                    course = self._courses.setdefault((node.name, name), _Course(name in node.problems, [now]))
+                    course.follow(name in node.problems, now)
+                    beliefs.append(course.words(name, told, now))
+            if (problems := ", ".join(filter(None, beliefs))) != before:
+                reasons = " ".join(f"{name.capitalize()}: {why}" for name, why in node.problems.items())
+                title, path = f"{node.name}: {problems or 'recovered'}", f"#{urlencode({'node': node.name})}"
+                yield (
+                    node.name,
+                    problems,
+                    Alert(f"node {node.name} {now}", now, title, reasons or "It is well now.", path),
+                )

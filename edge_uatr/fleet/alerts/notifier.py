@@ -30,7 +30,8 @@ class AlertFinder(Chore):
     def turn(self) -> float:
         now = time.time()
         with self._history.reading() as db:
-            troubles = list(self._troubles.alerts(db, now, self._heard_until()))
+            # Without the broker, nothing is known of the nodes: neither trouble nor recovery.
+            troubles = list(self._troubles.alerts(db, now)) if self._heard_until() >= now else []
             alerts = [*passage_alerts(db, self._types, now), *(alert for _, _, alert in troubles)]
 
         def write(db: sqlite3.Connection) -> None:
@@ -52,8 +53,13 @@ class Notifier(Chore):
         self._destination, self._history, self._url, self._retry_s = destination, history, url, FIRST_RETRY_S
         enrol = "INSERT OR IGNORE INTO destinations SELECT ?, coalesce(max(id), 0) FROM alerts"
         history.write(lambda db: db.execute(enrol, (destination.hash,)))
+        self._unrecorded: int | None = None
 
     def turn(self) -> float:
+        if self._unrecorded:  # On a full disk this fails, and the alert must not go again meanwhile.
+            row = self._destination.hash, self._unrecorded
+            self._history.write(lambda db: db.execute("REPLACE INTO destinations VALUES (?, ?)", row))
+            self._unrecorded, self.problem, self._retry_s = None, None, FIRST_RETRY_S
         query = (
             "SELECT * FROM alerts WHERE id > coalesce((SELECT last FROM destinations WHERE hash = ?), 0) ORDER BY id"
         )
@@ -67,10 +73,7 @@ class Notifier(Chore):
             self.failed("it did not accept an alert, which is tried again.")
             wait_s, self._retry_s = self._retry_s, min(2 * self._retry_s, LONGEST_RETRY_S)
             return wait_s
-        self._history.write(
-            lambda db: db.execute("REPLACE INTO destinations VALUES (?, ?)", (self._destination.hash, ids[-1]))
-        )
-        self.problem, self._retry_s = None, FIRST_RETRY_S
+        self._unrecorded = ids[-1]
         return 0
 
     def _words(self, alerts: Sequence[Alert]) -> tuple[str, str]:

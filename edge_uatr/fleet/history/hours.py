@@ -49,7 +49,8 @@ def book_health(db: sqlite3.Connection, health: Health, sent: float, is_retained
         return  # It was overtaken by a later one, whose totals included its own.
     db.execute("REPLACE INTO totals VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *totals, sent))
     # Hours from before we subscribed would look quiet, because their passages never reached us.
-    if not before and (is_retained or health.uptime_s > health.every_s + HOUR_S):
+    is_followed = db.execute("SELECT 1 FROM boots WHERE (node, boot, first) = (?, ?, 0)", key).fetchone()
+    if not before and (is_retained or (health.uptime_s > health.every_s + HOUR_S and not is_followed)):
         return
     span_s, *seconds = (max(0, now - then) for now, then in zip(totals, before or (0, 0, 0, 0), strict=True))
     levels, medians = health.levels, [0.0] * 3

@@ -99,6 +99,8 @@ class Intake:
     def _store(self, db: sqlite3.Connection, arrival: Arrival, news: list[tuple[str, float, float]]) -> bool:
         """Return False for a duplicate."""
         message, sent = arrival.message, arrival.sent
+        if isinstance(message, Status):
+            _note_position(db, message, arrival)
         _note_life(db, arrival)
         match message:
             case Passage():
@@ -185,22 +187,37 @@ def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> b
         return False
     status_at = now if arrival.is_live else seen
     db.execute("UPDATE nodes SET (status, status_at) = (?, ?) WHERE node = ?", (arrival.payload, status_at, node))
-    if status.passages_sent is not None or (status.seq < FIRST_MESSAGES and arrival.is_live):
+    has_counts = status.passages_sent is not None or (status.seq < FIRST_MESSAGES and arrival.is_live)
+    # A retained status may be months old, and is no place to start counting from.
+    if has_counts and (not arrival.is_retained or losses.has_counted(db, node)):
         _note_counts(db, status.passages_sent or {}, arrival)
     if status.state == "online":
         _note_clock(db, arrival)
         losses.ask_again_soon(db, node, now)
         db.execute("UPDATE nodes SET retired = NULL WHERE node = ? AND retired < seen", (node,))
-    if position := status.position:
-        latest = "SELECT latitude, longitude FROM positions WHERE node = ? ORDER BY since DESC"
-        if db.execute(latest, (node,)).fetchone() != (place := (position.latitude, position.longitude)):
-            db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", (node, seen, *place))
     return True
+
+
+def _note_position(db: sqlite3.Connection, status: Status, arrival: Arrival) -> None:
+    """A new one holds from the start of its boot. Where the node was since it was last heard is not known."""
+    latest = db.execute("SELECT latitude, longitude FROM positions WHERE node = ? ORDER BY since DESC", (status.node,))
+    if not status.position or (before := latest.fetchone()) == (
+        place := (status.position.latitude, status.position.longitude)
+    ):
+        return
+    if before and status.state == "offline":  # The will of an earlier boot may come late.
+        return
+    since = min(arrival.sent, arrival.now) - (status.uptime_s or 0)
+    if before:
+        (seen,) = db.execute("SELECT max(seen) FROM nodes WHERE node = ?", (status.node,)).fetchone()
+        since = max(since, (seen or 0) + 0.001)
+        db.execute("REPLACE INTO positions VALUES (?, ?, NULL, NULL)", (status.node, seen or 0))
+    db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", (status.node, since, *place))
 
 
 def _note_counts(db: sqlite3.Connection, counts: dict[str, int], arrival: Arrival) -> None:
     message = arrival.message
-    losses.note_ended(db, message.node, {message.boot: 0} | counts, min(arrival.sent, arrival.now), arrival.now)
+    losses.note_counts(db, message.node, {message.boot: 0} | counts, min(arrival.sent, arrival.now), arrival.now)
 
 
 def _store_passage(db: sqlite3.Connection, passage: Passage, arrival: Arrival) -> bool:
@@ -215,6 +232,9 @@ def _store_passage(db: sqlite3.Connection, passage: Passage, arrival: Arrival) -
     row = passage.node, passage.id, arrival.sent, passage.duration_s, label, passage.state == "end", arrival.payload
     if not db.execute(upsert, row).rowcount:
         return False
+    if passage.state == "end":  # What AIS said of its beginning was provisional.
+        db.execute("UPDATE passages SET (ais, mmsi) = ('unknown', NULL) WHERE (node, id) = (?, ?)", row[:2])
+        db.execute("DELETE FROM matches WHERE (node, id) = (?, ?)", row[:2])
     if passage.is_a_ships_end:
         add = "INSERT INTO passage_totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
         db.execute(add, (passage.node, passage.label))

@@ -15,12 +15,24 @@ def note_passage(db: sqlite3.Connection, passage: Passage, time: float, now: flo
         db.execute("DELETE FROM missing WHERE (node, id) = (?, ?)", (passage.node, passage.id))
     if parts := boot_and_number(passage.id):
         boot, number = parts
-        note_ended(db, passage.node, {boot: number if passage.state == "end" else number - 1}, time, now)
+        is_followed = bool(db.execute("SELECT 1 FROM boots WHERE node = ?", (passage.node,)).fetchone())
+        _note_ended(db, passage.node, {boot: number if passage.state == "end" else number - 1}, time, now, is_followed)
 
 
-def note_ended(db: sqlite3.Connection, node: str, counts: Mapping[str, int], time: float, now: float) -> None:
-    """So many passages of each boot had ended by `time`. What a node sent before it was first heard of is no loss."""
-    is_followed = db.execute("SELECT 1 FROM boots WHERE node = ?", (node,)).fetchone()
+def note_counts(db: sqlite3.Connection, node: str, counts: Mapping[str, int], time: float, now: float) -> None:
+    """The node's own word. What it had sent before it first gave that is no loss."""
+    is_first = db.execute("UPDATE nodes SET has_counted = 1 WHERE node = ? AND NOT has_counted", (node,)).rowcount
+    _note_ended(db, node, counts, time, now, is_followed=not is_first)
+
+
+def has_counted(db: sqlite3.Connection, node: str) -> bool:
+    return bool(db.execute("SELECT has_counted FROM nodes WHERE node = ?", (node,)).fetchone()[0])
+
+
+def _note_ended(
+    db: sqlite3.Connection, node: str, counts: Mapping[str, int], time: float, now: float, is_followed: bool
+) -> None:
+    """So many passages of each boot had ended by `time`."""
     for boot, count in counts.items():
         first = 0 if is_followed else count
         db.execute("INSERT OR IGNORE INTO boots VALUES (?, ?, ?, ?, ?)", (node, boot, first, first, time))

@@ -28,6 +28,7 @@ def copy(path: Path, new: sqlite3.Connection) -> list[str]:
                 damaged += [table] if reader.is_damaged else []
     new.execute("DELETE FROM fleet WHERE rowid < (SELECT max(rowid) FROM fleet)")
     new.execute("INSERT OR IGNORE INTO nodes (node, seen) SELECT node, max(time) FROM passages GROUP BY node")
+    new.execute("UPDATE destinations SET last = min(last, (SELECT coalesce(max(id), 0) FROM alerts))")
     losses.find_all(new)
     return damaged
 

@@ -32,6 +32,8 @@ class Resender(Chore):
 
     def turn(self) -> float:
         if not (wanted := self._history.read(self._wanted)):
+            if self.problem and not self._history.read(lambda db: db.execute("SELECT 1 FROM missing").fetchone()):
+                self.problem = None
             return LOOK_EVERY_S
         if refusal := self._ask(wanted):
             self.failed(f"the broker denies it: {refusal}. Let this user write {topic('+', 'resend')}.")

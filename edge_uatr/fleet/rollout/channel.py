@@ -64,6 +64,5 @@ class Channel:
             self.statuses[message.node] = message
         elif isinstance(message, Health):
             self.healths[message.node] = message
-        else:
-            # A command that came twice is refused the second time.
-            self.replies.setdefault(message.id, message)
+        elif "has already run" not in message.detail:  # It came twice, and the first has its own answer.
+            self.replies[message.id] = message

@@ -11,14 +11,14 @@ from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, check_node_name
 from edge_uatr.fleet.rollout.channel import Channel
 from edge_uatr.model.modelfile import Model
 from edge_uatr.mqtt.broker import Broker
-from edge_uatr.mqtt.session import Session
+from edge_uatr.mqtt.session import LinkError, Session
 
 WIRE_SHARE = 1.45
 """Base64, TLS and TCP/IP."""
 PROOF_S = 9.0
 """So much audio must the first node classify."""
 FIRST_LOOK_S, LONGEST_LOOK_S, LEAST_PATIENCE_S = 2.0, 30.0, 45.0
-NEXT_NODE_AFTER_S = 60.0
+NEXT_NODE_AFTER_S, ASK_BUDGET_S = 60.0, 15.0
 FATAL_ALARMS = {"no_audio", "bad_signal", "model"}
 
 Result = Literal["ok", "FAILED", "no answer yet", "not tried"]
@@ -59,21 +59,33 @@ def roll_out(broker: Broker, nodes: Sequence[str], candidate: Candidate | None, 
         raise UatrError(f"{error}.") from error
     with Session.open(broker, broker.client_id or f"uatrpush{secrets.token_hex(6)}") as session:
         rollout = _Rollout(Channel(session, nodes, wait_s), wait_s)
-        yield from rollout.install(nodes, candidate) if candidate else rollout.roll_back(nodes)
+        untold = dict.fromkeys(nodes)
+        try:
+            for outcome in rollout.install(nodes, candidate) if candidate else rollout.roll_back(nodes):
+                del untold[outcome.node]
+                yield outcome
+        except LinkError as error:
+            if not rollout.sent_to:
+                raise
+            for node in untold:
+                yield Outcome(
+                    node, "no answer yet" if node in rollout.sent_to else "not tried", f"lost {broker}: {error}."
+                )
 
 
 class _Rollout:
     def __init__(self, channel: Channel, wait_s: float) -> None:
         self._channel, self._wait_s = channel, wait_s
+        self.sent_to: set[str] = set()
         self._asked: dict[str, str] = {}
         """The nodes that have yet to answer, by their commands' ids."""
 
     def roll_back(self, nodes: Sequence[str]) -> Iterator[Outcome]:
-        self._asked = {self._channel.send(node, "rollback"): node for node in nodes}
+        self._asked, self.sent_to = {self._channel.send(node, "rollback"): node for node in nodes}, set(nodes)
         yield from self._last_answers(time.monotonic() + self._wait_s)
 
     def install(self, nodes: Sequence[str], candidate: Candidate) -> Iterator[Outcome]:
-        if not candidate.force and (reasons := [why for node in nodes if (why := self._why_not(node, candidate))]):
+        if not candidate.force and (reasons := list(self._objections(nodes, candidate))):
             raise UatrError(" ".join([*reasons, "Nothing was sent. To send it anyway, give --force."]))
         stopped_by, deadline_s = None, 0.0
         for node in nodes:
@@ -81,6 +93,7 @@ class _Rollout:
                 yield Outcome(node, "not tried", f"the roll-out stopped at {stopped_by}.")
                 continue
             is_first, before = node == nodes[0], self._channel.healths.get(node)
+            self.sent_to.add(node)
             self._asked[command := self._channel.send(node, "install", candidate.content, candidate.force)] = node
             deadline_s = time.monotonic() + self._wait_s
             # A later node that is away gets its command when it returns, and holds up no other.
@@ -90,7 +103,11 @@ class _Rollout:
             stopped_by = node if is_first and command not in self._channel.replies else None
             for outcome in self._answers():
                 if is_first and outcome.result == "ok" and len(nodes) > 1:
-                    outcome = self._proven(outcome, candidate.model, set(before.alarms if before else ()))
+                    outcome = self._proven(
+                        outcome,
+                        candidate.model,
+                        {*(before.alarms if before else ()), *self._channel.replies[command].alarms},
+                    )
                 stopped_by = stopped_by or (None if outcome.result == "ok" else outcome.node)
                 yield outcome
         yield from self._last_answers(deadline_s)
@@ -99,17 +116,26 @@ class _Rollout:
         replies = self._channel.replies
         return lambda: command in replies or any(not replies[id_].ok for id_ in self._asked.keys() & replies.keys())
 
-    def _why_not(self, node: str, candidate: Candidate) -> str | None:
-        status, health = self._channel.statuses.get(node), self._channel.healths.get(node)
-        cost, spent = WIRE_SHARE * len(candidate.content), health.outbox.link_bytes if health and health.outbox else 0
-        if status and status.bytes_per_day and cost > (left := max(0, status.bytes_per_day - spent)):
-            budget = f"{left / 1000:.0f} kB left of its budget of {status.bytes_per_day / 1000:.0f} kB a day"
-            return f"the model takes {cost / 1000:.0f} kB on the link, and {node} has {budget}."
-        # A later release compares the models itself.
-        makes_passages = status and status.version == "0.1.0" and not (health and "model" in health.alarms)
-        if makes_passages and candidate.model.manifest.background is None:
-            return f"{candidate.model.id} cannot make passages, and the model on {node} can."
-        return None
+    def _objections(self, nodes: Sequence[str], candidate: Candidate) -> Iterator[str]:
+        channel, cost = self._channel, WIRE_SHARE * len(candidate.content)
+        # Where the broker retains nothing, the node itself is asked.
+        asked = {node: channel.send(node, "health") for node in nodes if node not in channel.statuses}
+        channel.wait_for(lambda: set(asked.values()) <= channel.replies.keys(), min(self._wait_s, ASK_BUDGET_S))
+        for node in nodes:
+            status, health, reply = (
+                channel.statuses.get(node),
+                channel.healths.get(node),
+                channel.replies.get(asked.get(node, "")),
+            )
+            left = reply.bytes_left if reply else None
+            if status and status.bytes_per_day:
+                left = max(0, status.bytes_per_day - (health.outbox.link_bytes if health and health.outbox else 0))
+            if left is not None and cost > left:
+                yield f"the model takes {cost / 1000:.0f} kB, and {node} has {left / 1000:.0f} kB of its budget left."
+            # A later release compares the models itself.
+            makes_passages = status and status.version == "0.1.0" and not (health and "model" in health.alarms)
+            if makes_passages and candidate.model.manifest.background is None:
+                yield f"{candidate.model.id} cannot make passages, and the model on {node} can."
 
     def _proven(self, outcome: Outcome, model: Model, alarms_before: set[str]) -> Outcome:
         """The same outcome once the node is seen to classify with the model, and to be healthy."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from edge_uatr.core.manifest import BACKGROUND, FAULT
+from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP
 
 
@@ -30,9 +31,9 @@ def teachable(db: sqlite3.Connection, node: str = "") -> Iterator[Teachable]:
         SELECT c.node, name, c.time, c.duration_s, heard_as, ais_label, c.mmsi, range_km, knots,
             passage, p.label, ais, p.mmsi, verdict, EXISTS (
                 SELECT 1 FROM passages o WHERE o.node = c.node
-                AND o.time BETWEEN c.time - 7200 AND c.time + c.duration_s
-                AND o.time + o.duration_s > c.time AND o.label != '' AND o.ais != 'matched'
-            )
+                AND o.time BETWEEN c.time - {UNHEARD_S} AND c.time + c.duration_s
+                AND (o.time + o.duration_s > c.time OR NOT o.ended) AND o.label != '' AND o.ais != 'matched'
+            ) OR EXISTS (SELECT 1 FROM missing m WHERE m.node = c.node AND abs(m.time - c.time) < {UNHEARD_S})
         FROM clips c LEFT JOIN passages p ON (p.node, p.id) = (c.node, passage)
         {"WHERE c.node = ?" if node else ""} ORDER BY c.node, c.time
     """

@@ -68,7 +68,7 @@ class WebServer:
         public_host = urlsplit(self.url).hostname or ""
         writes = Writes(state.history, access.password, is_shared=not is_loopback(public_host) and is_loopback(host))
         routes = [
-            Route("/", lambda _: HTMLResponse(templates.get_template("live.html").render(selection=Selection()))),
+            Route("/", self._live),
             *(Route(f"/{page}", partial(self._page, page)) for page in PAGES),
             *(Route(f"/clip.{form}", partial(self._clip, form)) for form in CLIP_FORMS),
             Route("/api/overview", self._overview),
@@ -98,6 +98,11 @@ class WebServer:
 
     def _select(self, request: Request, *parameters: str) -> Selection:
         return self._history.read(lambda db: select(db, request.query_params.multi_items(), parameters, time.time()))
+
+    def _live(self, request: Request) -> Response:
+        if request.query_params:
+            raise UatrError("this page takes no parameters. History takes node, from, to and more.")
+        return HTMLResponse(templates.get_template("live.html").render(selection=Selection()))
 
     def _page(self, name: str, request: Request) -> Response:
         selection, moment = (
@@ -145,7 +150,7 @@ class WebServer:
 
 def _explain(request: Request, error: Exception) -> Response:
     status = 404 if isinstance(error, NotFoundError) else 400
-    if request.url.path[1:] in PAGES:
+    if request.url.path[1:] in ("", *PAGES):
         return HTMLResponse(
             templates.get_template("error.html").render(error=str(error), selection=Selection()), status
         )

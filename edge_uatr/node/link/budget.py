@@ -23,16 +23,21 @@ FAILED_CONNECT_BYTES = 300
 
 PACES = {name: row.pace for name, row in MESSAGE_TYPES.items() if row.pace}
 RETRY_PACE = Pace(0.1, FAILED_CONNECT_BYTES)
+REFUSED_PACE = Pace(0.05, 3000)
+RETRY_REFUSED_S = 300.0
+SUMMARY_SHARE = 0.13
+"""A little more than their pace, so that a backlog drains without taking a day's budget."""
 CALL_PACE = Pace(0.4, 6000)
 PLANNED_PASSAGES_BYTES = 50 * 1700
 MOST_UNSAVED_SHARE = 0.01
 
-Account = Literal["own", "shore", "evidence", "connections"]
+Account = Literal["own", "shore", "evidence", "summary", "connections"]
 """The first two make up all traffic. The others are parts of the first."""
 NOTES: dict[Account, str] = {
     "own": "budget",
     "shore": "budget: shore",
     "evidence": "budget: evidence",
+    "summary": "budget: summary",
     "connections": "budget: connections",
 }
 
@@ -61,6 +66,7 @@ class Budget:
         if self.per_day and not config.mqtt.keepalive_s:
             self.keepalive_s = max(BUDGET_KEEPALIVE_S, round(DAY_S * PING_BYTES / (0.1 * self.per_day)))
         self.connect_bytes = CONNECT_BYTES[config.mqtt.uses_tls]
+        self.retry_refused_s = paced_s(config, REFUSED_PACE, RETRY_REFUSED_S)
         regular = sum(DAY_S / every_s * PACES[kind].usual_bytes for kind, every_s in periods_s(config).items())
         self._planned_bytes = daily_ping_bytes(self.keepalive_s) + regular + PLANNED_PASSAGES_BYTES
         self._hours: dict[Account, Counter[int]] = {account: Counter() for account in NOTES}
@@ -92,11 +98,13 @@ class Budget:
         now = self._hour()
         return sum(count for hour, count in self._hours[account].items() if abs(hour - now) <= 24)
 
-    def allows(self, count: int, kind: str = "status") -> bool:
+    def allows(self, count: int, kind: str = "status", ceiling: float | None = None) -> bool:
         """Whether `count` more bytes may go for this type. The shore's take room only from the expendable types."""
         if not self.per_day:
             return True
         shore = self.spent("shore") if kind in EXPENDABLE else 0
+        if kind == "summary" and self.spent("summary") + count > SUMMARY_SHARE * self.per_day:
+            return False
         if kind in EVIDENCE:
             evidence = self.spent("evidence")
             if evidence + count + shore + max(self._planned_bytes, self.spent("own") - evidence) > self.per_day:
@@ -105,7 +113,7 @@ class Budget:
         now, pings = self._hour(), daily_ping_bytes(self.keepalive_s)
         so_far = itertools.accumulate(self._hours["own"][now - back] for back in range(25))
         worst = max(spent + pings * min(1, (25 - back) / 24) for back, spent in enumerate(so_far))
-        return worst + shore + count <= MESSAGE_TYPES[kind].ceiling * self.per_day
+        return worst + shore + count <= (ceiling or MESSAGE_TYPES[kind].ceiling) * self.per_day
 
     def _hour(self) -> int:
         return int(self._clock.wall_s() // 3600)

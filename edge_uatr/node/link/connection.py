@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from edge_uatr.core.messages import topic
-from edge_uatr.mqtt.session import Acknowledged, LinkError, Received, Session
+from edge_uatr.mqtt.session import TOO_FAST, Acknowledged, LinkError, Received, Session
 from edge_uatr.mqtt.traffic import Traffic
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
@@ -79,6 +79,8 @@ class Connection:
                 status.announce(self.session, "online")
             return True
         kind = "status" if event.mid == status.unanswered else self._subscribing.pop(event.mid, None)
+        if kind and event.code in TOO_FAST:
+            raise LinkError(f"it takes no more for now: {event.refusal}", code=event.code)
         if kind and event.refusal:
             log.error("The broker denies this node its %s topic: %s. Check its ACL.", kind, event.refusal)
         if event.mid == status.unanswered:

@@ -6,6 +6,8 @@ import random
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 
+from msgspec.structs import replace
+
 from edge_uatr.common.errors import UatrError
 from edge_uatr.mqtt.session import Session
 from edge_uatr.node.background import in_background
@@ -36,7 +38,7 @@ class Reconnector:
         self._attempt: Future[Session] | None = None
         self._retry_s, self._backoff_s = 0.0, FIRST_RETRY_S
         self._problem: str | None = None
-        self._lost_s = clock.monotonic_s()
+        self._lost_s, self._may_retain = clock.monotonic_s(), True
         self.has_spoken_5 = self.has_been_cut_off = False
 
     def connect_if_due(self, hurry: bool, waiting: Collection[str] = ()) -> float:
@@ -69,7 +71,7 @@ class Reconnector:
             return None
         log.info("Connected to %s with MQTT %s.", self._config.mqtt, session.version)
         self._budget.spend("connections", session.traffic().total + GREETING_BYTES)
-        self._problem, self.has_spoken_5 = None, session.is_v5
+        self._problem, self.has_spoken_5, self._may_retain = None, session.is_v5, session.may_retain
         return session
 
     def worked(self) -> None:
@@ -95,7 +97,7 @@ class Reconnector:
         config, will = self._config, self._status_topic.will()
         assert config.mqtt
         return Session.open(
-            config.mqtt,
+            config.mqtt if self._may_retain else replace(config.mqtt, retain=False),
             client_id(config),
             keepalive_s=self._budget.keepalive_s,
             will=will,

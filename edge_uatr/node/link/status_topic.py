@@ -2,13 +2,13 @@
 
 import logging
 import math
-from typing import Literal
 
 import msgspec
 
 from edge_uatr import __version__
 from edge_uatr.core.messages import Hydrophone, Status, decoded, topic
 from edge_uatr.core.messages.builder import Sender
+from edge_uatr.core.messages.condition import NodeState
 from edge_uatr.core.messages.table import MESSAGE_TYPES
 from edge_uatr.mqtt.session import Session
 from edge_uatr.node.clock import Clock
@@ -19,12 +19,11 @@ from edge_uatr.node.link.storage.sent_passages import SentPassages
 TWIN_ALARM_S = 86_400.0
 MOST_TWINS = 8
 
-State = Literal["online", "stopped", "offline"]
 
 log = logging.getLogger(__name__)
 
 
-def status_message(config: Config, sender: Sender, clock: Clock, state: State) -> Status:
+def status_message(config: Config, sender: Sender, clock: Clock, state: NodeState) -> Status:
     return Status(
         **sender.envelope(clock.stamp()),
         state=state,
@@ -46,6 +45,7 @@ class StatusTopic:
         self._clash = f'another node is called "{config.node}" too. Rename one.'
         self._config, self._sender, self._clock, self._sent = config, sender, clock, sent
         self._twins: dict[str, float] = {}
+        self._started_s = clock.monotonic_s()
 
     @property
     def alarm(self) -> str | None:
@@ -55,7 +55,7 @@ class StatusTopic:
     def will(self) -> tuple[str, bytes]:
         return self.topic, self._payload("offline")
 
-    def announce(self, session: Session, state: State) -> None:
+    def announce(self, session: Session, state: NodeState) -> None:
         self.unanswered = session.publish(self.topic, self._payload(state), retain=MESSAGE_TYPES["status"].retained)
 
     def is_contradicted(self, payload: bytes) -> bool:
@@ -70,7 +70,8 @@ class StatusTopic:
             self._twins.pop(status.boot, None)
         return True
 
-    def _payload(self, state: State) -> bytes:
+    def _payload(self, state: NodeState) -> bytes:
         status = status_message(self._config, self._sender, self._clock, state)
         status.passages_sent = None if state == "offline" else self._sent.counts
+        status.uptime_s = round(self._clock.monotonic_s() - self._started_s, 1)
         return msgspec.json.encode(status)

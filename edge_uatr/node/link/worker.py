@@ -25,7 +25,7 @@ ACK_TIMEOUT_S = 45.0
 SLOWEST_BYTES_PER_S = 200
 IDLE_S = 15.0
 ALARM_HOLD_S = 3600.0
-RESEND_EVERY_S = 10.0
+RESEND_EVERY_S, RESEND_CEILING = 10.0, 0.92
 
 log = logging.getLogger(__name__)
 
@@ -198,13 +198,13 @@ class LinkWorker:
         return True
 
     def _resend(self, request: Resend) -> None:
-        """Never before a passage that has yet to go, and with no more of the budget than a summary may use."""
+        """Never before a passage that has yet to go, and leaving some of the budget for new ones."""
         now_s, cost = self._clock.monotonic_s(), 0
         if now_s - self._resent_s < RESEND_EVERY_S or "passage" in self._outbox.waiting():
             return
         self._resent_s = now_s
         for passage in self._sent.find(request.ids):
-            if self._budget.allows(cost := cost + len(passage.payload) + MESSAGE_BYTES, "summary"):
+            if self._budget.allows(cost := cost + len(passage.payload) + MESSAGE_BYTES, ceiling=RESEND_CEILING):
                 self._outbox.put(passage)
 
     def _lose(self, connection: Connection, error: LinkError) -> None:

@@ -25,7 +25,7 @@ class Comparison(NamedTuple):
 
     def in_words(self) -> str:
         if not (count := self.answers.total()):
-            return "There was no recent audio to try it on."
+            return "There was no recent audio that it could be tried on."
         changes = {f"{old} to {new}": n for (old, new), n in self.answers.most_common() if old != new}
         listed = ", ".join(f"{change}: {n}" for change, n in list(changes.items())[:5])
         words = f"Its answer differs on {sum(changes.values())} of {count} recent sounds{listed and f' ({listed})'}."
@@ -46,6 +46,8 @@ def compare(present: Model, candidate: Model, passages: Sequence[Samples], momen
     objection = None
     if candidate.manifest.background is None and present.manifest.background is not None:
         objection = "cannot make passages: it has no label for a sea without ships."
+    elif passages and candidate.manifest.min_sample_rate > RATE:
+        objection = f"cannot be tried on this site's ships, which are kept at {RATE} Hz."
     elif 2 * sum(heard) < len(heard):
         objection = "would miss most of this site's ships."
     return Comparison(Counter((old, new) for old, new in pairs if old and new), len(heard), sum(heard), objection)

@@ -90,6 +90,9 @@ class ModelSwapper:
     def is_busy(self) -> bool:
         return bool(self._jobs)
 
+    def is_working_on(self, command_id: str) -> bool:
+        return any(job.command and job.command.id == command_id for job in self._jobs)
+
     def poll(self, sample_rate: int | None) -> list[Outcome | Answer]:
         """Look for changes and finished trials; return what has happened. A new model must take this `sample_rate`."""
         if (now_s := self._clock.monotonic_s()) - self._looked_s >= LOOK_EVERY_S:

@@ -5,7 +5,10 @@ BEGIN;
 ALTER TABLE nodes ADD COLUMN status_at REAL NOT NULL DEFAULT 0;
 ALTER TABLE nodes ADD COLUMN retired REAL;
 
--- Where each node has been.
+-- Whether it has ever said how many passages it had sent.
+ALTER TABLE nodes ADD COLUMN has_counted INTEGER NOT NULL DEFAULT 0;
+
+-- Where each node has been. A row without a position begins a time in which it was moved.
 CREATE TABLE positions (node TEXT, since REAL, latitude REAL, longitude REAL, PRIMARY KEY (node, since)) WITHOUT ROWID;
 INSERT INTO positions SELECT node, 0, json_extract(text, '$.position.latitude') AS latitude, json_extract(text, '$.position.longitude')
 FROM (SELECT node, CAST(status AS TEXT) AS text FROM nodes WHERE json_valid(CAST(status AS TEXT))) WHERE latitude IS NOT NULL;

@@ -15,7 +15,7 @@ from edge_uatr.node.link.sending.size_limit import SizeLimit
 from edge_uatr.node.link.sending.throttle import Throttle
 from edge_uatr.node.link.storage.outbox import Entry, Outbox
 
-RETRY_REFUSED_S, RETRY_EVIDENCE_S = 300.0, 6 * 3600.0
+RETRY_EVIDENCE_S = 6 * 3600.0
 PAUSE_AFTER_DENIALS = 3
 STRIKE_WITHIN_S = 10.0
 PUBLISH_HEADER_BYTES = 10
@@ -44,9 +44,15 @@ class Delivery:
         self._denials: Counter[str] = Counter()
         self._rewind_s = self._sent_s = math.inf
         self._is_over_quota = False
+        self._unsent_health: Entry | None = None
 
     def put(self, message: Outgoing) -> None:
-        self._outbox.put(message)
+        entry = self._outbox.put(message)
+        # Health's counts run from the boot. Under a budget, a backlog of it would hold up new alarms for days.
+        if message.type == "health" and self._budget.per_day:
+            if self._unsent_health:
+                self._outbox.remove(self._unsent_health)
+            self._unsent_health = entry
         if message.skew_s is None:
             self.redating.clock_is_synced()
 
@@ -114,8 +120,10 @@ class Delivery:
             self.in_flight[session.publish(name, entry.payload, retain=MESSAGE_TYPES[entry.type].retained)] = entry
             self._sent_s = self._clock.monotonic_s()
             self._throttle.sent()
-            if entry.type in EVIDENCE:
-                self._budget.spend("evidence", size + MESSAGE_BYTES)
+            if entry.type in (*EVIDENCE, "summary"):
+                self._budget.spend("summary" if entry.type == "summary" else "evidence", size + MESSAGE_BYTES)
+            if self._unsent_health and self._unsent_health.id == entry.id:
+                self._unsent_health = None
         self._last_sent[entry.type] = entry.id
         return True
 
@@ -143,7 +151,7 @@ class Delivery:
             self.given_up[entry.type] = now_s, why
             self._outbox.remove(entry)
             return
-        self._rewind_s = min(self._rewind_s, now_s + RETRY_REFUSED_S)
+        self._rewind_s = min(self._rewind_s, now_s + self._budget.retry_refused_s)
         if not self.refused[entry.type] % 1000:
             log.error("%s", why)
         self.refused[entry.type] += 1

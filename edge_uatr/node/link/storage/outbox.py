@@ -72,13 +72,14 @@ class Outbox:
             - Counter(self._done.values())
         )
 
-    def put(self, message: Outgoing) -> None:
+    def put(self, message: Outgoing) -> Entry | None:
+        """Return None if there is no room."""
         kind, row = message.type, MESSAGE_TYPES[message.type]
         if row.is_evidence and self.problem and len(self._fresh[kind]) >= MOST_EVIDENCE_IN_MEMORY:
             self._count_shed([kind])
-            return
+            return None
         self._last_id += 1
-        self._fresh[kind][self._last_id] = Entry(self._last_id, *message)
+        entry = self._fresh[kind][self._last_id] = Entry(self._last_id, *message)
         count = self.unsaved()
         self._save_within(0 if row.durable or count >= SAVE_AT_COUNT else SAVE_AFTER_S)
         if kind == "passage" and self._db:
@@ -87,6 +88,7 @@ class Outbox:
             lowest = next(kind for kind in SHED_ORDER if self._fresh[kind])
             del self._fresh[lowest][next(iter(self._fresh[lowest]))]
             self._count_shed([lowest])
+        return entry
 
     def note(self, name: str, value: bytes, at_once: bool = False) -> None:
         """Remember a value for the next start, or with an empty one forget it. It is saved with the next messages."""

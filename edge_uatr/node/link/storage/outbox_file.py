@@ -19,7 +19,7 @@ SCHEMA = f"""
 SETTINGS = """
     PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -512;
 """
-LEAST_FILE_BYTES, LEAST_JOURNAL_BYTES = 2_000_000, 500_000
+FREE_BYTES, LEAST_JOURNAL_BYTES = 2_000_000, 500_000
 
 
 def prepare(db: sqlite3.Connection, path: Path) -> None:
@@ -30,9 +30,12 @@ def prepare(db: sqlite3.Connection, path: Path) -> None:
     if not version:
         db.executescript(SCHEMA)
     with suppress(sqlite3.OperationalError, OSError):
-        if (short := LEAST_FILE_BYTES - path.stat().st_size) > 0:
+        (free_bytes,) = db.execute(
+            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        ).fetchone()
+        if free_bytes < 0.9 * FREE_BYTES:
             with db:
-                db.execute("INSERT INTO notes VALUES ('room', zeroblob(?))", (short,))
+                db.execute("INSERT INTO notes VALUES ('room', zeroblob(?))", (FREE_BYTES,))
         with db:
             db.execute("DELETE FROM notes WHERE name = 'room'")
     with suppress(OSError), Path(f"{path}-journal").open("ab") as journal:

@@ -1,5 +1,6 @@
 """The latest passages that the broker accepted. A broker can lose them, and then the fleet asks again."""
 
+import zlib
 from collections.abc import Iterable
 
 from edge_uatr.core.messages import Passage, boot_and_number, decoded
@@ -12,7 +13,7 @@ PREFIX = "sent "
 
 
 class SentPassages:
-    """Keeps each `end` as a note in the outbox."""
+    """Keeps each `end` as a note in the outbox, packed: SQLite would give a longer one a page of its own."""
 
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
@@ -24,7 +25,7 @@ class SentPassages:
     def restore(self) -> None:
         self._notes, self.counts = {}, {}
         for name in sorted(name for name in self._outbox.notes if name.startswith(PREFIX)):
-            if passage := decoded(self._outbox.notes[name], Passage):
+            if passage := decoded(self._payload(name), Passage):
                 self._index(passage.id, name)
 
     def add(self, entry: Entry) -> bool:
@@ -32,7 +33,7 @@ class SentPassages:
         passage = decoded(entry.payload, Passage) if entry.type == "passage" else None
         if not passage or passage.state != "end" or passage.id in self._notes:
             return False
-        self._outbox.note(name := f"{PREFIX}{entry.id:020}", entry.payload, at_once=True)
+        self._outbox.note(name := f"{PREFIX}{entry.id:020}", zlib.compress(entry.payload), at_once=True)
         self._index(passage.id, name)
         while len(self._notes) > KEPT:
             self._outbox.note(self._notes.pop(next(iter(self._notes))), b"")
@@ -40,7 +41,13 @@ class SentPassages:
 
     def find(self, ids: Iterable[str]) -> list[Outgoing]:
         names = (self._notes[id_] for id_ in dict.fromkeys(ids) if id_ in self._notes)
-        return [Outgoing("passage", self._outbox.notes[name]) for name in names]
+        return [Outgoing("passage", self._payload(name)) for name in names]
+
+    def _payload(self, name: str) -> bytes:
+        try:
+            return zlib.decompress(self._outbox.notes[name])
+        except (zlib.error, TypeError):  # Damaged on the disk.
+            return b""
 
     def _index(self, passage_id: str, name: str) -> None:
         self._notes[passage_id] = name
