@@ -2,8 +2,8 @@
 
 python benchmarks/loop.py      after `make models`. It first trains a parent, as build/parent.onnx
 
-The site's ships are DeepShip's tankers and passenger ships, but for one of each, and the parent has heard none of them.
-In each of three rounds a third of them pass before and after the teaching, and take no part in it.
+The site's ships are DeepShip's passenger ships and all of its tankers but one, and the parent has heard none of them.
+So `passenger` is a new label. In each of four rounds, a quarter of the vessels pass only before and after the teaching.
 """
 
 import common  # isort: skip
@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -61,7 +61,7 @@ class Sea:
         return self.visits[-len(ships) :]
 
     def _feed(self, pipe, header):
-        with pipe.open("wb", 0) as stream:
+        with suppress(BrokenPipeError), pipe.open("wb", 0) as stream:
             stream.write(header)
             while True:
                 try:
@@ -115,8 +115,9 @@ def one_round(stack, folder, taught, kept_apart, sea):
         mmsi = 316_000_001 + vessels.index(ship.vessel or ship.name)
         fixes += track(mmsi, AIS_TYPES[ship.label], closest_s, RANGE_M / 1000, KNOTS, origin=origin)
     write_log(log, fixes)
-    eventually(lambda: "Enough to be worth teaching" in fleet.get("scorecard"))
-    time.sleep(10)
+    eventually(lambda: fleet.table("passages.csv?ais=matched"))
+    time.sleep(20)
+    print(fleet.overview("node=buoy")["teaching"])
 
     started = time.perf_counter()
     for command in (
@@ -135,19 +136,19 @@ def one_round(stack, folder, taught, kept_apart, sea):
 def main():
     recordings = dataset.read(common.DATA / "sea", common.DATA / "wider")
     sea = next(r for r in recordings if SEA in r.name)
-    vessels = {label: sorted({r.vessel or r.name for r in recordings if r.label == label})[1:] for label in AIS_TYPES}
-    thirds = {vessel: index % 3 for index, vessel in enumerate(v for each in vessels.values() for v in each)}
-    ships = [r for r in recordings if (r.vessel or r.name) in thirds]
+    vessels = {label: sorted({r.vessel or r.name for r in recordings if r.label == label}) for label in AIS_TYPES}
+    rounds = {vessel: index % 4 for index, vessel in enumerate(vessels["passenger"] + vessels["tanker"][1:])}
+    ships = [r for r in recordings if (r.vessel or r.name) in rounds]
     if not PARENT.exists():
         train_parent([r for r in recordings if r not in ships and r.site != sea.site])
     totals = Counter(), Counter()
-    for third in range(3):
-        kept_apart = [r for r in ships if thirds[r.vessel or r.name] == third]
+    for number in range(4):
+        kept_apart = [r for r in ships if rounds[r.vessel or r.name] == number]
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             counts = one_round(stack, folder, [r for r in ships if r not in kept_apart], kept_apart, sea)
         totals = [total + count for total, count in zip(totals, counts, strict=True)]
-    print(f"{len(ships)} recordings of {len(thirds)} vessels. Before: {dict(totals[0])}; after: {dict(totals[1])}")
+    print(f"{len(ships)} recordings of {len(rounds)} vessels. Before: {dict(totals[0])}; after: {dict(totals[1])}")
 
 
 if __name__ == "__main__":

@@ -109,6 +109,8 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
     presence_scale: Positive = 1.0
     presence_bias: float = 0.0
     name_type_above: Probability = 0.0
+    name_pooled_type_above: Probability | None = None
+    """For a passage, where it differs: a mean over many windows is right more often than any one of them."""
 
     def type_logit(self, label: str, logit: float) -> float:
         return self.type_scale * logit + self.type_bias.get(label, 0)
@@ -166,7 +168,8 @@ class Waters(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
     weights: tuple[float, ...]
     """Their product with an outline less `mean_db` is 0 for the site's mean ship, and -1 for the mean of elsewhere."""
     least_likeness: float
-    """The lowest such product that counts as the site's."""
+    """The lowest such product that counts as the site's, after `spread_cost` is taken off for each spread."""
+    spread_cost: float
     most_spreads: Positive
     """The furthest that an outline may lie from `mean_db`, as a root mean square in units of `spread_db`."""
 

@@ -72,12 +72,15 @@ def likeliest_type(probabilities: Mapping[str, float], manifest: Manifest) -> st
     return max(manifest.types, key=probabilities.__getitem__)
 
 
-def decide(probabilities: Mapping[str, float], manifest: Manifest, nameable: Container[str]) -> tuple[str, float]:
+def decide(
+    probabilities: Mapping[str, float], manifest: Manifest, nameable: Container[str], is_pooled: bool = False
+) -> tuple[str, float]:
     """The label, and the probability that it is right."""
     ship = ship_probability(probabilities, manifest)
     if ship <= 0.5:
         return BACKGROUND, 1 - ship
     likeliest = likeliest_type(probabilities, manifest)
-    if likeliest not in nameable or probabilities[likeliest] < manifest.calibration.name_type_above:
+    needed = (is_pooled and manifest.calibration.name_pooled_type_above) or manifest.calibration.name_type_above
+    if likeliest not in nameable or probabilities[likeliest] < needed:
         return VESSEL, ship
     return likeliest, probabilities[likeliest]

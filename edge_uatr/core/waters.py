@@ -1,6 +1,7 @@
 """Whether a window sounds like the waters in which a model learned its types. Elsewhere they would be guesses."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,8 +32,11 @@ def nameable_types(log_mel: LogMel, manifest: Manifest) -> tuple[str, ...]:
 def _sounds_like(site: Waters, heard: NDArray[np.float32]) -> bool:
     mean_db, spread_db, weights = _vectors(site)
     difference = heard - mean_db
-    spreads = difference / spread_db
-    return bool(weights @ difference >= site.least_likeness and spreads @ spreads <= len(heard) * site.most_spreads**2)
+    by_band = difference / spread_db
+    spreads = math.sqrt(by_band @ by_band / len(heard))
+    return bool(
+        spreads <= site.most_spreads and weights @ difference - site.spread_cost * spreads >= site.least_likeness
+    )
 
 
 @functools.lru_cache(maxsize=256)

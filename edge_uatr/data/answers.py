@@ -32,7 +32,7 @@ class Answers:
         """What the node would say of the recording as a whole."""
         ships = [window for window in self.windows if is_ship(window.label)]
         nameable = [t for t in self.manifest.types if sum(t in window.nameable for window in ships) > len(ships) / 2]
-        return decide(self.probabilities, self.manifest, nameable)[0] if self.windows else FAULT
+        return decide(self.probabilities, self.manifest, nameable, is_pooled=True)[0] if self.windows else FAULT
 
     @property
     def likeliest_type(self) -> str:

@@ -12,12 +12,12 @@ from edge_uatr.core.manifest import Calibration
 from edge_uatr.data.answers import Answers, is_ship
 
 NAMED_RIGHT = 0.8
-"""Of the windows that are given a type, the share that must be right."""
+"""Of the windows, or whole recordings, that are given a type, the share that must be right."""
 
-SHIP_SHARE = 0.25
+SHIP_SHARE = 0.4
 """The share of the time that a node is taken to hear a ship. A data set's own share says nothing about the sea."""
 
-THRESHOLDS = np.arange(50, 91, 5) / 100
+THRESHOLDS, POOLED_THRESHOLDS = np.arange(50, 91, 5) / 100, np.arange(40, 91, 5) / 100
 PRIOR = 2.0
 """The pull towards changing nothing, worth about as many recordings. It keeps a few from swinging the fit."""
 
@@ -45,9 +45,16 @@ def calibrate(heard: Sequence[Answers]) -> Calibration:
     probabilities = ship_probability[typed, None] * np.exp(log_softmax(type_scale * logits[typed] + type_bias, axis=1))
     # Only where a type may be named at all.
     nameable = np.array([bool(window.nameable) for h in heard for window in h.windows])[typed]
-    threshold = _threshold(probabilities, is_truth, np.where(nameable, weights[typed], 0))
+    threshold = _threshold(probabilities, is_truth, np.where(nameable, weights[typed], 0), THRESHOLDS)
+    pooled = threshold
+    if sizes := [len(h.windows) for h in heard if h.recording.label in manifest.types]:
+        means, is_theirs, shares = (
+            np.add.reduceat((each.T * weights[typed]).T, np.cumsum([0, *sizes[:-1]]))
+            for each in (probabilities, is_truth, nameable)
+        )
+        pooled = _threshold(means, is_theirs > 0.5, np.where(shares > 0.5, 1.0, 0), POOLED_THRESHOLDS)
     biases = dict(zip(manifest.types, type_bias.round(3).tolist(), strict=True))
-    return Calibration(round(type_scale, 3), biases, round(scale, 3), round(bias, 3), threshold)
+    return Calibration(round(type_scale, 3), biases, round(scale, 3), round(bias, 3), threshold, pooled)
 
 
 def _fit_ship_odds(log_odds: Floats, ships: NDArray[np.bool_], weights: Floats) -> tuple[float, float]:
@@ -79,10 +86,10 @@ def _fit_types(logits: Floats, is_truth: NDArray[np.bool_], weights: Floats) -> 
     return float(np.exp(best[0])), best[1:]
 
 
-def _threshold(probabilities: Floats, is_truth: NDArray[np.bool_], weights: Floats) -> float:
+def _threshold(probabilities: Floats, is_truth: NDArray[np.bool_], weights: Floats, thresholds: Floats) -> float:
     """The lowest threshold at which enough of the named types are right."""
     right = is_truth[np.arange(len(is_truth)), probabilities.argmax(axis=1)]
-    for threshold in THRESHOLDS:
+    for threshold in thresholds:
         named = probabilities.max(axis=1) >= threshold
         if weights[named & right].sum() >= NAMED_RIGHT * weights[named].sum():
             break

@@ -25,7 +25,7 @@ def seal(graph: onnx.ModelProto, manifest: Manifest) -> bytes:
     known = KnownAnswer(np.round(logits, 4).tolist(), INT8_TOLERANCE if quantized else FLOAT_TOLERANCE)
     fields = msgspec.to_builtins(msgspec.structs.replace(manifest, known_answer=known))
     if manifest.format_version == 1:
-        del fields["waters"]
+        del fields["waters"], fields["calibration"]["name_pooled_type_above"]
     text = msgspec.json.encode(fields).decode()
     others = {entry.key: entry.value for entry in graph.metadata_props}
     onnx.helper.set_model_props(graph, others | {modelfile.METADATA_KEY: text})

@@ -21,7 +21,7 @@ SAMPLES = 3000
 REAL_STRANGERS_SHARE = 0.35
 NOISE_DB2 = 0.1
 """Added to each band's variance, so that no weight rests on a difference that is too fine to last."""
-LEAST_LIKENESS = -0.53
+LEAST_LIKENESS, SPREAD_COST = -0.82, 0.25
 MOST_SPREADS = 2.2
 LEAST_SPREAD_DB = 2.0
 
@@ -61,6 +61,7 @@ def fit_waters(
                 tuple(np.maximum(own.std(axis=0), LEAST_SPREAD_DB).round(1).tolist()),
                 tuple((weights / (weights @ difference)).round(5).tolist()),
                 LEAST_LIKENESS,
+                SPREAD_COST,
                 MOST_SPREADS,
             )
         )

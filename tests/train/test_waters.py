@@ -44,7 +44,7 @@ def test_withheld_types_keep_their_probabilities_and_everyone_is_told(data, tmp_
 )
 def test_a_type_takes_three_vessels_and_four_right_in_five(classifier, tankers, right, earned):
     """Every ship that is left out is called a tanker."""
-    waters = Waters("here", ("tanker",), (0,), (1,), (1,), 0, 1)
+    waters = Waters("here", ("tanker",), (0,), (1,), (1,), 0, 0, 1)
     ships = [Recording(None, "", "tanker", vessel=str(n), site="here") for n in range(tankers)]
     left_out = ships[:right] + [Recording(None, "", "cargo", site="here")] * (tankers - right)
     window = Window(0, 3, "tanker", 0.9, dict(zip(LABELS, (0.05, 0.9, 0.05), strict=True)))

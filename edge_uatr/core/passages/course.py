@@ -12,7 +12,7 @@ from edge_uatr.core.passages.swells import Swell
 PROOF_DB = 6.0
 """A level that changes by this much has shown that a ship came or went."""
 AMBIENT_STEPS = 1800 // STEP_S
-STAYED_STEPS = 3600 // STEP_S
+STAYED_STEPS, STAYED_DB = 3600 // STEP_S, 4.0
 FORGOTTEN_STEPS = 1200 // STEP_S
 LEVELLED_STEPS, LEVELLED_DB = 30, 1.0
 NEAR_PEAK_DB, NEAR_PEAK_PATIENCE = 3.0, 5
@@ -106,4 +106,4 @@ class Course:
     def _is_steady(self) -> bool:
         steps = self.steps
         levels_db = steps.smoothed(steps.end - STAYED_STEPS, steps.end, swells.HELD_STEPS)[:, self.range]
-        return bool(np.ptp(levels_db) < 2 * swells.HELD_DB)
+        return bool(np.ptp(levels_db) < STAYED_DB)

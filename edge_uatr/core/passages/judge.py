@@ -40,8 +40,10 @@ class Judge:
         before = steps.between(max(swell.trough, steps.first), swell.trough + SLOW_STEPS)
         if not (spectra_db := [step.spectrum_db for step in before if step.spectrum_db is not None]):
             return steps[number].ship
+        # Where no ship was heard before, one that is heard now is what rose.
+        whole = steps[number].ship if sum(step.ship for step in before) < len(before) / 2 else 0.0
         risen = what_rose(self._spectrograms[number - steps.end], np.mean(spectra_db, axis=0, dtype=np.float32))
         logits = self._predict(front_end(self._manifest.front_end).level(risen))
         if not math.isfinite(sum(logits)):
             return 0.0
-        return ship_probability(probabilities_of(logits, self._manifest), self._manifest)
+        return max(whole, ship_probability(probabilities_of(logits, self._manifest), self._manifest))

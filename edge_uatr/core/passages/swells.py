@@ -13,18 +13,19 @@ from edge_uatr.core.passages.steps import QUICK_STEPS, SLOW_STEPS, WHOLE_RANGE, 
 
 ABOVE_QUIET_DB, CLEAR_DB = 6.0, 9.0
 """A swell stands between these above the quiet before it counts. Below the second, it is faint."""
-DIP_DB = 5.0
+DIP_DB = 5.5
 """Between two swells. A dip that is truly 6 dB deep loses some of that to the smoothing."""
 SPREADS = 4.0
 WIDEST_SPREAD_DB = 2.25
 """A level that swings by more is not one ship fading, but many in quick succession."""
 QUICK_MARGIN_DB = 2.0
 """A mean over few steps fluctuates more, so it counts for this much less."""
+PAST_PEAK_DB = 4.0
 FOOT_DB = 2.5
 """A swell begins and ends this far above its trough."""
 LOOK_BACK_STEPS, FLUCTUATION_STEPS, RISING_STEPS = 1200, 200, 30
-HELD_STEPS, HELD_DB = 80, 2.0
-SMOOTHING_SHARE, LONGEST_SMOOTHING_STEPS = 1 / 8, 40
+HELD_STEPS, HELD_DB = 120, 1.0
+SMOOTHING_SHARE, LONGEST_SMOOTHING_STEPS = 1 / 5, 40
 
 
 class Swell(NamedTuple):
@@ -61,7 +62,7 @@ def find_swell(steps: Steps, since: int, quiet_db: Floats | None) -> Swell | Non
     steepest = int((highest_trough_db - levels_db[row]).argmax())
     levels_db = levels_db[:, steepest]
     # A rise that has stopped has been judged already. Asked again and again, the model would in the end say yes.
-    if levels_db[-1] < levels_db[row:-RISING_STEPS].max(initial=-np.inf):
+    if levels_db[-1] < max(levels_db[row:-RISING_STEPS].max(initial=-np.inf), levels_db[row:].max() - PAST_PEAK_DB):
         return None
     first = max(0, row - 2 * (len(levels_db) - row))
     lowest = first + int(levels_db[first : row + 1].argmin())
