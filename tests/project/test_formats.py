@@ -9,18 +9,21 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 from support.clock import node_config
-from support.processes import ROOT, classify, first
+from support.fleet import publish
+from support.processes import ROOT, classify, first, json_lines, uatr
 from support.signals import RATE, audio, wav
 
 from edge_uatr import Classifier, UatrError
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.messages import Command
+from edge_uatr.data import dataset
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import export
 from edge_uatr.fleet.views.nodes import nodes
 from edge_uatr.fleet.views.selection import Selection
 from edge_uatr.node import commands
 from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Audio
 from edge_uatr.node.health.hearing import Hearing
 from edge_uatr.node.site_file import SiteFile
 from edge_uatr.train.nets import weights
@@ -31,6 +34,11 @@ FORMATS = ROOT / "tests/formats"
 def test_a_model_of_format_1():
     classifier = Classifier.load(FORMATS / "model-1.onnx")
     assert classifier.classify(audio(("cargo", 3)), RATE)[0].label == "cargo"
+
+
+def test_a_model_of_format_2():
+    manifest = Classifier.load(FORMATS / "model-2.onnx").manifest
+    assert [(site.site, site.types) for site in manifest.waters] == [("strait-of-georgia", manifest.types)]
 
 
 def test_weights_of_format_1_are_still_their_models():
@@ -70,6 +78,12 @@ def test_a_history_of_levels_of_format_1_still_tells_a_cut_cable(tmp_path):
     assert hearing.symptom.alarm == "level_drop"
 
 
+def test_a_sites_history_of_format_1(tmp_path):
+    shutil.copy(FORMATS / "site-1.json", tmp_path / "site.json")
+    config = node_config(state_dir=str(tmp_path), audio=Audio(file="sea.wav"))
+    assert SiteFile(config).history.quiet_db[-1] == pytest.approx(-47.4, abs=0.1)
+
+
 def test_a_clip_of_format_1(tones, tmp_path):
     renamed = shutil.copy(next(FORMATS.glob("state-1/clips/*")), tmp_path / "clip.flac")
     window = classify(renamed, "--model", tones)[0]
@@ -88,11 +102,30 @@ def test_a_fleets_history_of_format_1(tmp_path):
     assert (passage["label"], passage["band_63_hz"]) == ("tanker", -55.5)
 
 
+def test_a_fleets_history_of_format_2(idle_fleet, tmp_path):
+    shutil.copy(FORMATS / "fleet-2.db", idle_fleet.db)
+    (passage,) = idle_fleet.start().table("passages.csv?from=2027-01-04&to=2027-01-04")
+    assert [passage[key] for key in ("label", "ais", "mmsi", "verdict")] == ["tanker", "matched", "316000001", "tug"]
+    uatr("label", "--fleet", idle_fleet.db, "--out", tmp_path / "site.csv")
+    assert [(clip.label, clip.duration_s) for clip in dataset.read(tmp_path / "site.csv")] == [("tug", 20)]
+
+
+def test_the_fleet_takes_a_node_of_the_first_release(fleet, shore):
+    publish(shore, *(sent := json_lines((FORMATS / "messages-of-0.1.0.jsonl").read_text())))
+    fleet.settle(len(sent))
+    (passage,) = fleet.table("passages.csv?from=2027-01-04&to=2027-01-04")
+    assert (passage["node"], passage["label"], passage["ending"]) == ("old", "tanker", "stop")
+    assert "tanker" in fleet.get(f"passage?node=old&id={passage['id']}")
+    assert fleet.metric('uatr_fleet_messages_total{outcome="malformed"}') == 0
+
+
 def test_damaged_notes_in_the_outbox_do_not_stop_a_node(make_node, broker, shore, tmp_path):
-    node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("cargo", 3)), "speed": 0}, mqtt={"url": broker.url})
+    node = make_node(audio={"file": wav(tmp_path / "sea.wav", ("background", 120))}, mqtt={"url": broker.url})
     shutil.copytree(FORMATS / "state-1", node.state)
     with closing(sqlite3.connect(node.state / "outbox.db")) as db, db:
         db.executemany("REPLACE INTO notes VALUES (?, x'7b22')", [["budget"], ["open passage"]])
-    node.start().wait()
-    assert first(shore, "health")["outbox"]["shed"] == {"passage": 1}
+    node.start()
+    first(shore, "health", lambda health: health["outbox"]["shed"] == {"passage": 1})
+    node.stop()
+    first(shore, "status", state="stopped")
     assert len(shore.of("passage")) == 3
