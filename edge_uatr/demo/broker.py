@@ -52,6 +52,14 @@ def embedded_broker() -> Iterator[Broker]:
             await server.start()
         return server
 
+    async def end(server: amqtt.broker.Broker) -> None:
+        # A task that is left waiting prints a traceback when Python exits.
+        await asyncio.wait([asyncio.create_task(server.shutdown())], timeout=SHUTDOWN_S)
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=DRAIN_EVERY_S)
+
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
     server = asyncio.run_coroutine_threadsafe(start(), loop).result()
@@ -60,5 +68,5 @@ def embedded_broker() -> Iterator[Broker]:
     finally:
         # On Python 3.12 amqtt's shutdown sometimes never ends, and this broker has nothing to save.
         with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(server.shutdown(), loop).exception(SHUTDOWN_S)
+            asyncio.run_coroutine_threadsafe(end(server), loop).result(3 * SHUTDOWN_S)
         loop.call_soon_threadsafe(loop.stop)

@@ -43,8 +43,9 @@ def calibrate(heard: Sequence[Answers]) -> Calibration:
     is_truth = truths[typed, None] == np.array(manifest.types)
     type_scale, type_bias = _fit_types(logits[typed], is_truth, weights[typed])
     probabilities = ship_probability[typed, None] * np.exp(log_softmax(type_scale * logits[typed] + type_bias, axis=1))
-    # Only where a type may be named at all.
+    # Only the windows in known waters count, unless there are none.
     nameable = np.array([bool(window.nameable) for h in heard for window in h.windows])[typed]
+    nameable |= not nameable.any()
     threshold = _threshold(probabilities, is_truth, np.where(nameable, weights[typed], 0), THRESHOLDS)
     pooled = threshold
     if sizes := [len(h.windows) for h in heard if h.recording.label in manifest.types]:

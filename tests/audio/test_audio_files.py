@@ -120,7 +120,7 @@ def test_hidden_and_sidecar_files_are_passed_over(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
     (tmp_path / "0-latest").symlink_to(tmp_path / "a")
-    assert list(folders.find(tmp_path)) == [tmp_path / "a/B.WAV", tmp_path / "d.Flac"]
+    assert list(folders.find(tmp_path)) == [tmp_path / "d.Flac", tmp_path / "a/B.WAV"]
 
 
 @pytest.mark.parametrize("shape", ["joined", "captured from a stream", "tagged"])

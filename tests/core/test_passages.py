@@ -94,6 +94,11 @@ def test_a_ship_that_stays_is_reported_and_so_are_those_that_pass_meanwhile(clas
     assert (stayer.label, [p.label for p in others]) == ("tanker", ["cargo"] * 2)
 
 
+def test_ships_part_between_their_peaks_though_the_second_has_long_been_rising_in_its_own_bands(ends):
+    first, second = ends(tanker=swell(40, 20, 24, 10), cargo=swell(40, 22, 26, 12))
+    assert first.loudest_offset_s == pytest.approx(1200, abs=6) and 1200 < second.offset_s < 1320
+
+
 def test_gain_makes_no_difference(ends):
     quiet, loud = (ends(tanker=together(swell(40, 15, 15), swell(40, 24, 18)), gain=gain) for gain in (0.03, 3))
     assert [(p.offset_s, p.duration_s) for p in quiet] == [(p.offset_s, p.duration_s) for p in loud]

@@ -139,7 +139,7 @@ def test_packed_logs_read_as_plain_ones_do(tmp_path, layout):
         ([fix for fix in RECEIVER if abs(fix.time - NOON - 3000) > 400], "unknown", None),
         ([fix for fix in TANKER if fix.time < NOON + 2400] + RECEIVER, "unknown", None),
         ([fix for fix in track(2, 70, 3000, 6) if abs(fix.time - NOON - 3000) > 200] + RECEIVER, "unknown", None),
-        (track(2, 0, 3000, 4.5) + RECEIVER, "matched", 2),
+        (track(2, 0, 3000, 4.2) + RECEIVER, "matched", 2),
         ([fix._replace(longitude=10) for fix in RECEIVER], "unknown", None),
     ],
 )

@@ -144,7 +144,7 @@ def test_mistakes_in_the_options_are_named_without_quoting_a_secret(idle_fleet, 
 def test_a_buoy_that_is_moved_has_each_position_from_the_start_of_its_boot(tmp_path):
     now = time.time()
     with closing(FleetHistory(tmp_path / "fleet.db")) as history:
-        store(history, status("a", at=now - 9000), is_caught_up=False)
+        store(history, status("a", at=now - 9000, uptime_s=1000), is_caught_up=False)
         store(history, status("a", boot="b2", position=(50, -124), uptime_s=3000))
         positions = history.read(Positions)
     assert [positions.of("a", now - ago_s) for ago_s in (9500, 5000, 2000)] == [(49, -123.5), None, (50, -124)]

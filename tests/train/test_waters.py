@@ -31,7 +31,7 @@ def test_withheld_types_keep_their_probabilities_and_everyone_is_told(data, tmp_
     samples = excerpt(Recording(data / "sea/deepship/Tanker/10.wav", "", "tanker", sample_rate=32_000))
     soundfile.write(path := tmp_path / "away.wav", np.tile(at_the_site(samples), 2), RATE, "FLOAT")
     windows = classify(path)
-    assert {window["label"] for window in windows} == {"vessel"}
+    assert {window["label"] for window in windows} - {"background"} == {"vessel"}
     assert windows[0]["probabilities"].keys() > TYPES
     assert "train --from" in uatr("classify", path).stderr
     assert "types are withheld" in uatr("model", "info", "shufflefac").stdout

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_uatr.core.passages import swells
 from edge_uatr.core.passages.report import Ending
-from edge_uatr.core.passages.steps import KEPT_STEPS, SLOW_STEPS, STEP_S, Steps
+from edge_uatr.core.passages.steps import KEPT_STEPS, SLOW_STEPS, STEP_S, WHOLE_RANGE, Steps
 from edge_uatr.core.passages.swells import Swell
 
 PROOF_DB = 6.0
@@ -51,12 +51,22 @@ class Course:
 
     def is_followed_by(self, swell: Swell) -> bool:
         """Whether that swell is another ship's, and not more of this one."""
+        # One that the model alone opened has no floor for the level to come back to, so its end must do.
+        remembered_steps = 0 if self.quiet_db is None else FORGOTTEN_STEPS
         return (
             self.ending == "ambient"
-            or (self.ending is not None and swell.trough > self.stop + FORGOTTEN_STEPS)
+            or (self.ending is not None and swell.trough >= self.stop + remembered_steps)
             or swells.follows_a_dip(self.steps, swell, self.start, self.range, self.floor_db)
             or swells.follows_a_plateau(self.steps, swell, self.opened)
         )
+
+    def trough_before(self, swell: Swell) -> int:
+        """The step that parts it from the next ship, whose own bands may have been rising since before this peak."""
+        first = swell.trough
+        if first < self._peak < self.steps.end - SLOW_STEPS:
+            levels_db = self.steps.smoothed(self._peak, self.steps.end, SLOW_STEPS)[:, WHOLE_RANGE]
+            first = self._peak + int(levels_db.argmin())
+        return first + SLOW_STEPS // 2
 
     def may_be_ambient(self) -> bool:
         """Whether the model alone opened it, and its level has not yet shown it to be a ship."""

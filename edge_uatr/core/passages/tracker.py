@@ -15,7 +15,7 @@ from edge_uatr.core.passages.picture import picture_of
 from edge_uatr.core.passages.report import Ending, Passage, State, sum_up
 from edge_uatr.core.passages.rules import PassageRules
 from edge_uatr.core.passages.site import SiteHistory
-from edge_uatr.core.passages.steps import SLOW_STEPS, STEP_S, WHOLE_RANGE, Step, Steps, range_levels
+from edge_uatr.core.passages.steps import STEP_S, WHOLE_RANGE, Step, Steps, range_levels
 from edge_uatr.core.pipeline import Predict
 from edge_uatr.core.verdict import Window, ship_probability
 
@@ -180,7 +180,7 @@ class PassageTracker:
             return []
         start, reports = max(swells.foot_of(steps, swell), last.stop if last else 0), []
         if self._open:
-            start = swell.trough + SLOW_STEPS // 2
+            start = self._open.trough_before(swell)
             self._open.stop = min(self._open.stop, start)
             reports = self.close("ambient" if self._open.may_be_ambient() else "next")
         own_quiet_db = swell.trough_db if quiet_db is None else min(swell.trough_db, quiet_db[swell.range])

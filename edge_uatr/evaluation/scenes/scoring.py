@@ -87,7 +87,7 @@ class Truth:
             highest_trough_db = max(total_db[trough], total_db[peak:after].min(initial=total_db[peak]))
             if self._ships_db[ship, peak] >= CLEAR_DB and total_db[peak] >= highest_trough_db + PROMINENT_DB:
                 low = total_db[trough:peak] < np.maximum(sea_db[trough:peak], total_db[trough]) + RISEN_DB
-                self.risen_s[ship] = times_s[trough + np.flatnonzero(low).max(initial=0)]
+                self.risen_s[ship] = float(times_s[trough + np.flatnonzero(low).max(initial=0)])
 
     def judge(self, detections: Sequence[Detection]) -> Played:
         owners = [self._ships_in(detection) for detection in detections]
