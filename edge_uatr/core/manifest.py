@@ -110,7 +110,7 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
     presence_bias: float = 0.0
     name_type_above: Probability = 0.0
     name_pooled_type_above: Probability | None = None
-    """For a passage, where it differs: a mean over many windows is right more often than any one of them."""
+    """For a whole passage, where it differs: a mean over many windows is right more often than any one of them."""
 
     def type_logit(self, label: str, logit: float) -> float:
         return self.type_scale * logit + self.type_bias.get(label, 0)

@@ -65,7 +65,8 @@ def sum_up(
     votes = nearness @ types + 1e-12
     pooled = dict(zip(manifest.types, (votes / votes.sum()).tolist(), strict=True))
     nameable = [t for t in manifest.types if nearness @ [t in step.nameable for step in steps] > nearness.sum() / 2]
-    label, confidence = decide(pooled | {str(manifest.background): 0.0}, manifest, nameable, is_pooled=True)
+    # Until it ends, its loudest part may be yet to come, so its type must be as sure as one window's.
+    label, confidence = decide(pooled | {str(manifest.background): 0.0}, manifest, nameable, is_pooled=state == "end")
     smooth_db = _running_median(levels_db, QUICK_STEPS)
     return Passage(
         state,

@@ -24,7 +24,7 @@ class Readiness(NamedTuple):
 
     def in_words(self) -> str:
         if not (self.vessels or self.empty_sea):
-            return "To teach a model this site takes clips.send_mb_per_day on the node, and AIS or your verdicts."
+            return "No clip has a label yet. Teaching takes clips.send_mb_per_day on the node, and AIS or verdicts."
         counts = ", ".join(f"{count} {label}" for label, count in sorted(self.vessels.items())) or "none"
         held = f"Vessels with clips: {counts}. Clips of empty sea: {self.empty_sea}."
         if self.is_ready:
