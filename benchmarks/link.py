@@ -104,10 +104,10 @@ def main(stack, folder):
         "ping",
     ) as session:
         session.poll(0.5)
-        before, until = session.wire_bytes(), time.monotonic() + 10.9
+        before, until = session.traffic().total, time.monotonic() + 10.9
         while time.monotonic() < until:
             session.poll(0.05)
-        ping = (session.wire_bytes() - before) / 5
+        ping = (session.traffic().total - before) / 5
     day, relayed = cost("budget", {"bytes_per_day": 166_000}, A_DAY)
     pings = ping * 86_400 / BUDGET_KEEPALIVE_S
     print(f"a day: {relayed} bytes through the relay, {day} with TCP/IP, and at most {pings:.0f} of keepalives")
