@@ -3,7 +3,8 @@
 python benchmarks/loop.py      after `make models`. It first trains a parent, as build/parent.onnx
 
 The site's ships are DeepShip's passenger ships and all of its tankers but one, and the parent has heard none of them.
-So `passenger` is a new label. In each of four rounds, a quarter of the vessels pass only before and after the teaching.
+Its one passenger ship is SanctSound's cruise ship. In each of four rounds, a quarter of the vessels pass only before
+and after the teaching.
 """
 
 import common  # isort: skip
@@ -23,7 +24,7 @@ import numpy as np
 from made_up_site import at_the_site
 from support.broker import Listener, Mosquitto
 from support.fleet import Fleet
-from support.processes import SYNCED, Node, eventually, first, uatr
+from support.processes import SYNCED, Node, command, eventually, first, uatr
 from support.shipping import POSITION, far_away, track, write_log
 from support.signals import wav
 
@@ -39,10 +40,13 @@ SEA = "SB03_13_windwaves"
 
 def train_parent(recordings):
     with (table := PARENT.with_suffix(".csv")).open("w") as file:
-        rows = ((r.path, r.label, r.start_s, r.end_s, r.vessel, r.site) for r in recordings)
+        rows = (
+            (r.path, "passenger" if "CruiseShip" in r.name else r.label, r.start_s, r.end_s, r.vessel, r.site)
+            for r in recordings
+        )
         csv.writer(file).writerows([("path", "label", "start_s", "end_s", "vessel", "site"), *rows])
     teachers = [word for gamma in (8, 16, 32) for word in ("--teacher", PARENT.with_name(f"teacher-{gamma}.onnx"))]
-    common.quietly([common.ROOT / ".venv/bin/edge-uatr", "train", table, *teachers, "--threads", 1, "--out", PARENT])
+    common.quietly(command("train", table, *teachers, "--epochs", 100, "--threads", 1, "--out", PARENT))
 
 
 class Sea:
@@ -54,8 +58,8 @@ class Sea:
         threading.Thread(target=self._feed, args=(pipe, header), daemon=True).start()
 
     def pass_by(self, ships):
-        """Return each one's recording, and the offset at which it was closest."""
-        for ship in ships:
+        """Return each one's recording, and the offset at which it was closest. An empty visit lets the last one go."""
+        for ship in (*ships, None):
             self.ships.put(ship)
         self.ships.join()
         return self.visits[-len(ships) :]
@@ -69,11 +73,13 @@ class Sea:
                 except queue.Empty:
                     stream.write(self._heard([], 3).tobytes())
                     continue
-                self.visits.append((ship, self._played_s + VISIT_S / 2))
-                loop, floor = water.Loop(excerpt(ship), steady=True), water.Floor(60, 2, 0.2)
-                course = water.Track(loop, VISIT_S / 2, RANGE_M, KNOTS / 1.944, self._rng.uniform(18, 26), 6, floor)
-                stream.write(self._heard([course], VISIT_S).tobytes())
+                stream.write(self._heard([self._visit(ship)] if ship else [], VISIT_S).tobytes())
                 self.ships.task_done()
+
+    def _visit(self, ship):
+        self.visits.append((ship, self._played_s + VISIT_S / 2))
+        loop, floor = water.Loop(excerpt(ship), steady=True), water.Floor(60, 2, 0.2)
+        return water.Track(loop, VISIT_S / 2, RANGE_M, KNOTS / 1.944, self._rng.uniform(18, 26), 6, floor)
 
     def _heard(self, ships, seconds):
         self._played_s += seconds
@@ -83,7 +89,7 @@ class Sea:
 
 
 def outcomes(shore, visits):
-    first(shore, "window", lambda window: window["offset_s"] > visits[-1][1] + VISIT_S / 2 - 10)
+    first(shore, "window", lambda window: window["offset_s"] > visits[-1][1] + 1.5 * VISIT_S - 10)
     ends = [p for p in shore.of("passage") if p["state"] == "end" and p["ending"] != "ambient"]
     for ship, closest_s in visits:
         label = next((p["label"] for p in ends if 0 <= closest_s - p["offset_s"] <= p["duration_s"]), "missed")
@@ -109,7 +115,7 @@ def one_round(stack, folder, taught, kept_apart, sea):
     list(outcomes(shore, visits))
     # The AIS log covers only the ships that are taught.
     origin = datetime.fromisoformat(shore.of("window")[0]["time"]).timestamp()
-    fixes = far_away(round(visits[0][1] - VISIT_S / 2), round(visits[-1][1] + VISIT_S / 2), origin)
+    fixes = far_away(round(visits[0][1] - VISIT_S / 2), round(visits[-1][1] + 1.5 * VISIT_S), origin)
     vessels = sorted({ship.vessel or ship.name for ship in taught})
     for ship, closest_s in visits:
         mmsi = 316_000_001 + vessels.index(ship.vessel or ship.name)
@@ -120,12 +126,12 @@ def one_round(stack, folder, taught, kept_apart, sea):
     print(fleet.overview("node=buoy")["teaching"])
 
     started = time.perf_counter()
-    for command in (
+    for arguments in (
         ("label", "--fleet", fleet.db, "--out", "site.csv"),
         ("train", "site.csv", "--from", PARENT, "--folds", 3, "--out", "site.onnx"),
         ("model", "install", "site.onnx", "--node", "buoy", "--broker", broker.url),
     ):
-        done = uatr(*command, cwd=folder)
+        done = uatr(*arguments, cwd=folder)
         print(done.stdout + "".join(line for line in done.stderr.splitlines(True) if "will be called" in line), end="")
     print(f"The three commands took {time.perf_counter() - started:.0f} s.")
     after = Counter(outcomes(shore, feed.pass_by(kept_apart)))

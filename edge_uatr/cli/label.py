@@ -117,6 +117,6 @@ def _describe(table: "LabelCsv", out: Path) -> None:
             click.echo(f"  {thrown_s / 60:7.1f} minutes  thrown away: {why}")
     if table.unexplained:
         click.echo(
-            f"{len(table.unexplained)} passages are unexplained: heard, and no AIS ship fits. See the spectrograms in "
-            f"{table.pictures}, and fill in their labels. `train` passes over blank ones."
+            f"{len(table.unexplained)} sounds are unexplained: like a ship, and no AIS ship fits. See the spectrograms "
+            f"in {table.pictures}, and fill in their labels. `train` passes over blank ones."
         )

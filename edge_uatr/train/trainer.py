@@ -51,7 +51,7 @@ from edge_uatr.train.fit import Fit
 from edge_uatr.train.nets import weights
 from edge_uatr.train.nets.net import Net
 from edge_uatr.train.recipes import RECIPES, Recipe, for_fine_tuning
-from edge_uatr.train.waters import fit_waters, with_earned_types
+from edge_uatr.train.waters import fit_waters, naming_only, with_earned_types
 
 Report = Callable[[str, float, dict[str, float]], None]
 """Takes a stage's name, the share of it that is done, and its last epoch's figures."""
@@ -163,9 +163,10 @@ class Trainer:
         for index, judge in enumerate(judges):
             # Calibrated on the other folds alone, so that the scores owe nothing to the recordings behind them.
             others = calibrate([heard for each in answers[:index] + answers[index + 1 :] for heard in each])
-            validated += judge.listen("validation", calibration=others)
+            changes = {"calibration": others, "waters": naming_only(judge.manifest.waters or (), waters)}
+            validated += judge.listen("validation", **changes)
             if job.folds:
-                write_atomically(job.run_folder / f"fold-{index + 1}.onnx", judge.content(calibration=others))
+                write_atomically(job.run_folder / f"fold-{index + 1}.onnx", judge.content(**changes))
         scored = tested or validated
         if self.parent:
             learned = TrainingSet(self.parent.manifest)

@@ -86,6 +86,15 @@ def with_earned_types(waters: Waters, recordings: Sequence[Recording], left_out:
     return msgspec.structs.replace(waters, types=tuple(earned))
 
 
+def naming_only(waters: Sequence[Waters], earned: Sequence[Waters]) -> tuple[Waters, ...]:
+    """A fold's waters, without the types that the finished model withholds."""
+    allowed = {(site.site, label) for site in earned for label in site.types}
+    return tuple(
+        msgspec.structs.replace(site, types=tuple(label for label in site.types if (site.site, label) in allowed))
+        for site in waters
+    )
+
+
 def _sample(recordings: Sequence[Recording], count: int, outlines: Outlines, rng: Random) -> Floats:
     """About `count` outlines, with each recording counting alike."""
     chosen = [recordings[index] for index in rng.permutation(len(recordings))[:count]]
