@@ -10,6 +10,7 @@ and after the teaching.
 import common  # isort: skip
 
 import csv
+import itertools
 import os
 import queue
 import tempfile
@@ -117,9 +118,13 @@ def one_round(stack, folder, taught, kept_apart, sea):
     origin = datetime.fromisoformat(shore.of("window")[0]["time"]).timestamp()
     fixes = far_away(round(visits[0][1] - VISIT_S / 2), round(visits[-1][1] + 1.5 * VISIT_S), origin)
     vessels = sorted({ship.vessel or ship.name for ship in taught})
-    for ship, closest_s in visits:
-        mmsi = 316_000_001 + vessels.index(ship.vessel or ship.name)
-        fixes += track(mmsi, AIS_TYPES[ship.label], closest_s, RANGE_M / 1000, KNOTS, origin=origin)
+    for number, vessel in enumerate(vessels):
+        own = [visit for visit in visits if vessel in (visit[0].vessel, visit[0].name)]
+        # It comes back from where it went.
+        for (ship, closest_s), east in zip(own, itertools.cycle((KNOTS, -KNOTS))):
+            course = closest_s, RANGE_M / 1000, east, VISIT_S // 2 - 30
+            passing = track(316_000_001 + number, AIS_TYPES[ship.label], *course, origin=origin)
+            fixes += [fix._replace(knots=KNOTS) for fix in passing]
     write_log(log, fixes)
     eventually(lambda: fleet.table("passages.csv?ais=matched"))
     time.sleep(20)

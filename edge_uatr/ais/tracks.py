@@ -92,11 +92,11 @@ class AisStore:
                 self._db.executemany("INSERT OR IGNORE INTO fixes VALUES (?, ?, ?, ?, ?, ?, ?)", fixes)
                 self._db.executemany("INSERT OR IGNORE INTO received VALUES (?, ?)", received)
 
-    def forget_before(self, time: float) -> None:
+    def forget(self, first: float, last: float) -> None:
         with self._db:
-            old = [(cell, time // SLOT_S) for cell in self._region]
+            spans = [(cell, first // SLOT_S, last // SLOT_S) for cell in self._region]
             for table in ("fixes", "received"):
-                self._db.executemany(f"DELETE FROM {table} WHERE cell = ? AND slot < ?", old)
+                self._db.executemany(f"DELETE FROM {table} WHERE cell = ? AND slot BETWEEN ? AND ?", spans)
 
     def mark_changed(self, place: Place) -> None:
         """All that has been received around here counts as new."""

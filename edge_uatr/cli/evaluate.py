@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 )
 @click.option("--quick", is_flag=True, help="Skip the changed conditions and the passages.")
 @click.option(
-    "--scene-hours", type=options.Between(0, 1000), default=defaults.SCENE_HOURS, help="Of simulated sea, for passages."
+    "--scene-hours",
+    type=options.Between(0, 1000),
+    default=defaults.SCENE_HOURS,
+    help="Of simulated sea, for passages. Under 3 hours holds few ships.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="Of that sea.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object on a line for each model.")
@@ -44,7 +47,7 @@ def command(
 
     from edge_uatr.common.files import as_text
     from edge_uatr.data import dataset
-    from edge_uatr.evaluation.evaluate import calibrated_on, evaluate, left_out, select
+    from edge_uatr.evaluation.evaluate import evaluate, left_out, select
     from edge_uatr.evaluation.report import tables
     from edge_uatr.model.classifier import Classifier
 
@@ -57,12 +60,11 @@ def command(
     for classifier in classifiers:
         evaluation = evaluate([(classifier, chosen)], quick, scene_hours=scene_hours, seed=seed)
         entries.append((classifier, chosen, evaluation))
-        if evaluation.caveat:
+        for caveat in evaluation.caveats:
+            log.warning("%s", caveat)
+        if evaluation.trained_on:
             others = "--split left-out scores only those that no model here was trained on."
-            log.warning("%s %s", evaluation.caveat, others if left_out(classifiers, chosen) else "Give other data.")
-        if count := calibrated_on(classifier, chosen):
-            flattered = "which flatters it. `model info` has scores without that"
-            log.warning("%s was calibrated on %d of these recordings, %s.", evaluation.model, count, flattered)
+            log.warning("%s", others if left_out(classifiers, chosen) else "Give other data.")
         if as_json:
             click.echo(msgspec.json.encode(evaluation))
         else:

@@ -110,13 +110,13 @@ def _label_fleet(fleet: Path, nodes: tuple[str, ...], out: Path) -> None:
 def _describe(table: "LabelCsv", out: Path) -> None:
     click.echo(f"Wrote {out}." if table.seconds else f"Wrote {out}, but nothing could be labelled.")
     for name, seconds in sorted(table.seconds.items()):
-        vessels = f", {len(table.vessels[name])} vessels" if table.vessels[name] else ""
+        vessels = f", vessels: {len(table.vessels[name])}" if table.vessels[name] else ""
         click.echo(f"  {seconds / 60:7.1f} minutes  {name}{vessels}")
     for why, thrown_s in sorted(table.thrown_s.items(), key=lambda item: -item[1]):
         if thrown_s >= 1:
             click.echo(f"  {thrown_s / 60:7.1f} minutes  thrown away: {why}")
     if table.unexplained:
         click.echo(
-            f"{len(table.unexplained)} sounds are unexplained: like a ship, and no AIS ship fits. See the spectrograms "
+            f"Sounds like a ship that no AIS ship fits: {len(table.unexplained)}. See the spectrograms "
             f"in {table.pictures}, and fill in their labels. `train` passes over blank ones."
         )

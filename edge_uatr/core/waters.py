@@ -11,7 +11,7 @@ from edge_uatr.core.manifest import Manifest, Waters
 
 LEAST_VESSELS = 3
 """On so many of a site's vessels must a type have been heard, to be named there."""
-WITHHELD = "these waters are unlike those that the model learned, so it names no types. Teach it with `train --from`."
+WITHHELD = "the model names no types where the waters sound unlike those that it learned. Teach it with `train --from`."
 
 
 def outline(log_mel: LogMel) -> NDArray[np.float32]:

@@ -42,6 +42,8 @@ class Evaluation(Struct):
     minutes: float
     trained_on: list[str]
     """The recordings that the model was trained on, or whose vessel it was."""
+    calibrated_on: int
+    """How many of them its confidence, and its threshold for naming a type, were fitted to."""
     scores: dict[str, Score]
     per_window: Metrics
     per_recording: Metrics
@@ -51,13 +53,17 @@ class Evaluation(Struct):
     passages: SceneScores | None
 
     @property
-    def caveat(self) -> str | None:
-        if not self.trained_on:
-            return None
-        return (
-            f"{self.model} was trained on {len(self.trained_on)} of these {self.recordings} recordings, or on their "
-            "vessels, so its scores say little about new audio."
-        )
+    def caveats(self) -> Iterator[str]:
+        if self.trained_on:
+            yield (
+                f"{self.model} was trained on {len(self.trained_on)} of these {self.recordings} recordings, or on "
+                "their vessels, so its scores say little about new audio."
+            )
+        if self.calibrated_on:
+            yield (
+                f"{self.model} was calibrated on {self.calibrated_on} of these recordings, which flatters it. "
+                "`model info` has scores without that."
+            )
 
 
 def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], subset: Subset) -> list[Recording]:
@@ -84,12 +90,6 @@ def left_out(classifiers: Sequence[Classifier], recordings: Sequence[Recording])
     return [recording for recording in recordings if not any(recording in each for each in learned)]
 
 
-def calibrated_on(classifier: Classifier, recordings: Sequence[Recording]) -> int:
-    """How many of the recordings its confidence, and its threshold for naming a type, were fitted to."""
-    fitted = {entry.fingerprint for entry in classifier.manifest.provenance.split if entry.part == "validation"}
-    return sum(recording.fingerprint in fitted for recording in recordings)
-
-
 def evaluate(
     trials: Sequence[tuple[Classifier, Sequence[Recording]]],
     quick: bool = False,
@@ -104,13 +104,15 @@ def evaluate(
     heard: list[Answers] = []
     altered = {} if answers is None else answers
     altered |= {} if quick else {name: [] for name in CONDITIONS}
-    trained_on, passages = [], PassageTrial(seed)
+    trained_on, calibrated_on, passages = [], 0, PassageTrial(seed)
     for classifier, given in trials:
         recordings = _with_the_models_spelling(classifier, given)
         own, seas = list(_as_recorded(classifier, recordings)), Seas(recordings)
         heard += own
         learned = TrainingSet(classifier.manifest)
         trained_on += [each.recording.name for each in own if each.recording in learned]
+        fitted = {entry.fingerprint for entry in classifier.manifest.provenance.split if entry.part == "validation"}
+        calibrated_on += sum(each.recording.fingerprint in fitted for each in own)
         if quick:
             continue
         for name, each in _under_conditions(classifier, [each.recording for each in own], seas):
@@ -124,6 +126,7 @@ def evaluate(
         recordings=len(heard),
         minutes=round(sum(each.recording.duration_s for each in heard) / 60, 1),
         trained_on=trained_on,
+        calibrated_on=calibrated_on,
         scores=headline_scores(heard),
         per_window=metrics(heard, per_window=True),
         per_recording=metrics(heard, per_window=False),

@@ -259,7 +259,8 @@ class Session:
         try:
             self._client.connect(broker.host, broker.port, keepalive_s, **options)
         except ssl.SSLCertVerificationError as error:
-            problem = f"cannot trust {broker}: {error.verify_message}. Check ca_file and the clock."
+            why = error.verify_message.rstrip(".")
+            problem = f"cannot trust {broker}: {why}. Check the broker's name, the CA file and the clock."
             raise LinkError(problem, HANDSHAKE_BYTES) from error
         except OSError as error:
             cost = HANDSHAKE_BYTES // 2 if isinstance(error, ssl.SSLError) else 0

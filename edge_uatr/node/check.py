@@ -84,6 +84,11 @@ class _Checker:
         yield "ok", f"{self._classifier.model.id} passes its own test, and is fast enough."
         if caveat := self._classifier.model.caveat:
             yield "warn", caveat
+        if path != (configured := modelfile.locate(self._config.model)):
+            try:
+                modelfile.load(configured)
+            except UatrError as error:
+                yield "warn", f"that is an installed model, and a reload would find the configured one broken: {error}"
 
     def device(self) -> Iterator[tuple[Verdict, str]]:
         blocks: list[Samples] = []

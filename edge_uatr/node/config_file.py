@@ -108,8 +108,10 @@ def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Pat
 def _description(key: str) -> str:
     """What the reference page says of a key such as `audio.speed`."""
     kind = inspect.type_info(Config)
-    for name in key.split("."):
+    for name in key.partition("[")[0].split("."):
         kind = next((field.type for field in getattr(bare(kind), "fields", ()) if field.name == name), kind)
+    if isinstance(choices := getattr(bare(kind), "item_type", bare(kind)), inspect.LiteralType):
+        return f"Choose from: {', '.join(map(str, choices.values))}."
     return str((getattr(kind, "extra_json_schema", None) or {}).get("description", ""))
 
 

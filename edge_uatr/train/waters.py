@@ -78,7 +78,7 @@ def with_earned_types(waters: Waters, recordings: Sequence[Recording], left_out:
         if len(vessels) < LEAST_VESSELS:
             why_not = f"it was heard on {len(vessels)} of the {LEAST_VESSELS} vessels that it needs"
         elif not named or sum(named) < RIGHT_SHARE * len(named):
-            why_not = f"on left-out ships it was right {sum(named)} times of {len(named)}, and it needs four in five"
+            why_not = f"on left-out ships {sum(named)} of {len(named)} were right, and it needs four in five"
         else:
             earned.append(label)
             continue

@@ -23,7 +23,7 @@ def test_label_writes_what_train_reads_and_keeps_the_users_answers(tmp_path, ton
     done = uatr(*arguments)
     assert all(
         words in done.stdout
-        for words in ("1.0 minutes  tanker, 1 vessels", "0.5 minutes  thrown away", "1 passages are unexplained")
+        for words in ("1.0 minutes  tanker, vessels: 1", "0.5 minutes  thrown away", "no AIS ship fits: 1.")
     )
     assert "Skipped 1 bad lines" in done.stderr
     with out.open() as file:

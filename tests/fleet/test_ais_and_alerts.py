@@ -19,7 +19,6 @@ from edge_uatr.fleet.views import scorecard
 from edge_uatr.fleet.views.selection import Selection
 
 QUICK = """
-from edge_uatr.fleet.ais.checks import Positions
 from edge_uatr.fleet.alerts import finder, notifier
 finder.SETTLE_S = notifier.FIRST_RETRY_S = 1
 """
@@ -67,6 +66,29 @@ def test_each_passage_is_matched_none_or_unknown_and_scored(idle_fleet, shore, t
     with closing(FleetHistory(fleet.db)) as history:
         (card,) = history.read(lambda db: scorecard.cards(db, "a", Selection()))[0].values()
     assert (card.heard, card.missed, card.right, card.wrong, card.without_ais, card.no_ship) == (2, 1, 1, 1, 1, 1)
+
+
+def test_a_corrected_log_replaces_the_old_one_and_a_rotated_one_adds_to_it(idle_fleet, shore, tmp_path):
+    origin = time.time() // 3600 * 3600 - 9 * 3600
+
+    def write(first_s, closest_s):
+        fixes = far_away(first_s, first_s + 12_000, origin) + track(1, 80, closest_s, 1, origin=origin)
+        write_log(tmp_path / "new.csv", fixes).replace(tmp_path / "ais.csv")
+
+    def wait_for(*verdicts, near_ships):
+        eventually(lambda: [ais for _, (ais, _) in sorted(matches(fleet).items())] == list(verdicts))
+        eventually(
+            lambda: f"{near_ships} of {near_ships}" in (page := fleet.get("scorecard")) and "left out" not in page
+        )
+
+    write(0, 3000)
+    fleet = idle_fleet.start("--ais", tmp_path / "ais.csv")
+    publish(shore, status("a"), *(heard("a", n, origin + s) for n, s in enumerate((3000, 6600, 18_000), 1)))
+    wait_for("matched", "none", "unknown", near_ships=1)
+    write(0, 6600)
+    wait_for("none", "matched", "unknown", near_ships=1)
+    write(12_000, 18_000)
+    wait_for("none", "matched", "matched", near_ships=2)
 
 
 def test_a_boat_without_ais_is_told_once_while_under_way_with_retries_and_no_secret(idle_fleet, shore, inbox):

@@ -61,7 +61,7 @@ def test_the_guide_teaches_a_node_its_site(make_node, mosquitto, tmp_path, later
     eventually(lambda: fleet.table("passages.csv?ais=none"))
 
     label, train, install, from_files = (shlex.split(block)[1:] for block in blocks("docs/teaching.md", "sh"))
-    assert "1 passages are unexplained" in uatr(*label, cwd=node.folder).stdout
+    assert "no AIS ship fits: 1." in uatr(*label, cwd=node.folder).stdout
     fleet.post("api/verdict", node="buoy", id=passage["id"], verdict="small")
     assert "small" in uatr(*label, cwd=node.folder).stdout
     assert "new model" in uatr(*train, "--epochs", 1, cwd=node.folder).stdout
@@ -78,7 +78,7 @@ def test_the_guide_teaches_a_node_its_site(make_node, mosquitto, tmp_path, later
     assert list(window["probabilities"]) == ["cargo", "passenger", "tanker", "tug", "small", "background"]
 
     shutil.copytree(node.state / "clips", node.folder / "recordings")
-    assert "tanker, 3 vessels" in uatr(*from_files, cwd=node.folder).stdout
+    assert "tanker, vessels: 3" in uatr(*from_files, cwd=node.folder).stdout
 
 
 def test_the_manuals_authority_satisfies_a_strict_client(tmp_path):

@@ -44,7 +44,7 @@ def tables(evaluation: Evaluation) -> Iterator[Table]:
 
     if scores := evaluation.scores:
         rows = [[name.replace("_", " "), str(score)] for name, score in scores.items()]
-        yield Table("Recordings, as the node would label them", ["", ""], rows)
+        yield Table("Recordings: the likeliest type, and the type that a node would name", ["", ""], rows)
     if confusion := levels[1].confusion:
         answers = list(dict.fromkeys(name for level in levels for each in level.confusion.values() for name in each))
         yield Table(
@@ -71,13 +71,16 @@ def tables(evaluation: Evaluation) -> Iterator[Table]:
 
 def _passages(scenes: SceneScores) -> Table:
     def column(scores: PassageScores) -> dict[str, object]:
+        is_settled = scores.false_in_24_hours is not None
         return {
-            "Clear ships with exactly one passage": scores.exactly_one,
+            "Clear ships with exactly one passage": scores.exactly_one if scores.exactly_one.recordings else None,
             **{f"- {site}": score if score.recordings else None for site, score in scores.by_site.items()},
             "Missed, split, merged": f"{scores.missed}, {scores.split}, {scores.merged}",
-            "False passages, after the first half hour": scores.false_passages,
+            "False passages, after the first half hour": scores.false_passages if is_settled else None,
             "- in 24 hours": scores.false_in_24_hours,
-            "`start` within 30 s of a rise of 6 dB": scores.started_promptly,
+            "`start` within 30 s of a rise of 6 dB": scores.started_promptly
+            if scores.started_promptly.recordings
+            else None,
             "- median delay in seconds": scores.median_start_delay_s,
             "Likeliest type right": scores.type_right if scores.type_right.recordings else None,
         }
@@ -85,7 +88,7 @@ def _passages(scenes: SceneScores) -> Table:
     columns = [column(scores) for scores in (scenes.ours, scenes.model_alone, scenes.energy_alone)]
     return Table(
         f"Passages, in {scenes.hours:g} simulated hours",
-        ["", "ours", "the model alone, as in 0.1.0", "an energy detector"],
+        ["", "ours", "the model alone", "an energy detector"],
         [[name, *(text(each[name]) for each in columns)] for name in columns[0]],
     )
 

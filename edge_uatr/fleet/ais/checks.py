@@ -84,15 +84,22 @@ class Checks:
             return
         times = np.arange(start - AROUND_S, end + AROUND_S, matching.STEP_S)
         known = "SELECT time, label FROM approaches WHERE node = ? AND time BETWEEN ? AND ? AND mmsi = ?"
+        held = "SELECT time, mmsi FROM approaches WHERE node = ? AND time BETWEEN ? AND ?"
+        unconfirmed = set(self._db.execute(held, (node, start, end)))
         for track in self._store.tracks(place, times):
             for ship in matching.approaches(track, times, defaults.NEAR_KM):
                 near = node, ship.time - SAME_APPROACH_S, ship.time + SAME_APPROACH_S, ship.mmsi
                 time, label = self._db.execute(known, near).fetchone() or (ship.time, "")
+                unconfirmed.discard((time, ship.mmsi))
                 if label == "" or (ship.label and not label):
                     yield (
                         "REPLACE INTO approaches VALUES (?, ?, ?, ?, ?)",
                         (node, time, ship.mmsi, ship.label, ship.range_km),
                     )
+        # What a corrected log no longer shows.
+        for time, mmsi in unconfirmed:
+            if self._store.was_receiving(place, np.array([time - SAME_APPROACH_S, time, time + SAME_APPROACH_S])).all():
+                yield "DELETE FROM approaches WHERE (node, time, mmsi) = (?, ?, ?)", (node, time, mmsi)
 
     def _match(self, passage: Passage, time: float) -> tuple[Match, MatchDetails]:
         place, why_not = self._positions.of(passage.node, time), None

@@ -1,6 +1,5 @@
 """Keeping the history's AIS matches up to date, as passages and AIS reports come in either order."""
 
-import logging
 import math
 import sqlite3
 import threading
@@ -10,12 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_uatr.ais.log import AisLog
 from edge_uatr.ais.matching import AROUND_S
 from edge_uatr.ais.report import Report
 from edge_uatr.ais.tracks import PERIOD_S, AisStore, Place
-from edge_uatr.common.errors import UatrError
 from edge_uatr.fleet.ais.checks import Change, Checks, Positions
+from edge_uatr.fleet.ais.logs import Logs
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.fleet.history.store import FleetHistory
@@ -26,10 +24,8 @@ KEPT_S = 7 * 86_400.0
 MOST_QUEUED, REPLAYED = 200_000, 30_000
 TURN_S, WORK_S = 1.0, 0.25
 REST = 8
-"""How many times as long as a round, or the reading of a log, took before it is done again."""
+"""How many times as long as a round took before the next."""
 LONGEST_SPAN_S = 6 * 3600.0
-
-log = logging.getLogger(__name__)
 
 
 class _Job(NamedTuple):
@@ -49,10 +45,9 @@ class Matcher(Chore):
         self._history, self._news, self._began = history, intake.news, time.time()
         self._store, self._watched = AisStore(region_km=REGION_KM), set[tuple[str, Place]]()
         self._latest: deque[Report] = deque(maxlen=REPLAYED)
-        self._logs: dict[Path, object] = dict.fromkeys(logs)
-        self._log_problems: dict[Path, str] = {}
+        self._logs = Logs(logs, self._store)
         self._round: Iterator[_Job] = iter(())
-        self._round_took_s = self._round_due_s = self._logs_due_s = self._forgotten_s = 0.0
+        self._round_took_s = self._round_due_s = self._forgotten_s = 0.0
 
     def turn(self) -> float:
         positions = self._history.read(Positions)
@@ -61,12 +56,12 @@ class Matcher(Chore):
         self._store.add(reports)
         self._latest += reports
         self.reports += len(reports)
-        self._read_logs()
+        self._logs.read_if_due()
         with self._history.reading() as db:
             changes, has_more = self._work(Checks(db, self._store, positions, self._began), positions)
         if changes:
             self._history.write(lambda db: _apply(db, changes))
-        self.problem = next(iter(self._log_problems.values()), None)
+        self.problem = next(iter(self._logs.problems.values()), None)
         return 0.02 if has_more else TURN_S
 
     def _watch(self, places: set[tuple[str, Place]]) -> None:
@@ -77,24 +72,8 @@ class Matcher(Chore):
                 self._store.watch(place, since)
                 self._store.mark_changed(place)
             self._store.add(self._latest)
-            self._watched, self._logs = self._watched | new, dict.fromkeys(self._logs)
-            self._logs_due_s = 0
-
-    def _read_logs(self) -> None:
-        """Each time that one has changed, as one does that a receiver is still writing."""
-        if (started_s := time.monotonic()) < self._logs_due_s:
-            return
-        for path, seen in self._logs.items():
-            try:
-                if (signature := (path.stat().st_size, path.stat().st_mtime_ns)) != seen:
-                    self._logs[path] = signature
-                    self._store.add(AisLog(path))
-                    self._log_problems.pop(path, None)
-            except (UatrError, OSError) as error:
-                if path not in self._log_problems:
-                    log.warning("%s", error)
-                self._log_problems[path] = str(error)
-        self._logs_due_s = started_s + REST * (time.monotonic() - started_s)
+            self._watched |= new
+            self._logs.start_over()
 
     def _work(self, checks: Checks, positions: Positions) -> tuple[list[Change], bool]:
         """For a moment only. Return the changes, and whether more is waiting."""
@@ -126,7 +105,7 @@ class Matcher(Chore):
         """A log's are kept, because the passages that it explains may have yet to come."""
         if not self._logs and time.monotonic() - self._forgotten_s > 3600:
             self._forgotten_s = time.monotonic()
-            self._store.forget_before(min(time.time(), self._store.latest) - KEPT_S if self.reports else 0)
+            self._store.forget(0, min(time.time(), self._store.latest) - KEPT_S if self.reports else 0)
 
 
 def _apply(db: sqlite3.Connection, changes: list[Change]) -> None:

@@ -15,7 +15,7 @@ from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection
 
 HEARD_SHARE = 0.9
-"""In an hour with less than this of its audio sound, a ship is neither heard nor missed."""
+"""In an hour with less than this of its audio sound and well dated, a ship is neither heard nor missed."""
 
 
 @dataclass
@@ -44,19 +44,25 @@ def _later(first: _Span, second: _Span) -> _Span:
     return first if first.end > second.end else second
 
 
+def _field(name: str) -> str:
+    """SQL for a field of a passage's message."""
+    return f"iif(json_valid(CAST(message AS TEXT)), json_extract(CAST(message AS TEXT), '$.{name}'), NULL)"
+
+
 def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict[str, Card], int]:
     """By model; and how many near ships passed while the node was not listening, or its passages were lost."""
     found: dict[str, Card] = defaultdict(Card)
     period, spans = (node, selection.start, selection.end), list[_Span]()
     query = f"""
         SELECT time, iif(ended, duration_s, duration_s + {UNHEARD_S / 4}), p.label, ais, verdict, m.label, m.range_km,
-            iif(json_valid(CAST(message AS TEXT)), json_extract(CAST(message AS TEXT), '$.model'), NULL)
+            {_field("model")}, {_field("clock_synced")}
         FROM passages p LEFT JOIN matches m USING (node, id)
         WHERE node = ? AND time >= ? AND time < ? AND p.label != '' ORDER BY time
     """
-    for time, duration_s, label, ais, verdict, ais_label, range_km, model in db.execute(query, period):
+    for time, duration_s, label, ais, verdict, ais_label, range_km, model, is_synced in db.execute(query, period):
         card = found[model or "unknown"]
-        spans.append(_Span(time - SLACK_S, time + duration_s + SLACK_S, card))
+        if is_synced:
+            spans.append(_Span(time - SLACK_S, time + duration_s + SLACK_S, card))
         card.passages += 1
         card.without_ais += int(ais == "none")
         card.ais_unknown += int(ais == "unknown")
@@ -85,7 +91,7 @@ def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict
 class _Listening:
     def __init__(self, db: sqlite3.Connection, node: str, selection: Selection) -> None:
         hours = """
-            SELECT hour, model, max(heard_s), sum(heard_s), sum(fault_s + lost_s) FROM audio_hours
+            SELECT hour, model, max(heard_s), sum(heard_s), sum(fault_s + lost_s + unsynced_s) FROM audio_hours
             WHERE node = ? AND hour BETWEEN ? AND ? GROUP BY hour
         """
         rows = db.execute(hours, (node, selection.start // HOUR_S, selection.end // HOUR_S))

@@ -70,7 +70,7 @@ function showDetail({ chosen: node, teaching, supply }) {
     "Link in the last day": health?.outbox && amount(health.outbox.link_bytes / 1000, "kB"),
     "Daily budget": status?.bytes_per_day && amount(status.bytes_per_day / 1000, "kB"),
     Clock: health && (health.clock_synced ? "synchronised" : "not synchronised"),
-    "Last model event": event && `${event.event}: ${event.reason}`,
+    "Last model event": event && `${event.event.replace("_", " ")}: ${event.reason}`,
     Version: status?.version,
   };
   $("#detail h2").textContent = node.name;
