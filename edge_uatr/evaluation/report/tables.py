@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from edge_uatr.core.manifest import Score
 from edge_uatr.evaluation.evaluate import Evaluation
 from edge_uatr.evaluation.scenes.scoring import PassageScores, SceneScores
 
@@ -26,7 +27,7 @@ class Table(NamedTuple):
 
 
 def text(value: object) -> str:
-    return "-" if value is None else str(value)
+    return "-" if value is None or (isinstance(value, Score) and not value.recordings) else str(value)
 
 
 def tables(evaluation: Evaluation) -> Iterator[Table]:
@@ -71,18 +72,18 @@ def tables(evaluation: Evaluation) -> Iterator[Table]:
 
 def _passages(scenes: SceneScores) -> Table:
     def column(scores: PassageScores) -> dict[str, object]:
-        is_settled = scores.false_in_24_hours is not None
         return {
-            "Clear ships with exactly one passage": scores.exactly_one if scores.exactly_one.recordings else None,
-            **{f"- {site}": score if score.recordings else None for site, score in scores.by_site.items()},
+            "Clear ships with exactly one passage": scores.exactly_one,
+            **{f"- {site}": score for site, score in scores.by_site.items()},
             "Missed, split, merged": f"{scores.missed}, {scores.split}, {scores.merged}",
-            "False passages, after the first half hour": scores.false_passages if is_settled else None,
+            "False passages, after the first half hour": (
+                None if scores.false_in_24_hours is None else scores.false_passages
+            ),
             "- in 24 hours": scores.false_in_24_hours,
-            "`start` within 30 s of a rise of 6 dB": scores.started_promptly
-            if scores.started_promptly.recordings
-            else None,
+            "`start` within 30 s of a rise of 6 dB": scores.started_promptly,
             "- median delay in seconds": scores.median_start_delay_s,
-            "Likeliest type right": scores.type_right if scores.type_right.recordings else None,
+            "Likeliest type right": scores.type_right,
+            "Named type right": scores.named_right,
         }
 
     columns = [column(scores) for scores in (scenes.ours, scenes.model_alone, scenes.energy_alone)]

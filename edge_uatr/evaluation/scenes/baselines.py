@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_uatr.core.manifest import Manifest
+from edge_uatr.core.manifest import VESSEL, Manifest
 from edge_uatr.core.passages.steps import WHOLE_RANGE, range_levels
 from edge_uatr.core.verdict import Window, ship_probability
 
@@ -20,6 +20,7 @@ class Detection(NamedTuple):
     end_s: float
     announced_s: float
     type_probabilities: dict[str, float] | None = None
+    label: str = VESSEL
 
 
 def by_energy(windows: Sequence[Window]) -> list[Detection]:

@@ -42,6 +42,8 @@ class PassageScores(Struct):
     median_start_delay_s: float | None
     type_right: Score
     """Of those that have a type: the passage's likeliest."""
+    named_right: Score
+    """Of those that have a type, and whose passage names one."""
 
 
 class SceneScores(Struct):
@@ -54,12 +56,13 @@ class SceneScores(Struct):
 
 
 class Fate(NamedTuple):
-    """What became of one clear ship. The last two are known only if it was found."""
+    """What became of one clear ship. The last three are known only if it was found."""
 
     name: Literal["found", "missed", "split", "merged"]
     site: Site
     delay_s: float | None = None
     type_right: bool | None = None
+    named_right: bool | None = None
 
 
 class Played(NamedTuple):
@@ -102,7 +105,8 @@ class Truth:
                 found, label = own[0][0], self._labels[ship]
                 types = found.type_probabilities if label != VESSEL else None
                 is_right = max(types, key=types.__getitem__) == label if types else None
-                fates.append(Fate("found", self._site, found.announced_s - risen_s, is_right))
+                named_right = None if VESSEL in (label, found.label) else found.label == label
+                fates.append(Fate("found", self._site, found.announced_s - risen_s, is_right, named_right))
         unowned = [d for d, ships in zip(detections, owners, strict=True) if not ships]
         return Played(self._duration_s, fates, sum(1 for d in unowned if d.announced_s > SETTLING_S))
 
@@ -156,7 +160,7 @@ def our_passages(classifier: Classifier, windows: Sequence[Window]) -> list[Dete
     announced_s = [at_s for report, at_s in reports if report.state == "start"]
     ends = [report for report, _ in reports if report.state == "end"] + tracker.close("stop")
     return [
-        Detection(end.offset_s, end.offset_s + end.duration_s, at_s, end.probabilities)
+        Detection(end.offset_s, end.offset_s + end.duration_s, at_s, end.probabilities, end.label)
         for end, at_s in zip(ends, announced_s, strict=True)
         if end.ending != "ambient"
     ]
@@ -178,4 +182,5 @@ def pooled(played: Sequence[Played]) -> PassageScores:
         started_promptly=score([delay_s <= PROMPT_S for delay_s in delays_s]),
         median_start_delay_s=round(statistics.median(delays_s), 1) if delays_s else None,
         type_right=score([fate.type_right for fate in fates if fate.type_right is not None]),
+        named_right=score([fate.named_right for fate in fates if fate.named_right is not None]),
     )
