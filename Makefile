@@ -46,7 +46,7 @@ $(BIN)/pip:
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
-# The shipped models. Each takes over an hour on one core; `make -j2 models` runs both at once.
+# The shipped models. Each takes one to two hours on one core; `make -j2 models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
 EPOCHS_shufflefac := --fold-epochs 90 --epochs 240
 EPOCHS_lhknet := --fold-epochs 28 --epochs 70
