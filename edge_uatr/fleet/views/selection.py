@@ -50,7 +50,9 @@ class Selection:
         terms: dict[str, object] = {"label != ?": "", "time >= ?": self.start, "time < ?": self.end}
         for name, column in (("node", "node"), ("type", "label"), ("ais", "ais"), ("verdict", "verdict")):
             if value := self.given.get(name):
-                terms[f"{column} IS ?"] = None if (name, value) == ("verdict", UNJUDGED) else value
+                # Only `=` lets SQLite use the index of the passages that have a verdict.
+                is_null = (name, value) == ("verdict", UNJUDGED)
+                terms[f"{column} {'IS' if is_null else '='} ?"] = None if is_null else value
         return " AND ".join(terms), list(terms.values())
 
     def local(self, time: float) -> datetime:
