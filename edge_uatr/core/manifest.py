@@ -112,6 +112,10 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
     name_pooled_type_above: Probability | None = None
     """For a whole passage, where it differs: a mean over many windows is right more often than any one of them."""
 
+    def threshold(self, is_pooled: bool) -> float:
+        """The probability from which a type is named."""
+        return self.name_pooled_type_above if is_pooled and self.name_pooled_type_above else self.name_type_above
+
     def type_logit(self, label: str, logit: float) -> float:
         return self.type_scale * logit + self.type_bias.get(label, 0)
 

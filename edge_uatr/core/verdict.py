@@ -80,7 +80,6 @@ def decide(
     if ship <= 0.5:
         return BACKGROUND, 1 - ship
     likeliest = likeliest_type(probabilities, manifest)
-    needed = (is_pooled and manifest.calibration.name_pooled_type_above) or manifest.calibration.name_type_above
-    if likeliest not in nameable or probabilities[likeliest] < needed:
+    if likeliest not in nameable or probabilities[likeliest] < manifest.calibration.threshold(is_pooled):
         return VESSEL, ship
     return likeliest, probabilities[likeliest]

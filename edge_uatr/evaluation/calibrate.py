@@ -49,11 +49,11 @@ def calibrate(heard: Sequence[Answers]) -> Calibration:
     threshold = _threshold(probabilities, is_truth, np.where(nameable, weights[typed], 0), THRESHOLDS)
     pooled = threshold
     if sizes := [len(h.windows) for h in heard if h.recording.label in manifest.types]:
-        means, is_theirs, shares = (
-            np.add.reduceat((each.T * weights[typed]).T, np.cumsum([0, *sizes[:-1]]))
-            for each in (probabilities, is_truth, nameable)
-        )
-        pooled = _threshold(means, is_theirs > 0.5, np.where(shares > 0.5, 1.0, 0), POOLED_THRESHOLDS)
+        firsts = np.cumsum([0, *sizes[:-1]])
+        # A recording's weights sum to 1, so these sums are its means.
+        means = np.add.reduceat(probabilities * weights[typed, None], firsts)
+        nameable_shares = np.add.reduceat(nameable * weights[typed], firsts)
+        pooled = _threshold(means, is_truth[firsts], np.where(nameable_shares > 0.5, 1.0, 0), POOLED_THRESHOLDS)
     biases = dict(zip(manifest.types, type_bias.round(3).tolist(), strict=True))
     return Calibration(round(type_scale, 3), biases, round(scale, 3), round(bias, 3), threshold, pooled)
 

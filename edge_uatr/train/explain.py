@@ -17,7 +17,7 @@ from edge_uatr.common.files import as_text
 from edge_uatr.core import LogMel
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.pipeline import Pipeline
-from edge_uatr.core.verdict import Window, likeliest_type
+from edge_uatr.core.verdict import Window, likeliest_type, ship_probability
 from edge_uatr.model import modelfile
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.train.nets import weights
@@ -122,11 +122,10 @@ def _choose(classifier: Classifier, audio: AudioFile, at_s: float | None, label:
     consider(pipeline.finish(fill_short=True))
     if not best:
         raise UatrError(f"{audio.path} has no sound, whole window{'' if at_s is None else f' at {at_s:g} s'}.")
-    # A ship's probability may be spread over several types, each less likely than the background.
-    background = classifier.manifest.background
-    if not label and background and totals[background] >= sum(totals.values()) / 2:
-        label = background
-    label = label or likeliest_type(totals, classifier.manifest)
+    if not label:
+        manifest, means = classifier.manifest, {name: total / sum(totals.values()) for name, total in totals.items()}
+        is_ship = ship_probability(means, manifest) > 0.5
+        label = likeliest_type(means, manifest) if is_ship else str(manifest.background)
     return _Shown(*best[label], front_end(classifier.manifest.front_end).centres_hz), label
 
 

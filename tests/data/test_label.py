@@ -52,7 +52,7 @@ def test_dead_audio_gets_no_label_and_a_broken_file_costs_only_itself(tmp_path, 
     done = uatr("label", tmp_path / "audio", *options, "--out", tmp_path / "site.csv", fails=True)
     assert f"{cut} is damaged" in done.stderr
     assert "1.0 minutes  thrown away: the audio was dead" in done.stdout
-    assert sorted(r.label for r in dataset.read(tmp_path / "site.csv")) == ["background", "tanker"]
+    assert [r.label for r in dataset.read(tmp_path / "site.csv")] == ["background", "tanker"]
 
 
 @pytest.fixture

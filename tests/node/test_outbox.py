@@ -59,6 +59,7 @@ def test_damage_in_the_middle_sets_the_file_aside(tmp_path):
     outbox = Outbox(path, 10**7, Clock())
     outbox.put(Outgoing("passage", b"new"))
     outbox.close()
+    assert outbox.set_aside.stat().st_size >= len(content)
     assert outbox.set_aside.read_bytes()[2_457_600:2_465_792] == b"\xff" * 8192
     assert (outbox.problem, outbox.waiting()) == (None, {"passage": 1})
 

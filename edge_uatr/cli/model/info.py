@@ -45,7 +45,7 @@ def command(model: str, as_json: bool) -> None:
         click.echo(msgspec.json.encode(facts | msgspec.to_builtins(manifest)))
         return
     front = manifest.front_end
-    for_window, for_passage = manifest.calibration.name_type_above, manifest.calibration.name_pooled_type_above
+    for_window, for_passage = (manifest.calibration.threshold(is_pooled) for is_pooled in (False, True))
     rows = {
         "model": f"{loaded.id}, {loaded.size_bytes / 1000:.0f} kB, format {manifest.format_version}",
         "self-test": "passed",
@@ -55,7 +55,7 @@ def command(model: str, as_json: bool) -> None:
         "takes audio": f"sampled at {manifest.min_sample_rate} Hz or more",
         "front end": f"{front.n_mels} mel bands from {front.min_hz:g} to {front.max_hz:g} Hz by {front.frames} frames",
         "gain": "makes no difference" if front.level_band_hz else "changes its answers",
-        "names a type": f"from a probability of {for_window:g}, or {for_passage or for_window:g} for a passage",
+        "names a type": f"from a probability of {for_window:g}, or {for_passage:g} for a passage",
         "known waters": describe_waters(manifest),
         "network": made.architecture and f"{made.architecture}, {made.parameters:,} parameters, {made.macs:,} MACs",
         "training": made.recipe
