@@ -1,8 +1,9 @@
 """The two sources of batches: the recordings' own windows, and composed scenes."""
 
 import functools
+import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from edge_uatr.common import parallel
 from edge_uatr.core import LogMel
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
@@ -18,8 +20,8 @@ from edge_uatr.train.augment.audio_cache import AudioCache, ScratchFile
 from edge_uatr.train.augment.composer import Composer
 from edge_uatr.train.augment.sensors import sensors
 
-WILD_SHARE, WILD_SHARE_TYPED = 0.55, 0.22
-"""How often a scene is heard through a wild sensor, and how often if that wastes a lesson in types."""
+WILD_SHARE, WILD_SHARE_TYPED = 0.55, 0.4
+"""How often a scene is heard through a wild sensor, and how often if the scene teaches a type."""
 
 
 class Batch(NamedTuple):
@@ -39,8 +41,8 @@ class Examples(Protocol):
     def __len__(self) -> int:
         """How many make an epoch."""
 
-    def batches(self, size: int, seed: int, epoch: int) -> Iterator[Batch]:
-        """One epoch, which depends on nothing but the arguments, so that a run can resume."""
+    def epochs(self, size: int, seed: int, numbers: range) -> Iterator[Iterator[Batch]]:
+        """The batches of each of these epochs. An epoch depends only on its number, so that a run can resume."""
 
 
 class Windows:
@@ -73,6 +75,9 @@ class Windows:
         size = self._shape[0] * self._shape[1]
         return self._cache.read(index * size, size).reshape(self._shape)
 
+    def epochs(self, size: int, seed: int, numbers: range) -> Iterator[Iterator[Batch]]:
+        return (self.batches(size, seed, epoch) for epoch in numbers)
+
     def batches(self, size: int, seed: int = 0, epoch: int = 0) -> Iterator[Batch]:
         order = np.random.default_rng([seed, epoch]).permutation(len(self))
         for indices in np.array_split(order, -(-len(order) // size)):
@@ -89,22 +94,31 @@ class Scenes:
         self._fresh_chunks = max(1, per_epoch // uses // self.CHUNK)
         self._front_end = front_end(settings)
         self._sensors = sensors(settings)
-        self._chunk = functools.lru_cache(self._fresh_chunks * (uses + 1))(self._compose)
 
     def __len__(self) -> int:
         return self._fresh_chunks * self._uses * self.CHUNK
 
-    def batches(self, size: int, seed: int, epoch: int) -> Iterator[Batch]:
-        numbers = range(max(0, epoch + 1 - self._uses) * self._fresh_chunks, (epoch + 1) * self._fresh_chunks)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            chunks = list(pool.map(functools.partial(self._chunk, seed), numbers))
+    def epochs(self, size: int, seed: int, numbers: range) -> Iterator[Iterator[Batch]]:
+        if not numbers:
+            return
+        done = max(0, numbers.start + 1 - self._uses) * self._fresh_chunks
+        wanted = range(done, numbers.stop * self._fresh_chunks)
+        # Other processes compose the next scenes while the network learns from these.
+        composed = parallel.mapped(functools.partial(self._compose, seed), wanted, torch.get_num_threads())
+        chunks: deque[Batch] = deque(maxlen=self._uses * self._fresh_chunks)
+        for epoch in numbers:
+            chunks.extend(itertools.islice(composed, (epoch + 1) * self._fresh_chunks - done))
+            done = (epoch + 1) * self._fresh_chunks
+            yield self._batches(list(chunks), size, seed, epoch)
+
+    def _batches(self, chunks: list[Batch], size: int, seed: int, epoch: int) -> Iterator[Batch]:
         rng = np.random.default_rng([seed, epoch, 1])
         for indices in np.array_split(rng.permutation(len(self)), max(1, len(self) // size)):
             rows = [[part[i % self.CHUNK] for part in chunks[i // self.CHUNK % len(chunks)]] for i in indices]
             log_mels, targets, weights = map(np.stack, zip(*rows, strict=True))
             is_wild = rng.random(len(rows)) < np.where(weights > 0, WILD_SHARE_TYPED, WILD_SHARE)
             gains = np.where(is_wild[:, None], self._sensors.wild(len(rows), rng), self._sensors.mild(len(rows), rng))
-            yield Batch(self._front_end.level(log_mels + gains[..., None]), targets, np.where(is_wild, 0, weights))
+            yield Batch(self._front_end.level(log_mels + gains[..., None]), targets, weights)
 
     def _compose(self, seed: int, number: int) -> Batch:
         rng = np.random.default_rng([seed, number, 2])

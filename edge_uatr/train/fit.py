@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,10 +58,14 @@ class Fit:
         elif checkpoint.exists():
             log.warning("%s is from other data or options, so this run starts afresh.", checkpoint)
 
-        for epoch in range(len(history), self.recipe.epochs):
-            started = time.monotonic()
-            figures = {"epoch": epoch + 1} | self._epoch(net, optimiser, epoch, history[-1] if history else {}, report)
+        started, remaining = time.monotonic(), range(len(history), self.recipe.epochs)
+        for epoch, batches in zip(
+            remaining, self.examples.epochs(self.recipe.batch, self.seed, remaining), strict=True
+        ):
+            last = history[-1] if history else {}
+            figures = {"epoch": epoch + 1} | self._epoch(net, optimiser, epoch, batches, last, report)
             figures |= self._validate(net) | {"seconds": round(time.monotonic() - started, 2)}
+            started = time.monotonic()
             if self.recipe.keep_best_epoch and len(self.validation):
                 record = max((row["validation_accuracy"] for row in history), default=-1)
                 best = copy.deepcopy(net.state_dict()) if figures["validation_accuracy"] > record else best
@@ -80,6 +84,7 @@ class Fit:
         net: Net,
         optimiser: Optimiser,
         epoch: int,
+        batches: Iterable[Batch],
         last: dict[str, float],
         report: Callable[[float, dict[str, float]], None],
     ) -> dict[str, float]:
@@ -90,7 +95,7 @@ class Fit:
         totals: Counter[str] = Counter()
         seen = 0
         net.train()
-        for batch in self.examples.batches(self.recipe.batch, self.seed, epoch):
+        for batch in batches:
             batch = regularised(batch, self.recipe, rng)
             seen += len(batch.targets)
             progress = (epoch + (seen - len(batch.targets) / 2) / len(self.examples)) / self.recipe.epochs

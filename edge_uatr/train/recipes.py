@@ -1,7 +1,7 @@
 """The recipes: ours, and each paper's own."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -53,6 +53,16 @@ _OURS = Recipe(
     mixed_precision=True,
     scene_uses=5,
 )
+_OURS_FOR_LHKNET = replace(
+    _OURS,
+    front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0),
+    epochs=30,
+    batch=32,
+    learning_rate=0.002,
+    most_scenes=4096,
+)
+# With a GPU, learning costs less than composing. So batches are larger, and each scene serves more often.
+_LONG: dict[str, Any] = {"epochs": 200, "batch": 256, "scene_uses": 10, "most_scenes": 102_400}
 _PAPER = Recipe(
     PAPER_FRONT_ENDS["shufflefac"],
     epochs=200,
@@ -68,15 +78,10 @@ _PAPER = Recipe(
 
 RECIPES = {
     ("shufflefac", "default"): _OURS,
+    ("shufflefac", "long"): replace(_OURS, **_LONG, learning_rate=0.006),
     ("shufflefac", "paper"): _PAPER,
-    ("lhknet", "default"): replace(
-        _OURS,
-        front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0),
-        epochs=30,
-        batch=32,
-        learning_rate=0.002,
-        most_scenes=4096,
-    ),
+    ("lhknet", "default"): _OURS_FOR_LHKNET,
+    ("lhknet", "long"): replace(_OURS_FOR_LHKNET, **_LONG, learning_rate=0.003),
     ("lhknet", "paper"): replace(
         _PAPER,
         front_end=PAPER_FRONT_ENDS["lhknet"],

@@ -207,7 +207,7 @@ class Trainer:
         seed = job.seed + 1 if after else job.seed
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
         fit.run(net, partial(self._report, stage))
-        sample = next(examples.batches(RANGE_EXAMPLES, seed, epochs - 1))
+        sample = next(next(examples.epochs(RANGE_EXAMPLES, seed, range(1))))
         return Fitted(net, export(net, sample, self._windows(recordings, front_end, 16)), manifest, recordings)
 
     def _waters(self, final: Fitted, left_out: list[Answers]) -> tuple[Waters, ...]:

@@ -15,7 +15,7 @@ from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
 from edge_uatr.core.passages.rise import what_rose
 from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.scenes import simulate
-from edge_uatr.train.augment import synthetic
+from edge_uatr.train.augment import boats, synthetic
 from edge_uatr.train.augment.audio_cache import AudioCache
 from edge_uatr.train.augment.sensors import butterworth_db
 from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, at_power, chance, log_uniform, wiggle
@@ -28,9 +28,9 @@ OUTLINES = 16
 SHARES = {
     "sea": 0.35,
     "labelled": 0.04,
-    "taught": 0.48,
-    "untyped": 0.08,
-    "boat": 0.05,
+    "taught": 0.44,
+    "untyped": 0.09,
+    "boat": 0.09,
     "remembered": 0.4,
     "trusted": 0.9,
 }
@@ -112,12 +112,15 @@ class Composer:
             return Example(self._risen(self._ship_of_any_kind(rng), True, rng), self._target(self._any_type()), 0.0)
         sound, types, type_weight = self._kinds[rng.choice(len(self._kinds), p=self._odds)](rng)
         is_ship = bool(types.any())
+        # From here on the scene changes and its target does not, so the network learns how unsure it should be.
+        if is_ship and chance(rng, 0.12):
+            sound = boats.passing(self._spectra, rng, sound)
         if is_ship and self._seas and chance(rng, 0.25):
             below_db = rng.uniform(0, 15)
             sound = sound + self._spectra.at_loudness(self._sea(rng), self._spectra.loudness_db(sound) - below_db)
         elif is_ship and self._seas and chance(rng, 0.15):
             # As in rain: the sea may drown the ship everywhere but in the bands of its engines.
-            sea, type_weight = self._sea(rng), type_weight / 4
+            sea = self._sea(rng)
             sound = sea + self._spectra.clear_of(sound, sea, rng.uniform(5, 18), SHIP_BANDS_BELOW_HZ)
         samples = self._recorded(self._with_nuisances(sound, is_ship, rng), rng)
         return Example(self._front_end.decibels(samples), self._target(types), type_weight)
@@ -188,7 +191,7 @@ class Composer:
         return self._embellished(sound, rng), self._any_type(), 0.0
 
     def _boat(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
-        return synthetic.boat(self._spectra, rng), self._any_type(), 0.0
+        return boats.boat(self._spectra, rng), self._any_type(), 0.0
 
     def _any_type(self) -> NDArray[np.float64]:
         return np.full(len(self._types), 1 / len(self._types))
@@ -196,8 +199,8 @@ class Composer:
     # The parts of a scene.
 
     def _ship_of_any_kind(self, rng: Random) -> Sound:
-        if chance(rng, 0.2):
-            return synthetic.boat(self._spectra, rng)
+        if chance(rng, 0.3):
+            return boats.boat(self._spectra, rng)
         if self._untyped and chance(rng, 0.35):
             return self._untyped_ship(rng)[0]
         return self._embellished(self._equalised(self._any_ship(rng), rng, 4), rng)

@@ -27,11 +27,11 @@ class Sensors:
         self._floors = 20 * np.log10(np.array([_floor(hz, rng) for _ in range(KINDS)]) @ triangles.T)
 
     def mild(self, count: int, rng: Random) -> NDArray[np.float32]:
-        """What a recalibration or another mooring might do. A ship's type survives it."""
+        """What a recalibration or another mooring might do."""
         return np.asarray(rng.uniform(-0.6, 0.8, (count, 1)).clip(0) * rng.choice(self._ripples, count), np.float32)
 
     def wild(self, count: int, rng: Random) -> NDArray[np.float32]:
-        """Any hydrophone over any floor. A ship is still a ship, but of no certain type."""
+        """Any hydrophone over any floor."""
         banks = self._ripples, self._hydrophones, self._floors
         return np.asarray(sum(rng.choice(bank, count) for bank in banks), np.float32)
 

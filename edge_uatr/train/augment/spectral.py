@@ -1,5 +1,7 @@
 """Sounds as the spectrum of a whole clip, where warping, filtering and mixing each take one pass."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
@@ -102,6 +104,17 @@ class ClipSpectra:
         positions = steps + np.interp(steps, np.linspace(0, self.length, len(change)), change).cumsum()
         samples = np.interp(positions % self.length, steps, scipy.fft.irfft(sound, self.length))
         return self.from_samples(samples.astype(np.float32))
+
+    def echoed(self, sound: Sound, echoes: Sequence[tuple[float, NDArray[np.float64]]]) -> Sound:
+        """The sound with echoes. Each has a gain, and delays in seconds that are spread over the clip."""
+        # At twice the rate, so that a delay can change by half a sample.
+        fine, steps = 2 * scipy.fft.irfft(sound, 2 * self.length), np.arange(self.length)
+        samples = fine[::2].copy()
+        for gain, delays_s in echoes:
+            delays = np.interp(steps, np.linspace(0, self.length, len(delays_s)), self.rate * delays_s)
+            samples += np.float32(gain) * fine[np.rint(2 * (steps - delays)).astype(int)]
+        result: Sound = scipy.fft.rfft(samples)
+        return result
 
     def levels(self, sound: Sound) -> Curve:
         power = np.add.reduceat(np.square(sound.view(np.float32)), 2 * self._starts) / np.maximum(self._counts, 1)

@@ -13,7 +13,7 @@ def hum(spectra: ClipSpectra, rng: Random) -> Sound:
     if chance(rng, 0.4):
         levels_db[rng.integers(2) if chance(rng, 0.3) else 1 :: 2] -= rng.uniform(10, 50)
     mains_hz = rng.choice([50, 60]) * rng.normal(1, 0.003)
-    return _tones(spectra, rng, mains_hz * harmonics, levels_db)
+    return tones(spectra, rng, mains_hz * harmonics, levels_db)
 
 
 def regulator(spectra: ClipSpectra, rng: Random) -> Sound:
@@ -23,7 +23,7 @@ def regulator(spectra: ClipSpectra, rng: Random) -> Sound:
         hz = log_uniform(rng, 300, 4000) * np.arange(1, count + 1)
     else:
         hz = np.array([log_uniform(rng, 300, 7800) for _ in range(count)])
-    return _tones(spectra, rng, hz, rng.normal(0, 5, count), width_bins=round(log_uniform(rng, 1, 30)))
+    return tones(spectra, rng, hz, rng.normal(0, 5, count), width_bins=round(log_uniform(rng, 1, 30)))
 
 
 def flow(spectra: ClipSpectra, rng: Random) -> Sound:
@@ -78,25 +78,6 @@ def chorus(spectra: ClipSpectra, rng: Random) -> Sound:
     return spectra.modulated(voices, pulses) + spectra.noise(rng, sea)
 
 
-def boat(spectra: ClipSpectra, rng: Random) -> Sound:
-    """An engine of any size: harmonics over a hump of cavitation. An outboard's are wide apart, and reach high."""
-    is_outboard = chance(rng, 0.6)
-    above = np.log2(spectra.hz / (log_uniform(rng, 150, 3000) if is_outboard else log_uniform(rng, 35, 300)))
-    curve = -np.where(above > 0, rng.uniform(2, 9), rng.uniform(2, 10)) * (np.hypot(above, 0.7) - 0.7)
-    curve += rng.uniform(0, 1) * signature(spectra, rng)
-    cavitation = spectra.modulated(spectra.noise(rng, curve), propeller(spectra, rng))
-    # Every other harmonic of these would be mains hum.
-    while min(abs((shaft_hz := log_uniform(rng, 18, 170)) / np.array([25, 30, 50, 60, 100, 120]) - 1)) < 0.025:
-        pass
-    shaft_hz /= 1 if is_outboard else 3
-    hz = shaft_hz * np.arange(1, max(6, log_uniform(rng, 500, 5000) / shaft_hz))
-    clear_db = rng.uniform(12, 26) + rng.normal(0, rng.uniform(3, 7), len(hz)) + 6 * np.log10(1 + hz / 500)
-    clear_db[rng.integers(3) :: rng.integers(2, 5)] += rng.uniform(0, 8)
-    lines = _tones(spectra, rng, hz, np.interp(hz, spectra.hz, curve) + clear_db)
-    sound = cavitation + spectra.wavering(lines, log_uniform(rng, 0.0005, 0.015) * wiggle(rng, 4, 64))
-    return sound if is_outboard else sound + machinery(spectra, rng, curve + 3)
-
-
 def signature(spectra: ClipSpectra, rng: Random) -> Curve:
     """How one ship's spectrum differs from another's: at every scale, and most at the lowest frequencies."""
     scales = ((3, 8, 3.0), (8, 24, 2.2), (24, 70, 1.8), (70, 200, 1.5))
@@ -109,7 +90,7 @@ def machinery(spectra: ClipSpectra, rng: Random, beside: Curve) -> Sound:
     families = [log_uniform(rng, 5, 120) * np.arange(1, rng.integers(4, 40)) for _ in range(rng.integers(1, 4))]
     hz = np.concatenate([*families, [log_uniform(rng, 20, 3000) for _ in range(rng.integers(0, 10))]])
     clear_db = rng.uniform(8, 22) + rng.normal(0, 6, len(hz)) + 4 * np.log10(1 + hz / 300)
-    return _tones(spectra, rng, hz, np.interp(hz, spectra.hz, beside) + clear_db, int(rng.integers(1, 5)))
+    return tones(spectra, rng, hz, np.interp(hz, spectra.hz, beside) + clear_db, int(rng.integers(1, 5)))
 
 
 def propeller(spectra: ClipSpectra, rng: Random) -> NDArray[np.float64]:
@@ -129,9 +110,10 @@ def _gusts(rng: Random, depth_db: float) -> NDArray[np.float64]:
     return np.asarray(10 ** (depth_db * wiggle(rng, round(log_uniform(rng, 2, 30)), 2048) / 20))
 
 
-def _tones(
+def tones(
     spectra: ClipSpectra, rng: Random, hz: NDArray[np.floating], levels_db: NDArray[np.float64], width_bins: int = 1
 ) -> Sound:
+    """Steady lines at these frequencies and levels, with random phases."""
     bins = np.round(hz / spectra.bin_hz).astype(int)[:, None] + np.arange(width_bins)
     values = 10 ** (levels_db[:, None] / 20) * np.exp(2j * np.pi * rng.random(bins.shape)) / width_bins**0.5
     sound = np.zeros(spectra.bins, np.complex64)
