@@ -1,7 +1,7 @@
 """Scoring a model file through the node's own pipeline."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -96,15 +96,17 @@ def evaluate(
     answers: dict[str, list[Answers]] | None = None,
     scene_hours: float = SCENE_HOURS,
     seed: int = 0,
+    small_boats: Container[Recording] = (),
 ) -> Evaluation:
     """Pool the answers of one model, or of each fold's, for its recordings.
 
     `quick` skips conditions and passages. `answers` is filled with what was heard under each condition.
+    The passages of the recordings in `small_boats` are scored apart.
     """
     heard: list[Answers] = []
     altered = {} if answers is None else answers
     altered |= {} if quick else {name: [] for name in CONDITIONS}
-    trained_on, calibrated_on, passages = [], 0, PassageTrial(seed)
+    trained_on, calibrated_on, passages = [], 0, PassageTrial(seed, small_boats)
     for classifier, given in trials:
         recordings = _with_the_models_spelling(classifier, given)
         own, seas = list(_as_recorded(classifier, recordings)), Seas(recordings)

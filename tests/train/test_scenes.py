@@ -20,7 +20,7 @@ def scene(*closest_s, seconds=SECONDS):
         [(source, water.Fading(rng, seconds, 0)) for source in each]
         for each in ([water.Spread(sea, np.zeros(seconds))], tracks)
     )
-    return Scene("lane", seconds, ambient, ships, ["cargo"] * len(ships), np.ones_like(water.HZ))
+    return Scene("lane", seconds, ambient, ships, [None] * len(ships), np.ones_like(water.HZ))
 
 
 def test_the_audio_has_the_levels_that_the_scoring_goes_by():

@@ -57,7 +57,7 @@ def tables(evaluation: Evaluation) -> Iterator[Table]:
             ],
         )
     if evaluation.conditions:
-        keys = "type_right", "vessels_heard", "false_alarms"
+        keys = "type_right", "type_named", "type_named_wrongly", "vessels_heard", "false_alarms"
         yield Table(
             "Recordings under changed conditions, with 95 % Wilson intervals",
             ["", *(key.replace("_", " ") for key in keys)],
@@ -75,6 +75,8 @@ def _passages(scenes: SceneScores) -> Table:
         return {
             "Clear ships with exactly one passage": scores.exactly_one,
             **{f"- {site}": score for site, score in scores.by_site.items()},
+            "Recorded small boats with exactly one": scores.recorded_boats,
+            "Made-up small boats with exactly one": scores.made_up_boats,
             "Missed, split, merged": f"{scores.missed}, {scores.split}, {scores.merged}",
             "False passages, after the first half hour": (
                 None if scores.false_in_24_hours is None else scores.false_passages

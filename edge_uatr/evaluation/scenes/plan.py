@@ -1,24 +1,42 @@
 """Making up hours at sea from recordings: a site, its weather, its ships and its hydrophone."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 
 from edge_uatr.core import Floats, Samples
+from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.scenes import simulate, water
 from edge_uatr.evaluation.scenes.sounds import excerpt
-from edge_uatr.evaluation.scenes.water import HZ, OCTAVES, RATE, Fading, Floor, Gains, Loop, Random, Spread, Track
+from edge_uatr.evaluation.scenes.water import (
+    HZ,
+    OCTAVES,
+    RATE,
+    Fading,
+    Floor,
+    Gains,
+    Loop,
+    Random,
+    Spread,
+    Track,
+    log_uniform,
+)
 
 Site = Literal["open sea", "lane", "noisy site"]
 SITES: tuple[Site, ...] = get_args(Site)
 
 SEA_RMS = 0.0007
 """As in DeepShip, for models that depend on gain."""
+LONGEST_SCENE_S = 3 * 3600
 WEATHER_EVERY_S = 2400
 FADING_DB = 1.5
+MADE_UP_BOAT_SHARE, SLOWEST_BOAT_S = 0.25, 60
+"""This share of the tracks that fall by 3 dB within so many seconds is taken by made-up outboards."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +47,31 @@ class Scene:
     duration_s: float
     ambient: list[tuple[Spread, Fading]]
     ships: list[tuple[Track, Fading]]
-    labels: list[str]
-    """Of each ship."""
+    recordings: list[Recording | None]
+    """The recording that each ship is made from, or None for a made-up boat."""
     sensor: Gains
 
     def blocks(self) -> Iterator[Samples]:
         return water.render([*self.ambient, *self.ships], SEA_RMS * self.sensor, self.duration_s)
 
 
+def scene_planners(recordings: Sequence[Recording], hours: float, seed: Sequence[int]) -> list[Callable[[], Scene]]:
+    """For each scene a function that plans it. There are as many at each kind of site, lasting `hours` together."""
+    ships = [r for r in recordings if r.label != BACKGROUND]
+    seas = [r for r in recordings if r.label == BACKGROUND and r.duration_s >= 3]
+    count = len(SITES) * math.ceil(3600 * hours / len(SITES) / LONGEST_SCENE_S) if ships else 0
+    return [
+        partial(
+            plan, SITES[n % len(SITES)], ships, seas, round(3600 * hours / count), np.random.default_rng([*seed, n])
+        )
+        for n in range(count)
+    ]
+
+
 def plan(site: Site, ships: Sequence[Recording], seas: Sequence[Recording], seconds: float, rng: Random) -> Scene:
     """Without `seas`, the sea is simulated. A noisy site has one of the `ships` always in the distance."""
-    sensor = _sensor(rng) if rng.random() < 0.5 else np.ones_like(HZ)
-    floor = Floor(rng.uniform(15, 120), rng.uniform(0.5, 15), rng.uniform(0.1, 0.5))
+    sensor = odd_hydrophone(rng) if rng.random() < 0.5 else np.ones_like(HZ)
+    floor = random_floor(rng)
 
     def recorded(recordings: Sequence[Recording]) -> Samples:
         return excerpt(recordings[int(rng.integers(len(recordings)))]) if recordings else simulate.sound("sea", 20, rng)
@@ -62,15 +93,16 @@ def plan(site: Site, ships: Sequence[Recording], seas: Sequence[Recording], seco
         makers: list[Callable[[Random], Samples]] = [_rain, _wind, _flow, _chorus, _knocks, lambda _: recorded(seas)]
         ambient.append(spread(Loop(makers[rng.integers(len(makers))](rng)), _spell(rng, seconds), 1.0))
 
-    tracks, labels, order = [], [], rng.permutation(len(ships))
+    tracks, recordings, order = [], [], rng.permutation(len(ships))
     for index, (closest_s, passing_s) in enumerate(_traffic(site, seconds, rng)):
-        ship, speed = ships[order[index % len(ships)]], rng.uniform(4, 9)
-        loop = Loop(excerpt(ship), steady=True)
+        is_made_up = passing_s < SLOWEST_BOAT_S and rng.random() < MADE_UP_BOAT_SHARE
+        ship, speed = None if is_made_up else ships[order[index % len(ships)]], rng.uniform(4, 9)
+        loop = Loop(excerpt(ship) if ship else simulate.outboard(rng), steady=True)
         peak_db = rng.uniform(10, 18 if passing_s > 200 else 26) - _gain_db(loop, sensor)
-        track = Track(loop, closest_s, speed * passing_s, speed, peak_db, rng.uniform(1, 7), floor)
+        track = Track(loop, closest_s, speed * passing_s, speed, peak_db, rng.uniform(1, 7) if ship else 0.5, floor)
         tracks.append((track, Fading(rng, seconds, FADING_DB)))
-        labels.append(ship.label)
-    return Scene(site, seconds, ambient, tracks, labels, sensor)
+        recordings.append(ship)
+    return Scene(site, seconds, ambient, tracks, recordings, sensor)
 
 
 def _traffic(site: Site, seconds: float, rng: Random) -> Iterator[tuple[float, float]]:
@@ -78,7 +110,7 @@ def _traffic(site: Site, seconds: float, rng: Random) -> Iterator[tuple[float, f
     at_s, passing_s = rng.uniform(400, 900), 0.0
     while True:
         before_s = passing_s
-        passing_s = _log_uniform(rng, 15, 70) if site == "lane" else _log_uniform(rng, 6, 1000)
+        passing_s = log_uniform(rng, 15, 70) if site == "lane" else log_uniform(rng, 6, 1000)
         if site == "lane":
             at_s += rng.uniform(300, 420) if rng.random() < 0.85 else rng.uniform(900, 1800)
         else:
@@ -90,7 +122,7 @@ def _traffic(site: Site, seconds: float, rng: Random) -> Iterator[tuple[float, f
 
 def _spell(rng: Random, seconds: float) -> Floats:
     """The level of something that comes over 10 s to 10 minutes, stays up to half an hour, and goes."""
-    start_s, ramp_s, stay_s = rng.uniform(0, seconds), _log_uniform(rng, 10, 600), _log_uniform(rng, 20, 1800)
+    start_s, ramp_s, stay_s = rng.uniform(0, seconds), log_uniform(rng, 10, 600), log_uniform(rng, 20, 1800)
     corners_s = start_s + np.cumsum([0, ramp_s, stay_s, ramp_s])
     return np.asarray(np.interp(np.arange(int(seconds) + 2), corners_s, [-30, *[rng.uniform(3, 18)] * 2, -30]))
 
@@ -99,11 +131,15 @@ def _gain_db(loop: Loop, sensor: Gains) -> float:
     return float(10 * np.log10((loop.density * sensor**2)[water.IN_BAND].sum() + 1e-30))
 
 
-def _sensor(rng: Random) -> Gains:
+def random_floor(rng: Random) -> Floor:
+    return Floor(rng.uniform(15, 120), rng.uniform(0.5, 15), rng.uniform(0.1, 0.5))
+
+
+def odd_hydrophone(rng: Random) -> Gains:
     """A hydrophone with a tilt, a high-pass and a resonance."""
-    resonance_hz = _log_uniform(rng, 800, 5000)
+    resonance_hz = log_uniform(rng, 800, 5000)
     resonance = np.abs(1 + rng.uniform(0, 2) / (1 + 2j * (HZ / resonance_hz - resonance_hz / HZ)))
-    high_pass = (1 + (_log_uniform(rng, 10, 250) / HZ) ** (2 * rng.integers(1, 3))) ** -0.5
+    high_pass = (1 + (log_uniform(rng, 10, 250) / HZ) ** (2 * rng.integers(1, 3))) ** -0.5
     return np.asarray(resonance * high_pass * water.amplitude(rng.normal(0, 0.8) * OCTAVES), np.float32)
 
 
@@ -122,18 +158,14 @@ def _flow(rng: Random) -> Samples:
 
 
 def _chorus(rng: Random) -> Samples:
-    hump_db = -3 * (np.log2(HZ / _log_uniform(rng, 200, 2500)) / rng.uniform(0.25, 0.6)) ** 2
+    hump_db = -3 * (np.log2(HZ / log_uniform(rng, 200, 2500)) / rng.uniform(0.25, 0.6)) ** 2
     calls = water.amplitude(rng.normal(0, rng.uniform(1, 4), 20 * 20)).repeat(RATE // 20)
     return simulate.noise(np.maximum(hump_db, -50), 20, rng) * calls
 
 
 def _knocks(rng: Random) -> Samples:
     times_s, samples = np.arange(RATE // 4) / RATE, np.zeros(20 * RATE, np.float32)
-    knock = np.exp(-times_s / rng.uniform(0.01, 0.06)) * np.sin(2 * np.pi * _log_uniform(rng, 80, 1500) * times_s)
+    knock = np.exp(-times_s / rng.uniform(0.01, 0.06)) * np.sin(2 * np.pi * log_uniform(rng, 80, 1500) * times_s)
     for start in rng.integers(len(samples) - len(knock), size=rng.integers(3, 30)):
         samples[start : start + len(knock)] += rng.uniform(0.3, 1) * knock
     return samples
-
-
-def _log_uniform(rng: Random, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,16 +10,16 @@ from msgspec import Struct
 
 from edge_uatr.common import parallel
 from edge_uatr.core.levels import decibels
-from edge_uatr.core.manifest import BACKGROUND, VESSEL, Score
+from edge_uatr.core.manifest import VESSEL, Score
+from edge_uatr.core.passages.tracker import PassageTracker
 from edge_uatr.core.verdict import Window
 from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.scenes import baselines, water
 from edge_uatr.evaluation.scenes.baselines import Detection
-from edge_uatr.evaluation.scenes.plan import SITES, Scene, Site, plan
+from edge_uatr.evaluation.scenes.plan import SITES, Scene, Site, scene_planners
 from edge_uatr.evaluation.scores import score
 from edge_uatr.model.classifier import Classifier
 
-LONGEST_SCENE_S = 3 * 3600
 SETTLING_S = 1800
 CLEAR_DB, PROMINENT_DB, RISEN_DB, ABOVE_SEA_DB = 10.0, 6.0, 6.0, 0.0
 PROMPT_S = 30
@@ -31,6 +31,10 @@ class PassageScores(Struct):
 
     exactly_one: Score
     by_site: dict[Site, Score]
+    recorded_boats: Score
+    """The same as `exactly_one`, for the recordings that are known to be of small boats. They are not counted there."""
+    made_up_boats: Score
+    """The same for made-up outboards, which are not counted there either."""
     missed: int
     split: int
     merged: int
@@ -60,6 +64,8 @@ class Fate(NamedTuple):
 
     name: Literal["found", "missed", "split", "merged"]
     site: Site
+    recording: Recording | None
+    """None stands for a made-up boat."""
     delay_s: float | None = None
     type_right: bool | None = None
     named_right: bool | None = None
@@ -77,7 +83,7 @@ class Truth:
     """The levels that a scene was planned to have, without their fading."""
 
     def __init__(self, scene: Scene) -> None:
-        self._site, self._labels, self._duration_s = scene.site, scene.labels, scene.duration_s
+        self._site, self._recordings, self._duration_s = scene.site, scene.recordings, scene.duration_s
         self._times_s = times_s = np.arange(0, scene.duration_s, TRUTH_STEP_S, dtype=float)
         sea = np.sum([water.power_of(source, scene.sensor, times_s) for source, _ in scene.ambient], axis=0)
         ships = np.array([water.power_of(s, scene.sensor, times_s) for s, _ in scene.ships]).reshape(-1, len(times_s))
@@ -96,17 +102,18 @@ class Truth:
         owners = [self._ships_in(detection) for detection in detections]
         fates = []
         for ship, risen_s in self.risen_s.items():
+            recording = self._recordings[ship]
             own = [(d, ships) for d, ships in zip(detections, owners, strict=True) if ship in ships]
             if any(len(ships & self.risen_s.keys()) > 1 for _, ships in own):
-                fates.append(Fate("merged", self._site))
+                fates.append(Fate("merged", self._site, recording))
             elif len(own) != 1:
-                fates.append(Fate("split" if own else "missed", self._site))
+                fates.append(Fate("split" if own else "missed", self._site, recording))
             else:
-                found, label = own[0][0], self._labels[ship]
+                found, label = own[0][0], recording.label if recording else VESSEL
                 types = found.type_probabilities if label != VESSEL else None
                 is_right = max(types, key=types.__getitem__) == label if types else None
                 named_right = None if VESSEL in (label, found.label) else found.label == label
-                fates.append(Fate("found", self._site, found.announced_s - risen_s, is_right, named_right))
+                fates.append(Fate("found", self._site, recording, found.announced_s - risen_s, is_right, named_right))
         unowned = [d for d, ships in zip(detections, owners, strict=True) if not ships]
         return Played(self._duration_s, fates, sum(1 for d in unowned if d.announced_s > SETTLING_S))
 
@@ -122,40 +129,37 @@ class Truth:
 class PassageTrial:
     """Plays scenes to one model, or to each fold's, and pools the results."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed, self._rounds = seed, 0
+    def __init__(self, seed: int, small_boats: Container[Recording] = ()) -> None:
+        self._seed, self._small_boats, self._rounds = seed, small_boats, 0
         self._played: list[tuple[Played, Played, Played]] = []
 
     def add(self, classifier: Classifier, recordings: Sequence[Recording], hours: float) -> None:
         """As many scenes at each kind of site, made from these recordings."""
-        ships = [r for r in recordings if r.label != BACKGROUND]
-        seas = [r for r in recordings if r.label == BACKGROUND and r.duration_s >= 3]
-        count = len(SITES) * int(np.ceil(3600 * hours / len(SITES) / LONGEST_SCENE_S)) if ships else 0
         self._rounds += 1
+        planners = scene_planners(recordings, hours, (self._seed, self._rounds))
 
         def play(number: int) -> tuple[Played, Played, Played]:
-            rng = np.random.default_rng([self._seed, self._rounds, number])
-            scene = plan(SITES[number % len(SITES)], ships, seas, round(3600 * hours / count), rng)
+            scene = planners[number]()
             pipeline, truth = classifier.pipeline(water.RATE, metered=True), Truth(scene)
             windows = [window for block in scene.blocks() for window in pipeline.push(block)]
             heard = [window for window in windows if not window.fault]
             return (
-                truth.judge(our_passages(classifier, windows)),
+                truth.judge(our_passages(classifier.tracker(), windows)),
                 truth.judge(baselines.by_model_alone(heard, classifier.manifest)),
                 truth.judge(baselines.by_energy(heard)),
             )
 
-        self._played += parallel.mapped(play, range(count))
+        self._played += parallel.mapped(play, range(len(planners)))
 
     def scores(self) -> SceneScores | None:
         if not self._played:
             return None
         hours = sum(ours.duration_s for ours, _, _ in self._played) / 3600
-        return SceneScores(round(hours, 1), *map(pooled, zip(*self._played, strict=True)))
+        by_detector = zip(*self._played, strict=True)
+        return SceneScores(round(hours, 1), *(pooled(played, self._small_boats) for played in by_detector))
 
 
-def our_passages(classifier: Classifier, windows: Sequence[Window]) -> list[Detection]:
-    tracker = classifier.tracker()
+def our_passages(tracker: PassageTracker, windows: Sequence[Window]) -> list[Detection]:
     reports = [(report, window.end_s) for window in windows for report in tracker.push(window)]
     announced_s = [at_s for report, at_s in reports if report.state == "start"]
     ends = [report for report, _ in reports if report.state == "end"] + tracker.close("stop")
@@ -166,14 +170,17 @@ def our_passages(classifier: Classifier, windows: Sequence[Window]) -> list[Dete
     ]
 
 
-def pooled(played: Sequence[Played]) -> PassageScores:
+def pooled(played: Sequence[Played], small_boats: Container[Recording]) -> PassageScores:
     fates = [fate for scene in played for fate in scene.fates]
     counts, false_passages = Counter(fate.name for fate in fates), sum(scene.false_passages for scene in played)
     delays_s = [fate.delay_s for fate in fates if fate.delay_s is not None]
     settled_s = sum(max(0, scene.duration_s - SETTLING_S) for scene in played)
+    ships = [fate for fate in fates if fate.recording and fate.recording not in small_boats]
     return PassageScores(
-        exactly_one=score([fate.name == "found" for fate in fates]),
-        by_site={site: score([fate.name == "found" for fate in fates if fate.site == site]) for site in SITES},
+        exactly_one=score([fate.name == "found" for fate in ships]),
+        by_site={site: score([fate.name == "found" for fate in ships if fate.site == site]) for site in SITES},
+        recorded_boats=score([fate.name == "found" for fate in fates if fate.recording in small_boats]),
+        made_up_boats=score([fate.name == "found" for fate in fates if not fate.recording]),
         missed=counts["missed"],
         split=counts["split"],
         merged=counts["merged"],

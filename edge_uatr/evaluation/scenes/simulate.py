@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_uatr.core import Floats, Samples
-from edge_uatr.evaluation.scenes.water import HZ, RATE, Random
+from edge_uatr.evaluation.scenes.water import HZ, RATE, Random, log_uniform, wander
 
 SPECTRA = Path(__file__).with_name("spectra.json")
 SPECTRUM_HZ = np.geomspace(100, 100 + RATE / 2, 320) - 100
@@ -28,6 +28,32 @@ def sound(name: str, seconds: float, rng: Random) -> Samples:
 def noise(levels_db: Floats, seconds: float, rng: Random) -> Samples:
     """Noise of unit power, with these levels in the cells of `HZ`."""
     return unit(filtered(rng.standard_normal(round(seconds * RATE)), levels_db))
+
+
+def hum(rng: Random) -> Samples:
+    """Two seconds of mains hum."""
+    phases, slope = 2 * np.pi * rng.choice([50, 60]) * np.arange(2 * RATE) / RATE, rng.uniform(0.5, 1.5)
+    return unit(np.sum([np.sin(n * phases + n) / n**slope for n in range(1, rng.integers(3, 16))], axis=0))
+
+
+def outboard(rng: Random, seconds: int = 40) -> Samples:
+    """A small boat whose throttle is moved now and then. Nothing here is shared with the trainer's made-up boats.
+
+    Each turn of the crankshaft gives the same uneven bangs, the gears whine, and the cavitation beats with the blades.
+    """
+    throttle = np.exp(wander(rng, seconds, rng.uniform(0.005, 0.12), rng.uniform(4, 20)))
+    turns = np.interp(np.arange(seconds * RATE) / RATE, np.arange(len(throttle)), throttle).cumsum()
+    turns *= rng.uniform(1500, 5800) / 60 / RATE
+    orders = np.arange(1, 50)
+    sizes = rng.lognormal(0, 0.6, len(orders)) / orders ** rng.uniform(0.2, 1)
+    sizes[orders % rng.integers(2, 5) == 0] *= 3
+    one_turn = np.fft.irfft(np.r_[0, sizes * np.exp(2j * np.pi * rng.random(len(orders)))], 8192)
+    engine = unit(one_turn[(turns % 1 * len(one_turn)).astype(int)])
+    whine = np.sin(2 * np.pi * rng.integers(12, 16) * turns)
+    hump_db = -rng.uniform(2, 6) * np.abs(np.log2(HZ / log_uniform(rng, 300, 3000)))
+    blades = 1 + rng.uniform(0.1, 0.5) * np.sin(2 * np.pi * 3 * turns / rng.uniform(1.8, 2.4))
+    cavitation = noise(hump_db, seconds, rng) * blades
+    return unit(cavitation + log_uniform(rng, 0.25, 2) * engine + log_uniform(rng, 0.03, 0.5) * whine)
 
 
 def filtered(samples: NDArray[np.floating], gains_db: Floats) -> Samples:

@@ -62,6 +62,10 @@ def wander(rng: Random, seconds: float, spread_db: float, step_s: float) -> Floa
     return np.asarray(np.interp(np.arange(int(seconds) + 2) / step_s + rng.random(), np.arange(len(knots)), knots))
 
 
+def log_uniform(rng: Random, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
 def amplitude(decibels: Floats | float) -> Gains:
     return np.asarray(10 ** (np.asarray(decibels) / 20), np.float32)
 

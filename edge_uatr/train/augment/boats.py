@@ -3,8 +3,9 @@
 import numpy as np
 
 from edge_uatr.core import Floats
+from edge_uatr.evaluation.scenes.water import log_uniform
 from edge_uatr.train.augment import synthetic
-from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, chance, log_uniform, wiggle
+from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, chance, wiggle
 
 COURSE_POINTS = 64
 """A change over the length of a clip, such as that of an engine's speed, is given at this many moments."""

@@ -15,10 +15,11 @@ from edge_uatr.core.manifest import BACKGROUND, FrontEndSettings
 from edge_uatr.core.passages.rise import what_rose
 from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.scenes import simulate
+from edge_uatr.evaluation.scenes.water import log_uniform
 from edge_uatr.train.augment import boats, synthetic
 from edge_uatr.train.augment.audio_cache import AudioCache
 from edge_uatr.train.augment.sensors import butterworth_db
-from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, at_power, chance, log_uniform, wiggle
+from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, at_power, chance, wiggle
 from edge_uatr.train.augment.teachers import Teachers
 
 LOWEST_SAMPLE_RATE = 8000

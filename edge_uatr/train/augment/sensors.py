@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from edge_uatr.core import Floats
 from edge_uatr.core.frontend import mel_edges_hz
 from edge_uatr.core.manifest import FrontEndSettings
-from edge_uatr.train.augment.spectral import Curve, Random, chance, log_uniform, wiggle
+from edge_uatr.evaluation.scenes.water import log_uniform
+from edge_uatr.train.augment.spectral import Curve, Random, chance, wiggle
 
 KINDS = 1024
 STEP_HZ = 4

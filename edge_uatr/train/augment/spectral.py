@@ -28,10 +28,6 @@ def chance(rng: Random, probability: float) -> bool:
     return rng.random() < probability
 
 
-def log_uniform(rng: Random, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())
-
-
 def wiggle(rng: Random, knots: int, points: int = CELLS) -> Curve:
     """A random smooth curve of about unit size."""
     positions = np.linspace(0, knots - 1, points) + rng.random()

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, chance, log_uniform, wiggle
+from edge_uatr.evaluation.scenes.water import log_uniform
+from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, chance, wiggle
 
 
 def hum(spectra: ClipSpectra, rng: Random) -> Sound:
