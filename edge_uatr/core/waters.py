@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from edge_uatr.core import LogMel
 from edge_uatr.core.manifest import Manifest, Waters
 
-LEAST_VESSELS = 3
-"""On so many of a site's vessels must a type have been heard, to be named there."""
 WITHHELD = "the model names no types where the waters sound unlike those that it learned. Teach it with `train --from`."
 
 

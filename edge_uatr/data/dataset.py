@@ -53,6 +53,11 @@ class Recording:
     fingerprint: str = ""
     """A hash of the whole file's samples, so it survives a change of name or of lossless format."""
 
+    @property
+    def identity(self) -> str:
+        """What counts as one vessel: its name or, where the data gives none, the file."""
+        return self.vessel or self.fingerprint
+
     def blocks(self) -> Iterator[Samples]:
         with AudioFile(self.path) as audio:
             yield from audio.blocks(start_s=self.start_s, end_s=self.end_s)

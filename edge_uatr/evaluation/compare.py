@@ -19,11 +19,11 @@ def compare(parent: Model, new: Sequence[Answers]) -> str:
         return f"No recording was left out, so it is not known whether it is better than {parent.id}."
     classifier = Classifier(parent)
     old = [listen(classifier, heard.recording) for heard in new]
-    before, after = [_is_right(heard) for heard in old], [_is_right(heard) for heard in new]
+    before, after = [is_right(heard) for heard in old], [is_right(heard) for heard in new]
     # Recordings of one vessel stand or fall together, so the test counts vessels.
     changes: dict[str, int] = {}
     for heard, was, now in zip(new, before, after, strict=True):
-        vessel = heard.recording.vessel or heard.recording.fingerprint
+        vessel = heard.recording.identity
         changes[vessel] = changes.get(vessel, 0) + int(now) - int(was)
     gained = sum(change > 0 for change in changes.values())
     lost = sum(change < 0 for change in changes.values())
@@ -47,5 +47,6 @@ def compare(parent: Model, new: Sequence[Answers]) -> str:
     return "\n".join([*lines, verdict])
 
 
-def _is_right(heard: Answers) -> bool:
+def is_right(heard: Answers) -> bool:
+    """Whether the likeliest type is right, or the recording is rightly called a ship of unknown type or no ship."""
     return is_ship(heard.label) if heard.recording.label == VESSEL else heard.best_guess == heard.recording.label

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,24 +22,20 @@ from edge_uatr.core import Floats, Samples, frontend
 from edge_uatr.core.manifest import (
     BACKGROUND,
     FORMAT_VERSION,
-    MAX_WATERS,
     VESSEL,
     FrontEndSettings,
     Manifest,
     Provenance,
     SplitEntry,
-    Waters,
 )
 from edge_uatr.core.waters import outline
 from edge_uatr.data import dataset, split
-from edge_uatr.data.answers import Answers, listen
+from edge_uatr.data.answers import Answers
 from edge_uatr.data.dataset import Recording
-from edge_uatr.evaluation.calibrate import calibrate
-from edge_uatr.evaluation.scores import TrainingSet, headline_scores
+from edge_uatr.evaluation.compare import is_right
+from edge_uatr.evaluation.scores import TrainingSet
 from edge_uatr.model import modelfile
-from edge_uatr.model.classifier import Classifier
 from edge_uatr.model.modelfile import Model
-from edge_uatr.model.packaging import seal
 from edge_uatr.train.augment.audio_cache import AudioCache
 from edge_uatr.train.augment.composer import Composer
 from edge_uatr.train.augment.teachers import Teachers
@@ -47,11 +43,12 @@ from edge_uatr.train.choices import choose_labels, choose_min_sample_rate, refus
 from edge_uatr.train.equalise import Equalised, equalise, ship_spectrum_db
 from edge_uatr.train.examples import Examples, Scenes, Windows
 from edge_uatr.train.export import export
+from edge_uatr.train.finishing import Exported, finish
 from edge_uatr.train.fit import Fit
 from edge_uatr.train.nets import weights
 from edge_uatr.train.nets.net import Net
 from edge_uatr.train.recipes import RECIPES, Recipe, for_fine_tuning
-from edge_uatr.train.waters import fit_waters, naming_only, with_earned_types
+from edge_uatr.train.waters import fit_waters
 
 Report = Callable[[str, float, dict[str, float]], None]
 """Takes a stage's name, the share of it that is done, and its last epoch's figures."""
@@ -84,22 +81,11 @@ class Job:
         return self.out.with_suffix(".run")
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """A trained and exported network, with the split that it was trained on."""
+class Fitted(NamedTuple):
+    """A trained network, and its quantized form."""
 
     net: Net
-    graph: onnx.ModelProto
-    manifest: Manifest
-    recordings: list[Recording]
-
-    def listen(self, part: str, **changes: Any) -> list[Answers]:
-        """The quantized model's answers for one part of its split, after some `changes` to the manifest."""
-        classifier = Classifier(modelfile.parse(self.content(**changes), self.manifest.name))
-        return [listen(classifier, recording) for recording in self.recordings if recording.part == part]
-
-    def content(self, **changes: Any) -> bytes:
-        return seal(self.graph, msgspec.structs.replace(self.manifest, **changes))
+    exported: Exported
 
 
 class Trainer:
@@ -145,42 +131,50 @@ class Trainer:
         """Write the model; return it with its answers for left-out recordings, which nothing was fitted to."""
         job, by = self._job, self._job.split_by or self._recipe.split_by
         epochs = job.epochs or self._recipe.epochs
+        folds = []
         if job.folds:
             splits = split.folds(self._recordings, job.folds, by, job.seed)
             fold_epochs = job.fold_epochs or max(1, epochs // job.folds)
-            judges = [self._fit(f"fold-{i}", each, fold_epochs) for i, each in enumerate(splits, 1)]
+            folds = [self._fit(f"fold-{i}", each, fold_epochs) for i, each in enumerate(splits, 1)]
             everything = [r if r.part == "test" else replace(r, part="train") for r in splits[0]]
-            final = self._fit("final", everything, epochs, judges[-1])
+            final = self._fit("final", everything, epochs, folds[-1])
         else:
             final = self._fit("final", split.split(self._recordings, self._recipe.shares, by, job.seed), epochs)
-            judges = [final]
+        if self._parents_weights_are_as_good(folds or [final]):
+            log.info("The weights of %s are as good on the left-out recordings, so they are kept.", job.parent)
+            final, *folds = map(self._with_parents_weights, (final, *folds))
 
-        answers = [judge.listen("validation") for judge in judges]
-        uncalibrated = [heard for each in answers for heard in each]
-        calibration = calibrate(uncalibrated)
-        waters = self._waters(final, uncalibrated)
-        tested, validated = final.listen("test", calibration=calibration, waters=waters), []
-        for index, judge in enumerate(judges):
-            # Calibrated on the other folds alone, so that the scores owe nothing to the recordings behind them.
-            others = calibrate([heard for each in answers[:index] + answers[index + 1 :] for heard in each])
-            changes = {"calibration": others, "waters": naming_only(judge.manifest.waters or (), waters)}
-            validated += judge.listen("validation", **changes)
-            if job.folds:
-                write_atomically(job.run_folder / f"fold-{index + 1}.onnx", judge.content(**changes))
-        scored = tested or validated
-        if self.parent:
-            learned = TrainingSet(self.parent.manifest)
-            scored = [heard for heard in scored if heard.recording not in learned]
-        if not scored:
-            log.warning("No recording could be left out, so the model has no scores.")
-        content = final.content(calibration=calibration, waters=waters, scores=headline_scores(scored))
+        parent = self.parent.manifest if self.parent else None
+        content, fold_contents, left_out = finish(final.exported, [fold.exported for fold in folds], parent)
+        for number, fold_content in enumerate(fold_contents, 1):
+            write_atomically(job.run_folder / f"fold-{number}.onnx", fold_content)
         model = modelfile.parse(content, str(job.out))
         if backup := keep_copy(job.out, unless=content):
             keep_copy(job.out.with_suffix(".safetensors"), unless=b"")
             log.info("The earlier %s is kept as %s, and its weights likewise.", job.out, backup)
         weights.save(final.net, model, job.out)
         write_atomically(job.out, content)
-        return model, tested or uncalibrated
+        return model, left_out
+
+    def _parents_weights_are_as_good(self, judges: list[Fitted]) -> bool:
+        """Whether they are right on as many left-out recordings. They have met more of the sea than any one site."""
+        if not self.parent or self.parent.manifest.labels != self._labels:
+            return False
+        known, lead, count = TrainingSet(self.parent.manifest), 0, 0
+        for judge in judges:
+            unheard = [r for r in judge.exported.part("validation") if r not in known]
+            old, new = (each.exported.listen(unheard) for each in (self._with_parents_weights(judge), judge))
+            lead += sum(map(is_right, old)) - sum(map(is_right, new))
+            count += len(unheard)
+        return count > 0 and lead >= 0
+
+    def _with_parents_weights(self, fitted: Fitted) -> Fitted:
+        """The site's equaliser and waters stay, in front of the parent's network."""
+        assert self._job.parent and self._parent_net
+        manifest = fitted.exported.manifest
+        manifest = msgspec.structs.replace(manifest, provenance=msgspec.structs.replace(manifest.provenance, epochs=0))
+        graph = onnx.load(modelfile.locate(self._job.parent))
+        return Fitted(self._parent_net, Exported(graph, manifest, fitted.exported.recordings))
 
     def _fit(self, stage: str, recordings: list[Recording], epochs: int, after: Fitted | None = None) -> Fitted:
         training = [r for r in recordings if r.part == "train"]
@@ -208,17 +202,8 @@ class Trainer:
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
         fit.run(net, partial(self._report, stage))
         sample = next(next(examples.epochs(RANGE_EXAMPLES, seed, range(1))))
-        return Fitted(net, export(net, sample, self._windows(recordings, front_end, 16)), manifest, recordings)
-
-    def _waters(self, final: Fitted, left_out: list[Answers]) -> tuple[Waters, ...]:
-        """Where the model may name which types. Teachers know the data's types from many more ships than it holds."""
-        waters = final.manifest.waters or ()
-        if self.parent or not self._teachers:
-            waters = tuple(with_earned_types(site, final.recordings, left_out) for site in waters)
-        # Through another equaliser, the parent's waters would not sound as they did.
-        if self.parent and self.parent.manifest.front_end == final.manifest.front_end:
-            waters += self.parent.manifest.waters or ()
-        return tuple(site for site in waters if site.types)[:MAX_WATERS]
+        graph = export(net, sample, self._windows(recordings, front_end, 16))
+        return Fitted(net, Exported(graph, manifest, recordings))
 
     def _outlines(self, settings: FrontEndSettings, recording: Recording) -> Floats:
         windows = self._cache.windows(recording, settings.window_samples, most=OUTLINE_WINDOWS)

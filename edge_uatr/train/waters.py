@@ -1,21 +1,15 @@
-"""Fitting a model's known waters, and deciding which types it has earned in each."""
+"""Fitting a model's known waters."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import msgspec
 import numpy as np
 
 from edge_uatr.core import Floats
 from edge_uatr.core.manifest import MAX_WATERS, VESSEL, FrontEndSettings, Waters
-from edge_uatr.core.waters import LEAST_VESSELS
-from edge_uatr.data.answers import Answers
 from edge_uatr.data.dataset import Recording
 from edge_uatr.train.augment.sensors import sensors
 from edge_uatr.train.augment.spectral import Random
-
-RIGHT_SHARE = 0.8
 
 SAMPLES = 3000
 REAL_STRANGERS_SHARE = 0.35
@@ -27,8 +21,6 @@ LEAST_SPREAD_DB = 2.0
 
 Outlines = Callable[[Recording], Floats]
 """The outlines `[windows, bands]` of some windows of a recording."""
-
-log = logging.getLogger(__name__)
 
 
 def fit_waters(
@@ -66,33 +58,6 @@ def fit_waters(
             )
         )
     return tuple(fitted)
-
-
-def with_earned_types(waters: Waters, recordings: Sequence[Recording], left_out: Sequence[Answers]) -> Waters:
-    """Keep the types that were heard on enough of the site's vessels, and were mostly right on those left out."""
-    earned = []
-    for label in waters.types:
-        vessels = {r.vessel or r.fingerprint for r in recordings if (r.site, r.label) == (waters.site, label)}
-        typed = [a for a in left_out if a.recording.site == waters.site and a.recording.label in a.manifest.types]
-        named = [a.recording.label == label for a in typed if a.best_guess == label]
-        if len(vessels) < LEAST_VESSELS:
-            why_not = f"it was heard on {len(vessels)} of the {LEAST_VESSELS} vessels that it needs"
-        elif not named or sum(named) < RIGHT_SHARE * len(named):
-            why_not = f"on left-out ships {sum(named)} of {len(named)} were right, and it needs four in five"
-        else:
-            earned.append(label)
-            continue
-        log.info('"%s" will be called "vessel"%s: %s.', label, waters.site and f" at {waters.site}", why_not)
-    return msgspec.structs.replace(waters, types=tuple(earned))
-
-
-def naming_only(waters: Sequence[Waters], earned: Sequence[Waters]) -> tuple[Waters, ...]:
-    """A fold's waters, without the types that the finished model withholds."""
-    allowed = {(site.site, label) for site in earned for label in site.types}
-    return tuple(
-        msgspec.structs.replace(site, types=tuple(label for label in site.types if (site.site, label) in allowed))
-        for site in waters
-    )
 
 
 def _sample(recordings: Sequence[Recording], count: int, outlines: Outlines, rng: Random) -> Floats:

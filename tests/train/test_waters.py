@@ -13,8 +13,9 @@ from edge_uatr.core.verdict import Window
 from edge_uatr.data import dataset
 from edge_uatr.data.answers import Answers
 from edge_uatr.data.dataset import Recording
+from edge_uatr.evaluation.scenes import simulate, water
 from edge_uatr.evaluation.scenes.sounds import excerpt
-from edge_uatr.train.waters import with_earned_types
+from edge_uatr.train.finishing import with_proven_types
 
 TYPES = {"cargo", "passenger", "tanker", "tug"}
 
@@ -23,7 +24,7 @@ TYPES = {"cargo", "passenger", "tanker", "tug"}
 def test_no_vessel_of_other_waters_gets_a_type(data, model):
     classifier, foreign = Classifier.load(model), dataset.read(data / "sea", data / "wider")
     passages = [classifier.passages(excerpt(r), RATE) for r in foreign if r.label == "vessel"]
-    assert len(passages) == 16
+    assert len(passages) == 19
     assert {passage.label for own in passages for passage in own} == {"vessel"}
 
 
@@ -40,13 +41,42 @@ def test_withheld_types_keep_their_probabilities_and_everyone_is_told(data, tmp_
 
 
 @pytest.mark.parametrize(
-    ("tankers", "right", "earned"), [(3, 3, ("tanker",)), (2, 2, ()), (5, 4, ("tanker",)), (5, 3, ())]
+    ("tankers", "clips_each", "cargo_ships", "proven"),
+    [(3, 1, 0, ()), (3, 20, 0, ()), (6, 1, 0, ("tanker",)), (8, 1, 2, ()), (18, 1, 2, ("tanker",))],
 )
-def test_a_type_takes_three_vessels_and_four_right_in_five(classifier, tankers, right, earned):
+def test_a_type_is_earned_by_distinct_vessels(classifier, tankers, clips_each, cargo_ships, proven):
     """Every ship that is left out is called a tanker."""
     waters = Waters("here", ("tanker",), (0,), (1,), (1,), 0, 0, 1)
-    ships = [Recording(None, "", "tanker", vessel=str(n), site="here") for n in range(tankers)]
-    left_out = ships[:right] + [Recording(None, "", "cargo", site="here")] * (tankers - right)
-    window = Window(0, 3, "tanker", 0.9, dict(zip(LABELS, (0.05, 0.9, 0.05), strict=True)))
-    answers = [Answers(recording, classifier.manifest, [window]) for recording in left_out]
-    assert with_earned_types(waters, ships, answers).types == earned
+    labels = ["tanker"] * tankers + ["cargo"] * cargo_ships
+    ships = [Recording(None, "", label, vessel=str(n), site="here") for n, label in enumerate(labels)]
+    window = Window(0, 3, "tanker", 0.9, dict(zip(LABELS, (0.05, 0.9, 0.05), strict=True)), nameable=("tanker",))
+    answers = [Answers(ship, classifier.manifest, [window]) for ship in ships * clips_each]
+    assert with_proven_types(waters, answers).types == proven
+
+
+def site_of(folder, vessels):
+    """Simulated tankers and tugs through a hydrophone that the shipped model does not know."""
+    rng = np.random.default_rng(0)
+    for label in ("tanker", "tug"):
+        (folder / label).mkdir(parents=True)
+        for number in range(vessels):
+            samples = simulate.filtered(simulate.sound(label, 9, rng), 2 * water.OCTAVES)
+            soundfile.write(folder / label / f"{number}.wav", 0.01 * simulate.unit(samples), RATE, "FLOAT")
+    return folder
+
+
+def test_three_vessels_of_a_type_earn_nothing_and_train_says_how_many_more_it_needs(tmp_path):
+    options = "--from", "shufflefac", "--folds", 3, "--epochs", 1, "--out", tmp_path / "m.onnx"
+    done = uatr("train", site_of(tmp_path / "site", 3), *options)
+    assert done.stderr.count("It needs about") == 2
+    assert not [site for site in Classifier.load(tmp_path / "m.onnx").manifest.waters if site.site == ""]
+
+
+def test_a_site_can_earn_its_types_for_the_parents_own_weights(tmp_path):
+    options = "--from", "shufflefac", "--folds", 2, "--epochs", 1, "--out", tmp_path / "m.onnx"
+    assert "are as good" in uatr("train", site_of(tmp_path / "site", 8), *options).stderr
+    taught, parent = Classifier.load(tmp_path / "m.onnx"), Classifier.load("shufflefac")
+    log_mel = np.random.default_rng(0).normal(0, 5, (128, 12)).astype(np.float32)
+    assert taught.model.predict(log_mel) == parent.model.predict(log_mel)
+    heard = taught.classify(soundfile.read(tmp_path / "site/tanker/0.wav")[0], RATE)
+    assert {window.label for window in heard} == {"tanker"}

@@ -5,10 +5,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
-from edge_uatr.core.waters import LEAST_VESSELS
+from edge_uatr.core.proof import Tally
 from edge_uatr.fleet.views.teachable import teachable
 
 LEAST_TYPES = 2
+LEAST_VESSELS = Tally().more_needed
+"""No type can be proven on fewer vessels than this."""
 
 
 class Readiness(NamedTuple):

@@ -1,0 +1,40 @@
+"""Fit a shipped model's calibration and thresholds again from its folds' models, without any training.
+
+python models/refit.py NAME DATA...      `make thresholds` runs it for both shipped models
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import onnx
+
+from edge_uatr.core.manifest import Calibration
+from edge_uatr.data import dataset
+from edge_uatr.model import modelfile
+from edge_uatr.train.finishing import Exported, finish
+from edge_uatr.train.nets import weights
+
+MODELS = Path(__file__).parent
+
+
+def uncalibrated(path, recordings):
+    manifest = msgspec.structs.replace(modelfile.load(path).manifest, calibration=Calibration())
+    parts = {entry.fingerprint: entry.part for entry in manifest.provenance.split}
+    return Exported(onnx.load(path), manifest, [replace(r, part=parts[r.fingerprint]) for r in recordings])
+
+
+def main(name, data):
+    path, fold_paths = MODELS / f"{name}.onnx", sorted(MODELS.glob(f"folds/{name}-*.onnx"))
+    recordings, net = dataset.read(*data), weights.load(modelfile.load(path), path)
+    finished = finish(uncalibrated(path, recordings), [uncalibrated(each, recordings) for each in fold_paths])
+    for each, content in zip([path, *fold_paths], [finished.content, *finished.folds], strict=True):
+        each.write_bytes(content)
+    # The weights' file names the hash of the model that it belongs to.
+    weights.save(net, model := modelfile.load(path), path)
+    print(model.id, model.manifest.calibration)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], list(map(Path, sys.argv[2:])))
