@@ -36,8 +36,11 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="edge-uatr")
-def cli() -> None:
+@click.option("--debug", is_flag=True, help="Also log why each passage starts and ends.")
+def cli(debug: bool) -> None:
     """Classify ships from a hydrophone, and report them over MQTT."""
+    if debug:
+        logging.getLogger("edge_uatr").setLevel(logging.DEBUG)
 
 
 class _Handler(logging.Handler):

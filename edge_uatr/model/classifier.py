@@ -1,5 +1,6 @@
 """The Python interface."""
 
+import logging
 import os
 from typing import Self
 
@@ -14,9 +15,12 @@ from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.passages.rules import PassageRules
 from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.core.passages.tracker import PassageTracker, passages_in
+from edge_uatr.core.passages.tuning import TUNING, Tuning
 from edge_uatr.core.pipeline import MAX_OVERLAP, Pipeline
 from edge_uatr.core.verdict import Window
 from edge_uatr.model import modelfile
+
+log = logging.getLogger(__name__)
 
 
 class Classifier:
@@ -54,9 +58,17 @@ class Classifier:
         self.check(sample_rate, overlap)
         return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered)
 
-    def tracker(self, *, bridges_holes: bool = False) -> PassageTracker:
-        """What finds the passages in a metered pipeline's windows. It starts with no history."""
-        return PassageTracker(self.manifest, self.model.predict, PassageRules(), SiteHistory(), bridges_holes)
+    def tracker(
+        self,
+        rules: PassageRules | None = None,
+        site: SiteHistory | None = None,
+        *,
+        bridges_holes: bool = False,
+        tuning: Tuning = TUNING,
+    ) -> PassageTracker:
+        """What finds the passages in a metered pipeline's windows. Without a `site` it starts with no history."""
+        rules, site = rules or PassageRules(), site or SiteHistory()
+        return PassageTracker(self.manifest, self.model.predict, rules, site, bridges_holes, log.debug, tuning)
 
     def check(self, sample_rate: float, overlap: float = 0.0) -> None:
         """Raise `UatrError` unless the model can take such audio."""

@@ -54,7 +54,7 @@ class Passage(Message, kw_only=True):
     probabilities: Annotated[dict[Label, Probability], doc("By type. Not in `start`.")] = {}
     loudest_offset_s: Annotated[Amount | None, doc("Its loudest moment. Not in `start`.")] = None
     loudest_time: Annotated[Time | None, doc("The same moment in UTC.")] = None
-    several: Annotated[bool, doc("Possibly several ships: the type changed, or the level had two peaks.")] = False
+    several: Annotated[bool, doc("Possibly several ships: one sure type gave way to another.")] = False
     ending: Annotated[
         Name | None, known(Ending), doc("[Why it ended](passages.md#endings). `ambient` means that it was no ship.")
     ] = None

@@ -10,18 +10,15 @@ from edge_uatr.core import Floats
 from edge_uatr.core.levels import Powers, percentile, stacked
 from edge_uatr.core.manifest import VESSEL, Manifest
 from edge_uatr.core.passages.picture import Picture
-from edge_uatr.core.passages.steps import QUICK_STEPS, SLOW_STEPS, STEP_S, Step
+from edge_uatr.core.passages.steps import STEP_S, Step
+from edge_uatr.core.passages.tuning import Tuning
 from edge_uatr.core.verdict import decide
 
 State = Literal["start", "ongoing", "end"]
 Ending = Literal["quiet", "next", "stayed", "ambient", "fault", "gap", "stop", "model", "crash"]
 
-HALVING_DB = 2.0
-"""A step this much quieter has half the say in a passage's type."""
-NEAR_PEAK_DB = 6.0
-SEVERAL_SIDE_S = 24.0
-SEVERAL_CONFIDENCE = 0.75
-SEVERAL_DIP_DB = 6.0
+PEAK_MEDIAN_STEPS = 3
+"""A passage's peak is that of a running median over so many steps, so that one bang is not its peak."""
 
 
 class Passage(Struct, frozen=True):
@@ -36,7 +33,7 @@ class Passage(Struct, frozen=True):
     """By ship type, pooled over the windows."""
     loudest_offset_s: float
     several: bool
-    """The type changed for good, or the level had two clear peaks."""
+    """One sure type gave way to another."""
     ending: Ending | None
     powers: Powers
     """The mean of `Second.powers`."""
@@ -58,16 +55,17 @@ def sum_up(
     quiet_db: float | None,
     sureness: float,
     manifest: Manifest,
+    tuning: Tuning,
 ) -> Passage:
     """`levels_db` and `quiet_db` are in the passage's own range of bands. `sureness` is the probability of a ship."""
     types = np.array([[step.probabilities.get(label, 0) for label in manifest.types] for step in steps])
-    nearness = _nearness(levels_db)
+    nearness = _nearness(levels_db, tuning)
     votes = nearness @ types + 1e-12
     pooled = dict(zip(manifest.types, (votes / votes.sum()).tolist(), strict=True))
     nameable = [t for t in manifest.types if nearness @ [t in step.nameable for step in steps] > nearness.sum() / 2]
     # Until it ends, its loudest part may be yet to come, so its type must be as sure as one window's.
     label, confidence = decide(pooled | {str(manifest.background): 0.0}, manifest, nameable, is_pooled=state == "end")
-    smooth_db = _running_median(levels_db, QUICK_STEPS)
+    smooth_db = _running_median(levels_db, PEAK_MEDIAN_STEPS)
     return Passage(
         state,
         steps[0].offset_s,
@@ -76,11 +74,11 @@ def sum_up(
         sureness if label == VESSEL else confidence,
         pooled,
         steps[int(levels_db.argmax())].offset_s + STEP_S / 2,
-        (bool(nameable) and _type_changes(STEP_S * types)) or _has_two_peaks(levels_db),
+        bool(nameable) and _type_changes(types, tuning),
         ending,
         stacked([step.powers for step in steps]).mean(axis=0),
         None if quiet_db is None else float(smooth_db.max() - quiet_db),
-        STEP_S * float(np.count_nonzero(smooth_db >= smooth_db.max() - NEAR_PEAK_DB)),
+        STEP_S * float(np.count_nonzero(smooth_db >= smooth_db.max() - tuning.near_peak_db)),
         quiet_db is None,
     )
 
@@ -90,21 +88,15 @@ def _running_median(levels_db: Floats, count: int) -> Floats:
     return percentile(np.lib.stride_tricks.sliding_window_view(padded, count).T, 50)
 
 
-def _nearness(levels_db: Floats) -> Floats:
+def _nearness(levels_db: Floats, tuning: Tuning) -> Floats:
     """How much each step says about the type. A faint ship is mostly sea, but no one bang may outvote the rest."""
-    return np.asarray(2 ** (np.minimum(0, levels_db - percentile(levels_db, 80)) / HALVING_DB))
+    return np.asarray(2 ** (np.minimum(0, levels_db - percentile(levels_db, 80)) / tuning.halving_db))
 
 
-def _type_changes(types: Floats) -> bool:
-    """Whether some moment has one sure type before it and another after it. It takes seconds `[steps, types]`."""
+def _type_changes(types: Floats, tuning: Tuning) -> bool:
+    """Whether some moment has one sure type before it and another after it. It takes `[steps, types]`."""
     before = np.cumsum(types, axis=0)
     sides = np.stack((before, before[-1] - before))
-    ship_s = sides.sum(axis=2)
-    sure = (ship_s >= 0.9 * SEVERAL_SIDE_S) & (sides.max(axis=2) >= SEVERAL_CONFIDENCE * ship_s)
+    ship_steps = sides.sum(axis=2)
+    sure = (ship_steps >= tuning.several_steps) & (sides.max(axis=2) >= tuning.several_confidence * ship_steps)
     return bool((sure.all(axis=0) & (sides[0].argmax(axis=1) != sides[1].argmax(axis=1))).any())
-
-
-def _has_two_peaks(levels_db: Floats) -> bool:
-    smooth = _running_median(levels_db, max(SLOW_STEPS, len(levels_db) // 20))
-    walls = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
-    return bool((walls - smooth).max() >= SEVERAL_DIP_DB)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from edge_uatr.core.passages.steps import STEP_S
+
 
 class PassageRules(Struct, frozen=True, forbid_unknown_fields=True):
     """How sure the model must be for a passage to start and to go on, and how long to wait."""
@@ -24,6 +26,10 @@ class PassageRules(Struct, frozen=True, forbid_unknown_fields=True):
     report_every_s: Annotated[
         float, Meta(ge=10, le=86_400, description="A ship that stays is reported again this often.")
     ] = 1800.0
+
+    @property
+    def average_steps(self) -> int:
+        return max(1, round(self.average_s / STEP_S))
 
     def __post_init__(self) -> None:
         if self.close_below > self.open_above:

@@ -13,14 +13,20 @@ KEPT_MINUTES = 120
 QUIET_PERCENTILE = 20
 LEAST_MINUTES = 5
 """With fewer, the site has no history yet."""
-LULL_MINUTES, LULL_DB = 3, 2.0
 HALF_HOUR, KEPT_HALF_HOURS = 30, 7 * 48
 
 
 class SiteHistory:
     """Median levels by decidecade band: the last two hours by the minute, and the last week by the half-hour."""
 
-    def __init__(self, minutes: Iterable[Sequence[float]] = (), half_hours: Iterable[Sequence[float]] = ()) -> None:
+    def __init__(
+        self,
+        minutes: Iterable[Sequence[float]] = (),
+        half_hours: Iterable[Sequence[float]] = (),
+        is_unconfirmed: bool = False,
+    ) -> None:
+        self.is_unconfirmed = is_unconfirmed
+        """The history is from before a restart, across which the gain or the site may have changed."""
         self.minutes: deque[Floats] = deque(map(np.array, minutes), KEPT_MINUTES)
         """In dB. A minute of a passage holds no more than the quiet of that time."""
         self.half_hours: deque[Floats] = deque(map(np.array, half_hours), KEPT_HALF_HOURS)
@@ -37,6 +43,11 @@ class SiteHistory:
     @property
     def is_known(self) -> bool:
         return len(self.minutes) >= LEAST_MINUTES
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether any minute has been added to those that it was made with."""
+        return self._learned > 0
 
     def push(self, powers: Powers, in_passage: bool) -> None:
         """Take one step's levels."""
@@ -63,11 +74,9 @@ class SiteHistory:
         self.minutes.clear()
         self.half_hours.clear()
         self.quiet_db = self.quiet_by_range = None
+        self.is_unconfirmed = self.is_suspended = False
 
     def _update_quiet(self) -> None:
         if self.minutes:
-            minutes = stacked(self.minutes)
-            # It follows a lull at once, or a ship that comes after a storm would be lost below it.
-            lull_db = minutes[-LULL_MINUTES:].max(axis=0) + LULL_DB
-            self.quiet_db = quiet_db = np.minimum(percentile(minutes, QUIET_PERCENTILE), lull_db)
+            self.quiet_db = quiet_db = percentile(stacked(self.minutes), QUIET_PERCENTILE)
             self.quiet_by_range = range_levels(10 ** (quiet_db / 10))

@@ -11,7 +11,6 @@ from edge_uatr.core.levels import BANDS_HZ, Powers
 
 STEP_S = 3
 KEPT_STEPS = 2400
-QUICK_STEPS, SLOW_STEPS = 3, 8
 
 RANGES_HZ = ((50, 3150), (50, 160), (125, 400), (315, 1000), (800, 3150))
 """The bands, first and last, over which levels are summed. Below them is flow noise, and above them little of ships."""

@@ -1,7 +1,7 @@
-"""When passages start and end. docs/passages.md gives the rules in words."""
+"""When passages start and end. docs/passages.md gives the rules in words, and `tuning.py` their constants."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from enum import Enum, auto
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,53 +9,70 @@ from msgspec.structs import replace
 from edge_uatr.core.levels import Powers
 from edge_uatr.core.manifest import Manifest
 from edge_uatr.core.passages import swells
-from edge_uatr.core.passages.course import Course
-from edge_uatr.core.passages.judge import Judge
+from edge_uatr.core.passages.judge import RiseJudge
+from edge_uatr.core.passages.open_passage import OpenPassage, Origin
 from edge_uatr.core.passages.picture import picture_of
 from edge_uatr.core.passages.report import Ending, Passage, State, sum_up
 from edge_uatr.core.passages.rules import PassageRules
 from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.core.passages.steps import STEP_S, WHOLE_RANGE, Step, Steps, range_levels
+from edge_uatr.core.passages.swells import Swell
+from edge_uatr.core.passages.tuning import TUNING, Tuning
 from edge_uatr.core.pipeline import Predict
 from edge_uatr.core.verdict import Window, ship_probability
 
-LONGEST_HOLE_S = 600.0
-"""Levels are not compared across a longer hole in the audio."""
-SHORTEST_RUN_STEPS = 2
-ARRIVED_STEPS = 60
-"""For this long after the audio begins, a ship may be there without having been heard to arrive."""
+
+class Phase(Enum):
+    """What the tracker is doing. In every phase but the first, a swell that is a new ship starts a passage."""
+
+    RESUMING = auto()
+    """The node has restarted during a passage. Whatever the first step holds is that ship, which is counted already."""
+    BEGINNING = auto()
+    """The audio has just begun or the site has no history, so a ship may be there without a swell."""
+    WAITING = auto()
+    """Only a swell starts a passage."""
+    FOLLOWING = auto()
+    """A passage is open."""
 
 
 class PassageTracker:
-    """Takes metered windows in order, and returns the reports that each one causes. `site` is learned as it goes.
+    """Takes metered windows in order, and returns the reports that each one causes. It adds to `site` as it goes.
 
     With `bridges_holes`, as for a recorder's duty cycle, a passage stays open across holes of up to ten minutes.
+    `explain` is given a sentence for each rule that fires.
     """
 
     def __init__(
-        self, manifest: Manifest, predict: Predict, rules: PassageRules, site: SiteHistory, bridges_holes: bool = False
+        self,
+        manifest: Manifest,
+        predict: Predict,
+        rules: PassageRules,
+        site: SiteHistory,
+        bridges_holes: bool = False,
+        explain: Callable[[str], object] = lambda _: None,
+        tuning: Tuning = TUNING,
     ) -> None:
-        self._bridges_holes = bridges_holes
-        self.site = site
-        self._manifest, self._rules = manifest, rules
-        self._average_steps = max(1, round(rules.average_s / STEP_S))
-        self._judge = Judge(manifest, predict, self._average_steps)
-        self._forget()
-
-    def _forget(self) -> None:
-        self._steps, self._seconds = Steps(), list[Powers]()
-        self._ship_odds: deque[float] = deque(maxlen=self._average_steps)
-        self._open: Course | None = None
-        self._last: Course | None = None
-        """The open passage, or else the one before."""
-        self._model_may_open = True
+        self.site, self.phase = site, Phase.BEGINNING
+        self._manifest, self._rules, self._tuning = manifest, rules, tuning
+        self._bridges_holes, self._explain = bridges_holes, explain
+        self._judge = RiseJudge(manifest, predict, rules.average_steps)
+        self._steps = Steps()
+        self._seconds: list[Powers] = []
+        """The levels of the seconds that have yet to make a step."""
         self._run_start = 0
-        """The first step after the latest long hole."""
+        """The number of the first step after the latest hole."""
+        self._latest: OpenPassage | None = None
+        """The passage that is open or, in any other phase, the one before."""
+
+    @property
+    def has_a_ship(self) -> bool:
+        """Whether a passage is open, or is expected to be."""
+        return self.phase in (Phase.FOLLOWING, Phase.RESUMING)
 
     @property
     def loudest_offset_s(self) -> float | None:
         """The loudest moment so far of the open passage, if there is one."""
-        return self._open.loudest_s if self._open else None
+        return self._steps[passage.loudest].offset_s + STEP_S / 2 if (passage := self._open) else None
 
     @property
     def rise_db(self) -> float | None:
@@ -63,6 +80,10 @@ class PassageTracker:
         if self.site.quiet_by_range is None or not self._steps.end:
             return None
         return float((self._steps.latest(1) - self.site.quiet_by_range).max())
+
+    def expect_a_counted_ship(self) -> None:
+        """Call this before the first window, if a passage was open when the node stopped a moment ago."""
+        self.phase = Phase.RESUMING
 
     def push(self, window: Window) -> list[Passage]:
         if window.fault:
@@ -72,25 +93,22 @@ class PassageTracker:
         while len(self._seconds) >= STEP_S:
             self._add_step(window)
             if self._manifest.background is not None:
-                self._ship_odds.append(self._probability_of_ship())
-                reports += self._follow(self._average_steps)
+                reports += self._decide(self._rules.average_steps)
         return reports
 
     def wait_until(self, offset_s: float, ending: Ending) -> list[Passage]:
         """Nothing was heard up to `offset_s`. If that is for long enough, the open passage ends."""
-        if not self._steps.end:
-            return []
         hole_s = offset_s - self._end_s(self._steps.end) - len(self._seconds)
-        if hole_s <= max(self._rules.close_after_s, 1) + 0.01:
+        is_long = hole_s > STEP_S * self._tuning.longest_hole_steps
+        if not (self._steps.end or is_long) or hole_s <= max(self._rules.close_after_s, 1) + 0.01:
             return []
         reports = self._end_run()
         self._seconds.clear()
-        if hole_s > LONGEST_HOLE_S + STEP_S or ending == "fault" or not self._bridges_holes:
+        if is_long or ending == "fault" or not self._bridges_holes:
             reports += self.close(ending)
-            self._ship_odds.clear()
-            self._model_may_open = True
-        if hole_s > LONGEST_HOLE_S + STEP_S:
-            self._forget()
+            self.phase = Phase.BEGINNING
+        if is_long and self._steps.end:
+            self._steps, self._run_start, self._latest = Steps(), 0, None
         return reports
 
     def finish(self) -> list[Passage]:
@@ -98,36 +116,49 @@ class PassageTracker:
         return self._end_run() + self.close("stop")
 
     def close(self, ending: Ending) -> list[Passage]:
-        if not (course := self._open):
+        if not (passage := self._open):
             return []
-        (report,) = self.report("end", ending)
-        course.ending, self._open = ending, None
-        return [replace(report, picture=picture_of(self._steps, course.start, course.stop, self.site.quiet_db))]
+        self._note(f'the passage ends as "{ending}"')
+        picture = picture_of(self._steps, passage.start, passage.stop, self.site.quiet_db)
+        reports = [replace(report, picture=picture) for report in self.report("end", ending)]
+        # While the model still hears a ship, it alone must not start the same passage again.
+        self.phase = Phase.BEGINNING if passage.ship_probability < self._rules.close_below else Phase.WAITING
+        return reports
 
     def change_model(self, manifest: Manifest, predict: Predict) -> list[Passage]:
         """A passage carries on under the new model, so that its ship is counted once, unless that makes no passages."""
         reports = self.close("model") if manifest.background is None else []
         if manifest.front_end != self._manifest.front_end:
             self._steps.forget_spectra()
-        self._manifest, self._judge = manifest, Judge(manifest, predict, self._average_steps)
+        self._manifest, self._judge = manifest, RiseJudge(manifest, predict, self._rules.average_steps)
         return reports
 
     def report(self, state: State, ending: Ending | None = None) -> list[Passage]:
-        """The open passage as it stands, if there is one."""
-        if not (course := self._open):
+        """The open passage as it stands, if there is one to report."""
+        if not (passage := self._open) or passage.origin is Origin.COUNTED_BEFORE:
             return []
-        steps = self._steps.between(course.start, course.stop)
-        levels_db = self._steps.smoothed(course.start, course.stop, 1)[:, course.range]
-        return [sum_up(state, ending, steps, levels_db, course.quiet_db, course.sureness, self._manifest)]
+        steps = self._steps.between(passage.start, passage.stop)
+        levels_db = self._steps.smoothed(passage.start, passage.stop, 1)[:, passage.bands]
+        return [
+            sum_up(state, ending, steps, levels_db, passage.quiet_db, passage.sureness, self._manifest, self._tuning)
+        ]
+
+    @property
+    def _open(self) -> OpenPassage | None:
+        return self._latest if self.phase is Phase.FOLLOWING else None
 
     def _end_s(self, stop: int) -> float:
-        return self._steps[stop - 1].offset_s + STEP_S
+        """The offset at which the step before `stop` ends."""
+        return self._steps[stop - 1].offset_s + STEP_S if stop else 0.0
+
+    def _note(self, what: str) -> None:
+        self._explain(f"At {self._end_s(self._steps.end):.0f} s, {what}.")
 
     def _add_step(self, window: Window) -> None:
         assert window.decibels is not None
         width = min(map(len, self._seconds))
         seconds = np.array([powers[:width] for powers in self._seconds[:STEP_S]])
-        offset_s = max(window.end_s - len(self._seconds), self._end_s(self._steps.end) if self._steps.end else 0)
+        offset_s = max(window.end_s - len(self._seconds), self._end_s(self._steps.end))
         del self._seconds[:STEP_S]
         step = Step(
             offset_s,
@@ -137,85 +168,112 @@ class PassageTracker:
             window.nameable,
             (np.einsum("bt->b", window.decibels) / window.decibels.shape[1]).astype(np.float16),
         )
-        # The median second, so that a knock or a dropout counts for nothing.
+        # A step's level is that of its median second, so that a knock or a dropout counts for nothing.
         self._steps.append(step, np.sort(range_levels(seconds[:, 1:]), axis=0)[STEP_S // 2])
         self._judge.push(window.decibels)
-        self.site.push(step.powers, in_passage=bool(self._open and self._open.quiet_db is not None))
+        self.site.push(step.powers, in_passage=bool((passage := self._open) and passage.origin is Origin.SWELL))
 
     def _end_run(self) -> list[Passage]:
-        """A run of audio that was too short for the usual average is judged on what there was."""
-        count, self._run_start = self._steps.end - self._run_start, self._steps.end
-        if self._open or not SHORTEST_RUN_STEPS <= count <= len(self._ship_odds) or count >= self._average_steps:
-            return []
-        return self._follow(count)
+        """A run of audio that was too short for the model's usual average is judged on what there was."""
+        count, reports = self._steps.end - self._run_start, []
+        is_short = self._tuning.shortest_run_steps <= count < self._rules.average_steps
+        if is_short and not self._open and self._manifest.background is not None:
+            reports = self._decide(count)
+        self._run_start = self._steps.end
+        return reports
 
-    def _follow(self, count: int) -> list[Passage]:
-        """Decide what the latest step means, from the model's average over `count` steps."""
-        average = sum(list(self._ship_odds)[-count:]) / count
-        if average < self._rules.close_below and len(self._ship_odds) >= count:
-            self._model_may_open = True
-        if reports := self._start_at_a_swell(count):
-            return reports
-        if self._open:
-            return self._go_on(self._open)
-        return self._start_without_a_swell(average, count) if average >= self._rules.open_above else []
+    def _decide(self, count: int) -> list[Passage]:
+        """Decide what the latest step means. The model's answers are averaged over `count` steps."""
+        if self.phase is Phase.RESUMING:
+            return self._start_as_already_there(Origin.COUNTED_BEFORE, self._steps.end - 1, sureness=1.0)
+        since = self._latest.start if self._latest else 0
+        swell = swells.find_swell(self._steps, since, self.site.quiet_by_range, self._tuning)
+        if swell and (new_ship := self._as_a_new_ship(swell)):
+            start, why_new = new_ship
+            sureness = self._judge.average(self._steps, swell, count)
+            if sureness >= self._rules.open_above:
+                self._note(why_new)
+                return self._start_at(swell, start, sureness)
+            self._note(f"what rose is a ship with a probability of only {sureness:.2f}")
+        if passage := self._open:
+            return self._follow(passage)
+        return self._look_for_a_ship_without_a_swell(count) if self.phase is Phase.BEGINNING else []
 
-    def _probability_of_ship(self) -> float:
-        """In the latest step. An open passage's ship may be drowned in the whole window, yet clear in what rose."""
-        latest = self._steps.end - 1
-        whole = self._steps[latest].ship
-        if whole > 0.5 or not (self._open and self._open.swell):
-            return whole
-        return max(whole, self._judge.one(self._steps, self._open.swell, latest))
+    def _as_a_new_ship(self, swell: Swell) -> tuple[int, str] | None:
+        """Where the swell's own passage would start, and why. It is None if the swell may be the last ship's still."""
+        steps, latest, tuning = self._steps, self._latest, self._tuning
+        # A passage without a swell has no peak to have dipped from, so its end must do.
+        memory_steps = tuning.memory_steps if latest and latest.swell else 0
+        if not latest or (not self._open and swell.trough.start >= latest.stop + memory_steps):
+            return swell.foot, "the level rose while no passage was open"
+        foot = swell.foot if self._open else max(swell.foot, latest.stop)
+        if dip := swells.dip_before(steps, swell, latest.start, latest.opened, tuning):
+            return dip if self._open else foot, "the level dipped after the last ship, and rose again"
+        if swells.follows_a_plateau(steps, swell, latest.opened, tuning):
+            return foot, "the level rose after it had long been steady"
+        return None
 
-    def _start_at_a_swell(self, count: int) -> list[Passage]:
-        steps, last, quiet_db = self._steps, self._last, self.site.quiet_by_range
-        # What rises from a faint passage is most likely its own ship, coming nearer.
-        if self._open and self._open.is_faint:
-            return []
-        swell = swells.find_swell(steps, last.start if last else 0, quiet_db)
-        if not swell or (last and not last.is_followed_by(swell)):
-            return []
-        if (sureness := self._judge.average(steps, swell, count)) < self._rules.open_above:
-            return []
-        start, reports = max(swells.foot_of(steps, swell), last.stop if last else 0), []
-        if self._open:
-            start = self._open.trough_before(swell)
-            self._open.stop = min(self._open.stop, start)
-            reports = self.close("ambient" if self._open.may_be_ambient() else "next")
-        own_quiet_db = swell.trough_db if quiet_db is None else min(swell.trough_db, quiet_db[swell.range])
-        floor_db = swell.trough_db + swells.FOOT_DB
-        return reports + self._start(Course(steps, start, swell.range, sureness, own_quiet_db, floor_db, swell))
+    def _start_at(self, swell: Swell, start: int, sureness: float) -> list[Passage]:
+        reports = []
+        if earlier := self._open:
+            earlier.stop = min(earlier.stop, start)
+            reports = self.close("ambient" if earlier.may_be_ambient() else "next")
+        quiet_db = swell.trough_db
+        if self.site.quiet_by_range is not None:
+            quiet_db = min(quiet_db, self.site.quiet_by_range[swell.bands])
+        floor_db = swell.trough_db + self._tuning.foot_db
+        return reports + self._start(Origin.SWELL, start, swell.bands, sureness, quiet_db, floor_db, swell)
 
-    def _start_without_a_swell(self, average: float, count: int) -> list[Passage]:
-        """The model hears a ship that was not heard to arrive: the site has no history, or the audio has just begun."""
-        steps, last, quiet_db = self._steps, self._last, self.site.quiet_by_range
-        heard = [steps.end - len(self._ship_odds) + index for index, odds in enumerate(self._ship_odds) if odds > 0.5]
-        start = max(heard[0], steps.end - count, last.stop if last else 0)
-        if quiet_db is None or not self.site.is_known:
-            return self._start(Course(steps, start, WHOLE_RANGE, average)) if self._model_may_open else []
-        if last or steps.end > ARRIVED_STEPS:
+    def _look_for_a_ship_without_a_swell(self, count: int) -> list[Passage]:
+        steps, tuning = self._steps, self._tuning
+        if self.site.is_known and (self._latest or steps.end > tuning.arrival_steps):
+            self.phase = Phase.WAITING
             return []
-        above_db = steps.mean(0, steps.end) - quiet_db
-        if above_db[own := int(above_db.argmax())] < swells.ABOVE_QUIET_DB:
+        numbers = range(max(steps.end - count, self._latest.stop if self._latest else 0), steps.end)
+        if (average := sum(steps[number].ship for number in numbers) / count) < self._rules.open_above:
             return []
-        return self._start(Course(steps, start, own, average, quiet_db[own], quiet_db[own] + swells.FOOT_DB))
+        start = next(number for number in numbers if steps[number].ship > 0.5)
+        if (quiet_db := self.site.quiet_by_range) is None or not self.site.is_known:
+            return self._start(Origin.NO_HISTORY, start, WHOLE_RANGE, average)
+        if (steps.mean(0, steps.end) - quiet_db).max() < tuning.above_quiet_db:
+            return []
+        return self._start_as_already_there(Origin.ALREADY_THERE, start, average)
 
-    def _start(self, course: Course) -> list[Passage]:
-        self._open = self._last = course
-        self._model_may_open = False
-        self._ship_odds.extend([course.sureness] * self._average_steps)
+    def _start_as_already_there(self, origin: Origin, start: int, sureness: float) -> list[Passage]:
+        """Follow a ship in the range of bands in which it stands most above the quiet, if the quiet is known."""
+        if (quiet_db := self.site.quiet_by_range) is None:
+            return self._start(origin, start, WHOLE_RANGE, sureness)
+        own = int((self._steps.mean(0, self._steps.end) - quiet_db).argmax())
+        return self._start(origin, start, own, sureness, quiet_db[own], quiet_db[own] + self._tuning.foot_db)
+
+    def _start(
+        self,
+        origin: Origin,
+        start: int,
+        bands: int,
+        sureness: float,
+        quiet_db: float | None = None,
+        floor_db: float = -np.inf,
+        swell: Swell | None = None,
+    ) -> list[Passage]:
+        self._note(f"a passage starts, because {origin.value}")
+        self._latest = OpenPassage(
+            origin, self._steps, self._rules, self._tuning, start, bands, sureness, quiet_db, floor_db, swell
+        )
+        self.phase = Phase.FOLLOWING
         return self.report("start")
 
-    def _go_on(self, course: Course) -> list[Passage]:
-        rules, average = self._rules, sum(self._ship_odds) / len(self._ship_odds)
-        is_heard = self._ship_odds[-1] > 0.5 and average >= rules.close_below
-        if ending := course.extend(is_heard, average, rules.close_after_s):
+    def _follow(self, passage: OpenPassage) -> list[Passage]:
+        latest = self._steps.end - 1
+        probability = self._steps[latest].ship
+        if passage.swell and probability <= self._tuning.drowned_below:
+            probability = max(probability, self._judge.one(self._steps, passage.swell, latest))
+        if ending := passage.extend(probability):
             return self.close(ending)
-        if self._end_s(course.stop) - course.reported_s >= rules.report_every_s:
-            course.reported_s = self._end_s(course.stop)
-            return self.report("ongoing")
-        return []
+        if self._end_s(passage.stop) - passage.reported_s < self._rules.report_every_s:
+            return []
+        passage.reported_s = self._end_s(passage.stop)
+        return self.report("ongoing")
 
 
 def passages_in(windows: Iterable[Window], tracker: PassageTracker) -> list[Passage]:

@@ -14,10 +14,11 @@ import soxr
 from edge_uatr.common.files import write_atomically
 from edge_uatr.core import Samples
 from edge_uatr.core.passages.report import Passage
-from edge_uatr.core.passages.swells import CLEAR_DB
 
 RATE, LENGTH_S = 16_000, 6
 KEPT_PASSAGES = 12
+CLEAR_DB = 9.0
+"""A passage is clear if it rose this far above the quiet. Any model should hear such a ship."""
 KEPT_MOMENTS, MOMENT_EVERY_S = 4, 900.0
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,75 @@
+"""The constants by which passages are found and summed up. Users do not set these: `rules.py` has their settings."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    """Durations are in steps of three seconds. benchmarks/ablation.py shows what each rule is worth."""
+
+    smoothing_steps: int = 10
+    """Every level that a rule looks at is a mean over so many steps, because a ship fades in and out."""
+
+    # When a swell begins.
+    above_quiet_db: float = 6.0
+    """A swell must stand this far above the site's quiet."""
+    dip_db: float = 5.5
+    """A swell must rise this far above its trough, and the level must fall this far between two ships."""
+    dip_smoothing_share: float = 0.2
+    """A dip is smoothed over this share of the time that the last ship was near its peak. A far ship fades slowly."""
+    longest_smoothing_steps: int = 40
+    memory_steps: int = 0
+    """For this long after a passage has ended, a rise still needs a dip to count as another ship."""
+    drowned_below: float = 0.5
+    """While the whole window's probability of a ship is no higher, as in rain, the model also judges what rose."""
+    spreads: float = 4.0
+    """Where the level fluctuates, a rise or a dip must also be this many times the spread of the fluctuation."""
+    widest_spread_db: float = 2.25
+    """A level that swings by more is not one ship fading, but many ships in quick succession."""
+    fluctuation_steps: int = 200
+    """The spread is measured over this long."""
+    look_back_steps: int = 1200
+    """A swell's trough may lie this far back."""
+    deeper_trough: float = 2.0
+    """Before the point from which the level rose, a deeper trough is sought for this many times the rise's length."""
+    rising_steps: int = 30
+    """A rise has stopped once it has made no new high for this long. It then starts no passage."""
+    past_peak_db: float = 4.0
+    """A rise has also stopped once the level is this far below its high."""
+    foot_db: float = 2.5
+    """A passage begins and ends where the level is this far above its trough."""
+
+    # When a ship is there without having been heard to arrive.
+    arrival_steps: int = 60
+    """For this long after the audio begins, a ship that stands above the quiet needs no swell."""
+    shortest_run_steps: int = 2
+    """A recording of this length is judged on what there is, although it is shorter than the model's average."""
+    proof_db: float = 6.0
+    """Such a sound is a ship once its level has changed by this much."""
+    ambient_steps: int = 600
+    """Without that change, it is the site's own sound after this long."""
+
+    # When a ship stays.
+    plateau_steps: int = 200
+    """A swell that follows a steady level of this length is another ship, although the level never dipped."""
+    plateau_db: float = 1.6
+    """That level is steady if its first and last thirds differ by less than this."""
+    stayed_steps: int = 1200
+    """A ship whose level has held for this long has stayed, and becomes part of the quiet."""
+    stayed_db: float = 4.0
+    """The level has held if its means over `stayed_smoothing_steps` differ by less than this."""
+    stayed_smoothing_steps: int = 200
+    longest_hole_steps: int = 201
+    """Levels are not compared across a longer hole in the audio."""
+
+    # What a passage tells.
+    halving_db: float = 2.0
+    """A step that is this much quieter has half the say in a passage's type."""
+    near_peak_db: float = 6.0
+    """`near_peak_s` counts the time within this much of the peak."""
+    several_steps: float = 7.2
+    """A passage may be several ships if two different types were each heard for this long."""
+    several_confidence: float = 0.75
+    """Each of those two types must have had this probability."""
+
+
+TUNING = Tuning()
