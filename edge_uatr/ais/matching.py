@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from edge_uatr.ais.tracks import KM_PER_KNOT_S, MOVING_KNOTS, AisStore, Place, Track
+from edge_uatr.ais.tracks import KM_PER_KNOT_S, MOVING_KNOTS, AisStore, Track
 from edge_uatr.common import defaults
 from edge_uatr.core import Floats
+from edge_uatr.core.geography import Place
 from edge_uatr.core.messages import Passage
 
 STEP_S = 10.0

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_uatr.ais.tracks import MOVING_KNOTS, AisStore, Place
+from edge_uatr.ais.tracks import MOVING_KNOTS, AisStore
 from edge_uatr.common import defaults
+from edge_uatr.core.geography import Place
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 
 STEP_S = 2.0

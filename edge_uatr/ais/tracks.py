@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from edge_uatr.ais.report import Particulars, Report
 from edge_uatr.common import defaults
 from edge_uatr.core import Floats
+from edge_uatr.core.geography import KM_PER_DEGREE, Place, km_from
 
-KM_PER_DEGREE = 111.195
 KM_PER_KNOT_S = 1.852 / 3600
 REGION_KM = 200.0
 """Only reports from this near show that AIS was being received here."""
@@ -27,9 +27,6 @@ LONGEST_SILENCE_S = 360.0
 LONGEST_ABSENCE_S = 3600.0
 MOVING_KNOTS = 1.0
 MOST_SHIPS = 500_000
-
-Place = tuple[float, float]
-"""Latitude and longitude."""
 
 
 class Track(NamedTuple):
@@ -128,7 +125,7 @@ class AisStore:
         slots = (times[0] - LONGEST_ABSENCE_S) // SLOT_S, (times[-1] + LONGEST_ABSENCE_S) // SLOT_S
         rows = [row for cell in _cells_around(place, self._reach_km) for row in self._db.execute(query, (cell, *slots))]
         fixes = np.array(rows, float).reshape(-1, 5)
-        fixes[:, 2], fixes[:, 3] = _km_from(place, fixes[:, 2], fixes[:, 3])
+        fixes[:, 2], fixes[:, 3] = km_from(place, fixes[:, 2], fixes[:, 3])
         fixes = fixes[np.hypot(fixes[:, 2], fixes[:, 3]) <= self._reach_km]
         fixes = fixes[np.lexsort((fixes[:, 1], fixes[:, 0]))]
         ships, firsts = np.unique(fixes[:, 0], return_index=True)
@@ -148,16 +145,6 @@ class AisStore:
         )
         if len(self._particulars) > MOST_SHIPS:
             self._particulars = dict(itertools.islice(self._particulars.items(), MOST_SHIPS // 2, None))
-
-
-def km_between(first: Place, second: Place) -> float:
-    return float(np.hypot(*_km_from(first, np.array(second[0]), np.array(second[1]))))
-
-
-def _km_from(place: Place, latitudes: Floats, longitudes: Floats) -> tuple[Floats, Floats]:
-    """East and north."""
-    east_km = ((longitudes - place[1] + 180) % 360 - 180) * KM_PER_DEGREE * math.cos(math.radians(place[0]))
-    return east_km, (latitudes - place[0]) * KM_PER_DEGREE
 
 
 def _cell(latitude: float, longitude: float) -> int:

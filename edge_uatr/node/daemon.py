@@ -10,7 +10,7 @@ from edge_uatr.common.files import locked, remove_partials
 from edge_uatr.core import messages
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.messages.builder import Envelope, MessageBuilder, Sender
-from edge_uatr.core.passages.tracker import PassageTracker
+from edge_uatr.model.classifier import Classifier
 from edge_uatr.node import commands, systemd
 from edge_uatr.node.capture.audio_stream import AudioStream, Chunk
 from edge_uatr.node.capture.open_source import open_source
@@ -47,7 +47,7 @@ class Daemon:
         heap.share_among_threads()
         if config.mqtt:
             self._claim_state()
-        recent, self._site = RecentAudio(config.state), SiteFile(config)
+        recent, self._site = RecentAudio(config.state), SiteFile(config, clock)
         self._swapper = ModelSwapper(config, clock, recent)
         self._model = self._swapper.model
         self._audio = AudioStream(source or open_source(config.audio), config.overlap, self._model, clock)
@@ -56,7 +56,9 @@ class Daemon:
 
         scale, stamp_at = Scale(config.hydrophone.full_scale_db), self._audio.stamp_at
         self._builder = MessageBuilder(self._sender, self._model.id, stamp_at, scale, config.cpu_power_w)
-        tracker = PassageTracker(self._model.manifest, self._model.predict, config.passages, self._site.history)
+        tracker = Classifier(self._model).tracker(config.passages, self._site.history)
+        if self._site.had_a_ship:
+            tracker.expect_a_counted_ship()
         clips = clip_keeper(config, self._sender, self._link, clock, stamp_at)
         self._passages = PassageReporter(tracker, self._builder, self._link, recent, clips)
         self._summaries = SummaryReporter(config, self._sender, self._link, stamp_at)
@@ -78,6 +80,7 @@ class Daemon:
             finally:
                 self._report(self._audio.flush())
                 self._audio.close()
+                self._site.mark_ship(self._passages.has_a_ship)
                 self._passages.close()
                 self._site.save()
                 self._summaries.send(self._model.id)
@@ -105,7 +108,7 @@ class Daemon:
         self._chores_s = now_s = self._clock.monotonic_s()
         if self._audio.problem:
             self._passages.hear_nothing_until(self._audio.offset_s)
-        self._site.save_if_due(self._audio.offset_s)
+        self._site.keep_up(self._audio.offset_s, self._passages.has_a_ship)
         self._follow_swapper()
         payloads = self._link.take_commands(COMMANDS_AT_ONCE)
         # A restart waits for the commands that came with it.

@@ -72,7 +72,7 @@ def test_a_history_of_levels_of_format_1_still_tells_a_cut_cable(tmp_path):
     config = node_config(state_dir=str(tmp_path))
     saved = json.loads((FORMATS / "state-1/hearing.json").read_text())
     (tmp_path / "hearing.json").write_text(json.dumps(saved | {"setup": f"x 1 {config.hydrophone}"}))
-    hearing = Hearing(SiteFile(config).history)
+    hearing = Hearing(SiteFile(config, Clock()).history)
     for _ in range(3):
         hearing.push(np.full(25, -60.0), has_ship=False)
     assert hearing.symptom.alarm == "level_drop"
@@ -81,7 +81,7 @@ def test_a_history_of_levels_of_format_1_still_tells_a_cut_cable(tmp_path):
 def test_a_sites_history_of_format_1(tmp_path):
     shutil.copy(FORMATS / "site-1.json", tmp_path / "site.json")
     config = node_config(state_dir=str(tmp_path), audio=Audio(file="sea.wav"))
-    assert SiteFile(config).history.quiet_db[-1] == pytest.approx(-47.4, abs=0.1)
+    assert SiteFile(config, Clock()).history.quiet_db[-1] == pytest.approx(-47.4, abs=0.1)
 
 
 def test_a_clip_of_format_1(tones, tmp_path):

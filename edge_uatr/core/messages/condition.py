@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from edge_uatr.core.geography import Place
 from edge_uatr.core.levels import Unit
 from edge_uatr.core.messages.base import Amount, Count, Decibels, Message, ModelId, Name, Time, doc, known
 
@@ -38,6 +39,10 @@ class Position(Struct, frozen=True, omit_defaults=True):
     latitude: Annotated[float, Meta(ge=-90, le=90), doc("Degrees north.")]
     longitude: Annotated[float, Meta(ge=-180, le=180), doc("Degrees east.")]
     depth_m: Annotated[Annotated[float, Meta(ge=0, le=12_000)] | None, doc("Of the hydrophone.")] = None
+
+    @property
+    def place(self) -> Place:
+        return self.latitude, self.longitude
 
 
 class Hydrophone(Struct, frozen=True, omit_defaults=True):

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from edge_uatr.ais.matching import Heard, heard_in, match
 from edge_uatr.ais.stretches import Radii, Stretch, stretches
-from edge_uatr.ais.tracks import Place
 from edge_uatr.archive.batch import events_of
 from edge_uatr.archive.results import results_of
 from edge_uatr.archive.spans import SpanClassifier
@@ -20,6 +19,7 @@ from edge_uatr.audio.joining import Collection, Placed
 from edge_uatr.audio.pictures import Spectrogram, label_times, picture_path
 from edge_uatr.common import parallel
 from edge_uatr.core.days import DAY_S
+from edge_uatr.core.geography import Place
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.data.label import places

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from edge_uatr.ais.log import AisLog
-from edge_uatr.ais.tracks import LONGEST_SILENCE_S, REGION_KM, SLOT_S, AisStore, Place, km_between
+from edge_uatr.ais.tracks import LONGEST_SILENCE_S, REGION_KM, SLOT_S, AisStore
 from edge_uatr.audio.joining import Collection
 from edge_uatr.audio.survey import Piece
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import as_text
+from edge_uatr.core.geography import Place, km_between
 
 MISPLACED_KM = 1.0
 

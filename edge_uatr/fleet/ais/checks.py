@@ -12,8 +12,9 @@ import numpy as np
 from edge_uatr.ais import matching
 from edge_uatr.ais.matching import AROUND_S, Match
 from edge_uatr.ais.stretches import Radii, stretches
-from edge_uatr.ais.tracks import AisStore, Place
+from edge_uatr.ais.tracks import AisStore
 from edge_uatr.common import defaults
+from edge_uatr.core.geography import Place
 from edge_uatr.core.messages import Passage, decoded
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 

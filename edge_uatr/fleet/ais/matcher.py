@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from edge_uatr.ais.matching import AROUND_S
 from edge_uatr.ais.report import Report
-from edge_uatr.ais.tracks import PERIOD_S, AisStore, Place
+from edge_uatr.ais.tracks import PERIOD_S, AisStore
+from edge_uatr.core.geography import Place
 from edge_uatr.fleet.ais.checks import Change, Checks, Positions
 from edge_uatr.fleet.ais.logs import Logs
 from edge_uatr.fleet.history.chore import Chore

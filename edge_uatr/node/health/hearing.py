@@ -4,6 +4,7 @@ Rain, shrimp and choruses only add sound, and a wind falls slowly and leaves the
 away: at once, or by more than any weather does, or down to the flat, steady hiss of the electronics.
 """
 
+import logging
 from collections import deque
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ FADE_DB, STEADY_FADE_DB = 30.0, 24.0
 HISS_BELOW_DB, RESHAPED_DB, FLAT_DB, STEADY_DB = 6.0, 3.0, 5.0, 1.0
 STEADY_MINUTES, ENDLESS_MINUTES, SHIP_MINUTES = 3, 180, 15
 SETTLED_HALF_HOURS = 4
+OTHER_GAIN_DB = 6.0
+"""A node that starts and hears this much more or less than its saved quiet may have been given another gain."""
+
+log = logging.getLogger(__name__)
 
 
 class Symptom(NamedTuple):
@@ -48,11 +53,17 @@ class Hearing:
         self._latest: deque[Floats] = deque(maxlen=ENDLESS_MINUTES)
         self._suspect_minutes = self._lively_minutes = 0
         self._since_ship_minutes = SHIP_MINUTES
+        self._unconfirmed_quiet_db = site.quiet_db if site.is_unconfirmed else None
 
     def push(self, levels_db: Floats, has_ship: bool) -> None:
         """Take a minute's median levels by band."""
         self._latest.append(levels_db)
         self._since_ship_minutes = 0 if has_ship else self._since_ship_minutes + 1
+        if len(self._latest) == STEADY_MINUTES and self._has_another_gain_or_site():
+            log.info("The sea is far louder or quieter than before the restart, so the node learns it afresh.")
+            self._site.forget()
+            for earlier_db in list(self._latest)[:-1]:
+                self._site.learn(earlier_db)
         found = self._examine() if self._site.is_known or self._site.half_hours else None
         self._suspect_minutes = self._suspect_minutes + 1 if found else 0
         step = -1 if self._is_steady(STEADY_MINUTES) else 1
@@ -63,16 +74,26 @@ class Hearing:
         self._site.is_suspended = found is not None
         self.symptom = found if found and (self.symptom or self._suspect_minutes >= found.minutes) else None
 
+    def _has_another_gain_or_site(self) -> bool:
+        """Whether the first minutes after a start are healthy sea, at a level that the saved history does not fit."""
+        if self._unconfirmed_quiet_db is None or not self._site.is_unconfirmed:
+            return False
+        *minutes_db, quiet_db = stacked([*self._latest, self._unconfirmed_quiet_db])[:, JUDGED_BANDS]
+        change_db = (now_db := np.min(minutes_db, axis=0)) - quiet_db
+        has_same_shape, is_steady = bool(np.std(change_db) < RESHAPED_DB), self._is_steady(STEADY_MINUTES)
+        if percentile(change_db, 50) >= OTHER_GAIN_DB:
+            return has_same_shape  # A ship or a shower is louder too, but has a shape of its own.
+        # A cut cable leaves a steady sound, which is flat or at any rate not of the sea's shape.
+        is_sea = not is_steady or (has_same_shape and not _is_flat(now_db))
+        return bool(percentile(change_db, 50) <= -OTHER_GAIN_DB and is_sea)
+
     def _examine(self) -> Symptom | None:
         site, is_settled = self._site, len(self._site.half_hours) >= SETTLED_HALF_HOURS
         floor_db = self._floor_db()
         quiet_db = floor_db if site.quiet_db is None else site.quiet_db
         now_db, floor_db, quiet_db = stacked([self._latest[-1], floor_db, quiet_db])[:, JUDGED_BANDS]
-        # A band is 1 dB wider than the one below it.
-        density_db = now_db - np.arange(len(now_db))
-        is_flat = percentile(density_db, 90) - percentile(density_db, 10) <= FLAT_DB
         is_steady = self._is_steady(STEADY_MINUTES)
-        is_hiss, below_db = is_flat and is_steady, floor_db - now_db
+        is_hiss, below_db = _is_flat(now_db) and is_steady, floor_db - now_db
 
         # The boat that set the buoy may have been all that it has heard so far.
         if is_hiss or is_settled or self._since_ship_minutes >= SHIP_MINUTES + self._suspect_minutes:
@@ -100,3 +121,9 @@ class Hearing:
     def _is_steady(self, minutes: int) -> bool:
         rows = stacked(list(self._latest)[-minutes:])[:, JUDGED_BANDS]
         return bool(percentile(np.ptp(rows, axis=0), 50) < STEADY_DB)
+
+
+def _is_flat(levels_db: Floats) -> bool:
+    """Whether these band levels are those of white noise. Each band is 1 dB wider than the one below it."""
+    density_db = levels_db - np.arange(len(levels_db))
+    return bool(percentile(density_db, 90) - percentile(density_db, 10) <= FLAT_DB)

@@ -55,6 +55,10 @@ class PassageReporter:
     def disk_problem(self) -> str | None:
         return self._clips.problem if self._clips else None
 
+    @property
+    def has_a_ship(self) -> bool:
+        return self._tracker.has_a_ship
+
     def push_audio(self, chunk: Chunk) -> None:
         """Call this before pushing the chunk's windows."""
         if chunk.restart:
