@@ -32,8 +32,9 @@ mqtt:
 # hydrophone:
 #   name: HTI-96-MIN 1234
 #   full_scale_db: 172.8 # With this, levels are in dB re 1 uPa.
+#   response_db: { 63: -6, 125: -2, 1000: 0 } # From its calibration sheet.
 
-# On a metered link: passages, hourly health and summaries in 5 MB a month. Every window costs 100 times that.
+# On a metered link: passages, health and the record of the sound in 5 MB a month. Every window costs 100 times that.
 # link:
 #   bytes_per_day: 166000
 

@@ -16,8 +16,8 @@ from edge_uatr.audio.joining import Placed
 from edge_uatr.audio.survey import Reading
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
-from edge_uatr.core.days import DAY_S
 from edge_uatr.core.levels import Scale, decibels
+from edge_uatr.core.record.days import DAY_S
 
 COLUMNS, ROWS = 1200, 300
 LOWEST_HZ, HIGHEST_HZ = 10, 8000

@@ -13,6 +13,7 @@ from edge_uatr.common import defaults
 from edge_uatr.common.errors import UatrError
 
 if TYPE_CHECKING:
+    from edge_uatr.core.levels import Response
     from edge_uatr.mqtt.broker import Broker
 
 
@@ -47,6 +48,34 @@ def dating(command: Command) -> Command:
         command(dating=Dating(time_zone(timezone) if timezone else None, time_pattern), **others)
 
     return with_dating
+
+
+def _response(_: click.Context, __: click.Parameter, text: str | None) -> "Response":
+    if not text:
+        return ()
+    import msgspec
+
+    from edge_uatr.core.messages import Hydrophone
+
+    try:
+        pairs = [pair.split(":") for pair in text.split(",")]
+        by_hz = {float(hz): float(db) for hz, db in pairs}
+        if len(by_hz) == len(pairs):
+            return msgspec.convert({"response_db": by_hz}, Hydrophone).scale.response_db
+    except ValueError:
+        pass
+    raise click.BadParameter("give each frequency once, with up to 40 dB either way, like 63:-6,125:-2.5,1000:0")
+
+
+def calibration(command: Command) -> Command:
+    """Gives the command `full_scale_db` and `response_db`."""
+    full_scale = click.option(
+        "--full-scale-db", type=Between(60, 280), help="The recorder's full scale, for levels in dB re 1 uPa."
+    )
+    response = click.option(
+        "--response-db", metavar="HZ:DB,...", callback=_response, help="The hydrophone's response, like 63:-6,1000:0."
+    )
+    return full_scale(response(command))
 
 
 def broker(command: Command) -> Command:

@@ -26,6 +26,12 @@ BANDS_HZ = (
 SHIPPING_BANDS = ("63", "125")
 """The two by which Europe's marine strategy monitors the noise of shipping."""
 
+SHIPPING_POWERS = [0, *(1 + BANDS_HZ.index(int(hz)) for hz in SHIPPING_BANDS)]
+"""Where the broadband level and those two bands stand in `Second.powers`."""
+
+Response = tuple[tuple[float, float], ...]
+"""A hydrophone's sensitivity in dB at some ascending frequencies in Hz, relative to that of its calibration."""
+
 BROADBAND_FROM_HZ = 10
 LOW_BINS = 100
 MAINS_HZ = (50, 60)
@@ -45,14 +51,30 @@ class Scale(NamedTuple):
     """How to state a level: in dB re 1 uPa if the level of a full-scale sample is known, else in dBFS."""
 
     full_scale_db: float | None = None
+    response_db: Response = ()
+    """The `LevelMeter` has corrected for this already. It is kept here so that a level's calibration can be told."""
 
     @property
     def unit(self) -> Unit:
         return "dBFS" if self.full_scale_db is None else "dB re 1 uPa"
 
     def __call__(self, powers: ArrayLike) -> list[float]:
-        levels: list[float] = np.round(decibels(powers) + (self.full_scale_db or 0), 1).tolist()
+        levels: list[float] = np.round(self.decibels(powers), 1).tolist()
         return levels
+
+    def decibels(self, powers: ArrayLike) -> Floats:
+        return decibels(powers) + (self.full_scale_db or 0)
+
+    def in_words(self) -> str:
+        words = "uncalibrated" if self.full_scale_db is None else f"full scale {self.full_scale_db:g} dB"
+        response = ", ".join(f"{db:+g} dB at {hz:g} Hz" for hz, db in self.response_db)
+        return f"{words}, response {response}" if response else words
+
+
+def response_at(hz: ArrayLike, response_db: Response) -> Floats:
+    """The response in dB at these frequencies. It runs straight over the octaves, and level beyond the given ones."""
+    known_hz, known_db = np.transpose(response_db or [(1.0, 0.0)])
+    return np.asarray(np.interp(np.log(np.maximum(hz, 1)), np.log(known_hz), known_db))
 
 
 def decibels(powers: ArrayLike) -> NDArray[np.float64]:
@@ -60,10 +82,12 @@ def decibels(powers: ArrayLike) -> NDArray[np.float64]:
 
 
 class LevelMeter:
-    """Measures broadband and decidecade levels. Threads may share one."""
+    """Measures broadband and decidecade levels, corrected for a hydrophone's response. Threads may share one."""
 
-    def __init__(self, sample_rate: int) -> None:
+    def __init__(self, sample_rate: int, response_db: Response = ()) -> None:
         self._transform = quarter_seconds(sample_rate)
+        bins_hz = np.fft.rfftfreq(self._transform.frame, 1 / sample_rate)
+        self._gains = (10 ** (-response_at(bins_hz, response_db) / 10)).astype(np.float32) if response_db else None
         edges_hz = 10 ** ((np.arange(len(BANDS_HZ) + 1) + 13.5) / 10)
         edges_hz = np.r_[BROADBAND_FROM_HZ, edges_hz[edges_hz < sample_rate / 2 - BIN_HZ]]
         # An edge falls inside a bin, which is shared between the bands on either side of it.
@@ -78,6 +102,8 @@ class LevelMeter:
         parts = spectra.view(np.float32).reshape(-1, FRAMES_PER_S, 2 * spectra.shape[1])
         squares = np.einsum("sfb,sfb->sb", parts, parts)
         power = squares[:, ::2] + squares[:, 1::2]
+        if self._gains is not None:
+            power *= self._gains
         bands = np.add.reduceat(power, self._edge_bins, axis=1)
         spill = power[:, self._edge_bins] * self._below
         bands -= spill
@@ -88,8 +114,8 @@ class LevelMeter:
 
 
 @functools.lru_cache(maxsize=2)
-def level_meter(sample_rate: int) -> LevelMeter:
-    return LevelMeter(sample_rate)
+def level_meter(sample_rate: int, response_db: Response = ()) -> LevelMeter:
+    return LevelMeter(sample_rate, response_db)
 
 
 def percentile(values: ArrayLike, percent: float) -> Floats:

@@ -8,7 +8,7 @@ import soxr
 
 from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.frontend import front_end
-from edge_uatr.core.levels import Second, level_meter
+from edge_uatr.core.levels import Response, Second, level_meter
 from edge_uatr.core.manifest import FAULT, FrontEndSettings, Manifest
 from edge_uatr.core.quality import LARGEST_SAMPLE, has_dropout, inspect
 from edge_uatr.core.ring import Ring
@@ -42,8 +42,12 @@ class Pipeline:
         overlap: float = 0.0,
         start_s: float = 0.0,
         metered: bool = False,
+        response_db: Response = (),
     ) -> None:
-        """`start_s` is the offset of the first sample. Passages need the windows to be `metered`."""
+        """`start_s` is the offset of the first sample. Passages need the windows to be `metered`.
+
+        The levels are corrected for `response_db`. The model hears the audio as it is.
+        """
         settings = manifest.front_end
         self.manifest = manifest
         self.sample_rate = sample_rate
@@ -53,7 +57,7 @@ class Pipeline:
         self._rate, self._length = settings.sample_rate, settings.window_samples
         self._hop = hop_of(settings, overlap)
         self._start, self._start_s = 0, start_s
-        self._metered, self._metered_s = metered, 0
+        self._metered, self._metered_s, self._response_db = metered, 0, response_db
 
         self._step = math.ceil(STEP_S * sample_rate)
         self._is_direct = settings.takes_quarter_seconds and sample_rate % FRAMES_PER_S == 0
@@ -165,7 +169,7 @@ class Pipeline:
         self._metered_s = max(first, last)
         if last <= first:
             return ()
-        meter = level_meter(self.sample_rate)
+        meter = level_meter(self.sample_rate, self._response_db)
         if spectra is not None and raw_start == first * self.sample_rate:
             return meter.measure_spectra(spectra)
         return meter.measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from edge_uatr.common import defaults
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
+from edge_uatr.core.levels import Response
 from edge_uatr.core.manifest import MAX_CHANNELS, MAX_SAMPLE_RATE
 from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.passages.rules import PassageRules
@@ -52,11 +53,17 @@ class Classifier:
         return passages_in(self.pipeline(sample_rate, metered=True).whole(audio), self.tracker())
 
     def pipeline(
-        self, sample_rate: float, *, overlap: float = 0.0, start_s: float = 0.0, metered: bool = False
+        self,
+        sample_rate: float,
+        *,
+        overlap: float = 0.0,
+        start_s: float = 0.0,
+        metered: bool = False,
+        response_db: Response = (),
     ) -> Pipeline:
         """A pipeline for audio that arrives in blocks."""
         self.check(sample_rate, overlap)
-        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered)
+        return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered, response_db)
 
     def tracker(
         self,

@@ -40,23 +40,22 @@ class Link(Struct, frozen=True, forbid_unknown_fields=True):
 
     send: Annotated[
         frozenset[Sendable] | None,
-        doc("The types that go out, beside `status`, `reply` and any clips. By default, all but `summary`."),
+        doc(
+            "The types that go out, beside `status`, `reply` and any clips. By default, all. "
+            "The fleet's hours and levels need `summary`."
+        ),
     ] = None
     bytes_per_day: Annotated[
         Annotated[int, Meta(ge=MIN_BYTES_PER_DAY, le=10**12)] | None,
-        doc("A limit for any 24 hours, overhead included. By default it sends `summary` in place of `window`."),
+        doc("A limit for any 24 hours, overhead included. By default it then sends no `window`."),
     ] = None
-    summary_every_s: Annotated[Period, doc("A budget may lengthen it.")] = 600.0
+    summary_every_s: Annotated[Period, doc("A budget may lengthen it. No summary covers more than 12 hours.")] = 600.0
     outbox_mb: Annotated[float, Meta(ge=0.01, le=1e6), doc("The most that waits. A week of windows is 90 MB.")] = 200.0
-
-    def __post_init__(self) -> None:
-        if self.send and {"window", "summary"} <= self.send:
-            raise ValueError("a summary stands in for the windows: send one or the other")
 
     @property
     def types(self) -> frozenset[str]:
         """The message types that go out."""
-        usual = "by default", "with a budget" if self.bytes_per_day else "without a budget"
+        usual = ["by default"] if self.bytes_per_day else ["by default", "without a budget"]
         chosen = [name for name, row in MESSAGE_TYPES.items() if row.sent in usual] if self.send is None else self.send
         return frozenset({*chosen, *(name for name, row in MESSAGE_TYPES.items() if row.sent == "always")})
 

@@ -63,8 +63,15 @@ def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any
         return _scalar(node, expected, key, path.parent)
     if isinstance(node, yaml.SequenceNode) and isinstance(expected, inspect.FrozenSetType):
         return [_plain(item, expected.item_type, key, path) for item in node.value]
+    if isinstance(node, yaml.MappingNode) and isinstance(expected, inspect.DictType):
+        pairs = [[_plain(part, expected.value_type, key, path) for part in pair] for pair in node.value]
+        if len(dict(pairs)) < len(pairs) or None in dict(pairs).values():
+            raise UatrError(
+                f"{where}: give each frequency of {key} once, with a colon, a space and a number like -2.5."
+            )
+        return dict(pairs)
     if not (isinstance(node, yaml.MappingNode) and isinstance(expected, inspect.StructType)):
-        wanted = "keys with values" if isinstance(expected, inspect.StructType) else "one value"
+        wanted = "keys with values" if isinstance(expected, inspect.StructType | inspect.DictType) else "one value"
         raise UatrError(f"{where}: {key or 'the config'} takes {wanted}. Check the indentation and the quotes.")
     fields = {field.name: field.type for field in expected.fields}
     values: dict[str, Any] = {}

@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
+from edge_uatr.core.levels import Response
 from edge_uatr.core.messages.builder import Stamp, TimedWindow
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.model.modelfile import Model
@@ -46,13 +47,13 @@ class AudioStream:
     Offsets run on through gaps. Every block ties them to the clock anew, so a card's drift cannot build up.
     """
 
-    def __init__(self, source: Source, overlap: float, model: Model, clock: Clock) -> None:
+    def __init__(self, source: Source, overlap: float, model: Model, clock: Clock, response_db: Response = ()) -> None:
         self.problem: str | None = None
         self.sample_rate: int | None = None
         self.ended = False
         self._clock, self._gaps = clock, 0
         self._overlap, self._classifier = overlap, Classifier(model)
-        self._source = source
+        self._source, self._response_db = source, response_db
         if self._source.sample_rate:
             self._classifier.check(self._source.sample_rate)
         self._timed: TimedPipeline | None = None
@@ -138,7 +139,9 @@ class AudioStream:
 
     def _pipeline(self, sample_rate: int, start_s: float) -> TimedPipeline:
         return TimedPipeline(
-            self._classifier.pipeline(sample_rate, overlap=self._overlap, start_s=start_s, metered=True)
+            self._classifier.pipeline(
+                sample_rate, overlap=self._overlap, start_s=start_s, metered=True, response_db=self._response_db
+            )
         )
 
     def _push(self, timed: TimedPipeline) -> Chunk:
