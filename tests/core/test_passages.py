@@ -228,3 +228,8 @@ def test_python_users_get_passages_too(classifier):
 
 def test_boats_in_quick_succession_are_not_taken_for_fluctuation(classifier):
     assert len(classifier.passages(audio(*[("tanker", 30), ("background", 60)] * 15), RATE)) == 15
+
+
+def test_the_loudest_half_minute_shows_a_slower_ship_as_quieter_by_all_that_it_is(ends):
+    (fast,), (slow,) = (ends(tanker=swell(60, 30, peak, passing_s)) for peak, passing_s in ((26, 60), (18, 90)))
+    assert 10 * np.log10(fast.peak_powers / slow.peak_powers) == pytest.approx([8, 8, 8], abs=0.7)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from edge_uatr.common.defaults import CPU_POWER_W
 from edge_uatr.core import messages
-from edge_uatr.core.levels import Scale, by_band
+from edge_uatr.core.levels import SHIPPING_BANDS, Scale, by_band
 from edge_uatr.core.passages.picture import LOWEST_HZ, STEP_DB, Picture
 from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.verdict import Window
@@ -118,6 +118,8 @@ class MessageBuilder:
             message.several = passage.several
             broadband, *bands = self._scale(passage.powers)
             message.levels = messages.Levels(self._scale.unit, broadband, by_band(bands))
+            broadband, *bands = self._scale(passage.peak_powers)
+            message.peak = messages.Levels(self._scale.unit, broadband, dict(zip(SHIPPING_BANDS, bands, strict=True)))
             message.rise_db = None if passage.rise_db is None else round(passage.rise_db, 1)
             message.near_peak_s = passage.near_peak_s
         return message

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge_uatr.core import Floats
-from edge_uatr.core.levels import Powers, percentile, stacked
+from edge_uatr.core.levels import SHIPPING_POWERS, Powers, percentile, stacked
 from edge_uatr.core.manifest import VESSEL, Manifest
 from edge_uatr.core.passages.picture import Picture
 from edge_uatr.core.passages.steps import STEP_S, Step
@@ -17,6 +17,7 @@ from edge_uatr.core.verdict import decide
 State = Literal["start", "ongoing", "end"]
 Ending = Literal["quiet", "next", "stayed", "ambient", "fault", "gap", "stop", "model", "crash"]
 
+LOUDEST_STEPS = 30 // STEP_S
 PEAK_MEDIAN_STEPS = 3
 """A passage's peak is that of a running median over so many steps, so that one bang is not its peak."""
 
@@ -37,6 +38,8 @@ class Passage(Struct, frozen=True):
     ending: Ending | None
     powers: Powers
     """The mean of `Second.powers`."""
+    peak_powers: Powers
+    """The broadband, 63 Hz and 125 Hz means of its loudest 30 s. Unlike `powers`, they ignore how long it was."""
     rise_db: float | None
     """Of its peak above the quiet. None without history."""
     near_peak_s: float
@@ -66,6 +69,7 @@ def sum_up(
     # Until it ends, its loudest part may be yet to come, so its type must be as sure as one window's.
     label, confidence = decide(pooled | {str(manifest.background): 0.0}, manifest, nameable, is_pooled=state == "end")
     smooth_db = _running_median(levels_db, PEAK_MEDIAN_STEPS)
+    powers = stacked([step.powers for step in steps])
     return Passage(
         state,
         steps[0].offset_s,
@@ -76,11 +80,18 @@ def sum_up(
         steps[int(levels_db.argmax())].offset_s + STEP_S / 2,
         bool(nameable) and _type_changes(types, tuning),
         ending,
-        stacked([step.powers for step in steps]).mean(axis=0),
+        powers.mean(axis=0),
+        _loudest_mean(powers[:, SHIPPING_POWERS]),
         None if quiet_db is None else float(smooth_db.max() - quiet_db),
         STEP_S * float(np.count_nonzero(smooth_db >= smooth_db.max() - tuning.near_peak_db)),
         quiet_db is None,
     )
+
+
+def _loudest_mean(powers: Powers) -> Powers:
+    """The mean of the run of rows whose first column, the broadband power, is the highest."""
+    means: Powers = np.lib.stride_tricks.sliding_window_view(powers, min(LOUDEST_STEPS, len(powers)), 0).mean(axis=2)
+    return np.asarray(means[means[:, 0].argmax()])
 
 
 def _running_median(levels_db: Floats, count: int) -> Floats:

@@ -1,5 +1,6 @@
 """When passages start and end. docs/passages.md gives the rules in words, and `tuning.py` their constants."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 
@@ -20,6 +21,9 @@ from edge_uatr.core.passages.swells import Swell
 from edge_uatr.core.passages.tuning import TUNING, Tuning
 from edge_uatr.core.pipeline import Predict
 from edge_uatr.core.verdict import Window, ship_probability
+
+KEPT_SPANS = 64
+"""More passages than can end while the record waits for one of them to be decided."""
 
 
 class Phase(Enum):
@@ -63,6 +67,9 @@ class PassageTracker:
         """The number of the first step after the latest hole."""
         self._latest: OpenPassage | None = None
         """The passage that is open or, in any other phase, the one before."""
+        self._ended_spans_s: deque[tuple[float, float]] = deque(maxlen=KEPT_SPANS)
+        self._calm_s = 0.0
+        """The latest offset at which no swell can have been rising."""
 
     @property
     def has_a_ship(self) -> bool:
@@ -80,6 +87,20 @@ class PassageTracker:
         if self.site.quiet_by_range is None or not self._steps.end:
             return None
         return float((self._steps.latest(1) - self.site.quiet_by_range).max())
+
+    @property
+    def passage_spans_s(self) -> list[tuple[float, float]]:
+        """The offsets at which the latest passages start and end. The last may be open still."""
+        return [*self._ended_spans_s, *([self._span_s(self._open)] if self._open else [])]
+
+    @property
+    def decided_until_s(self) -> float:
+        """The offset before which `passage_spans_s` is not going to change."""
+        if passage := self._open:
+            start_s, end_s = self._span_s(passage)
+            return start_s if passage.may_be_ambient() else end_s
+        longest_wait_s = STEP_S * self._tuning.undecided_steps
+        return max(self._calm_s, self._end_s(self._steps.end) - longest_wait_s) - self._rules.average_s
 
     def expect_a_counted_ship(self) -> None:
         """Call this before the first window, if a passage was open when the node stopped a moment ago."""
@@ -100,7 +121,10 @@ class PassageTracker:
         """Nothing was heard up to `offset_s`. If that is for long enough, the open passage ends."""
         hole_s = offset_s - self._end_s(self._steps.end) - len(self._seconds)
         is_long = hole_s > STEP_S * self._tuning.longest_hole_steps
-        if not (self._steps.end or is_long) or hole_s <= max(self._rules.close_after_s, 1) + 0.01:
+        if hole_s <= max(self._rules.close_after_s, 1) + 0.01:
+            return []
+        self._calm_s = offset_s
+        if not (self._steps.end or is_long):
             return []
         reports = self._end_run()
         self._seconds.clear()
@@ -121,6 +145,8 @@ class PassageTracker:
         self._note(f'the passage ends as "{ending}"')
         picture = picture_of(self._steps, passage.start, passage.stop, self.site.quiet_db)
         reports = [replace(report, picture=picture) for report in self.report("end", ending)]
+        if ending != "ambient":
+            self._ended_spans_s.append(self._span_s(passage))
         # While the model still hears a ship, it alone must not start the same passage again.
         self.phase = Phase.BEGINNING if passage.ship_probability < self._rules.close_below else Phase.WAITING
         return reports
@@ -151,6 +177,9 @@ class PassageTracker:
         """The offset at which the step before `stop` ends."""
         return self._steps[stop - 1].offset_s + STEP_S if stop else 0.0
 
+    def _span_s(self, passage: OpenPassage) -> tuple[float, float]:
+        return self._steps[passage.start].offset_s, self._end_s(passage.stop)
+
     def _note(self, what: str) -> None:
         self._explain(f"At {self._end_s(self._steps.end):.0f} s, {what}.")
 
@@ -171,6 +200,8 @@ class PassageTracker:
         # A step's level is that of its median second, so that a knock or a dropout counts for nothing.
         self._steps.append(step, np.sort(range_levels(seconds[:, 1:]), axis=0)[STEP_S // 2])
         self._judge.push(window.decibels)
+        if (self.rise_db or 0) <= self._tuning.foot_db:
+            self._calm_s = offset_s
         self.site.push(step.powers, in_passage=bool((passage := self._open) and passage.origin is Origin.SWELL))
 
     def _end_run(self) -> list[Passage]:

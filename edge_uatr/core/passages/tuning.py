@@ -62,6 +62,8 @@ class Tuning(NamedTuple):
     """Levels are not compared across a longer hole in the audio."""
 
     # What a passage tells.
+    undecided_steps: int = 300
+    """The record waits up to this long to learn whether a rising level is a passage."""
     halving_db: float = 2.0
     """A step that is this much quieter has half the say in a passage's type."""
     near_peak_db: float = 6.0
