@@ -8,7 +8,6 @@ from edge_uatr.common import heap
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked, remove_partials
 from edge_uatr.core import messages
-from edge_uatr.core.levels import Scale
 from edge_uatr.core.messages.builder import Envelope, MessageBuilder, Sender
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.node import commands, systemd
@@ -18,7 +17,6 @@ from edge_uatr.node.capture.source import Source
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.health.reporter import HealthReporter
-from edge_uatr.node.health.summary import SummaryReporter
 from edge_uatr.node.link.interface import Link
 from edge_uatr.node.link.printer import Printer
 from edge_uatr.node.link.uplink import Uplink
@@ -26,6 +24,7 @@ from edge_uatr.node.models.recent_audio import RecentAudio
 from edge_uatr.node.models.swap import Answer, ModelSwapper
 from edge_uatr.node.passages.reporter import PassageReporter, clip_keeper
 from edge_uatr.node.site_file import SiteFile
+from edge_uatr.node.summaries import SummaryReporter
 
 PATIENCE_S = 10.0
 CHORES_EVERY_S = 1.0
@@ -50,18 +49,19 @@ class Daemon:
         recent, self._site = RecentAudio(config.state), SiteFile(config, clock)
         self._swapper = ModelSwapper(config, clock, recent)
         self._model = self._swapper.model
-        self._audio = AudioStream(source or open_source(config.audio), config.overlap, self._model, clock)
+        scale, source = config.hydrophone.scale, source or open_source(config.audio)
+        self._audio = AudioStream(source, config.overlap, self._model, clock, scale.response_db)
         self._resources.callback(self._audio.close)
         self._link: Link = (Uplink if config.mqtt else Printer)(config, self._sender, clock.real())
 
-        scale, stamp_at = Scale(config.hydrophone.full_scale_db), self._audio.stamp_at
+        stamp_at = self._audio.stamp_at
         self._builder = MessageBuilder(self._sender, self._model.id, stamp_at, scale, config.cpu_power_w)
         tracker = Classifier(self._model).tracker(config.passages, self._site.history)
         if self._site.had_a_ship:
             tracker.expect_a_counted_ship()
         clips = clip_keeper(config, self._sender, self._link, clock, stamp_at)
         self._passages = PassageReporter(tracker, self._builder, self._link, recent, clips)
-        self._summaries = SummaryReporter(config, self._sender, self._link, stamp_at)
+        self._summaries = SummaryReporter(config, self._sender, self._link, clock, tracker, stamp_at, self._model.id)
         self._health = HealthReporter(config, self._sender, self._link, clock, self._site.history)
         self._model_faults = 0
         self._chores_s = self._watchdog_s = 0.0
@@ -83,18 +83,22 @@ class Daemon:
                 self._site.mark_ship(self._passages.has_a_ship)
                 self._passages.close()
                 self._site.save()
-                self._summaries.send(self._model.id)
+                self._count_lost_audio()
+                self._summaries.close(self._health.deaf_spans_s)
                 self._send_health()
                 self._link.close(PATIENCE_S, is_hurried=lambda: self.stopping or self.restarting)
 
     def _report(self, chunk: Chunk) -> None:
         self._passages.push_audio(chunk)
+        if chunk.windows:
+            self._summaries.follow_the_clock()
         for timed in chunk.windows:
             self._link.send(message := self._builder.window(timed))
             # Health goes first, so that the site does not learn a minute in which the node is deaf.
             self._health.push(timed)
             self._passages.push(timed.window)
-            self._summaries.push(message)
+            self._summaries.recorder.push(timed.window, message.latency_ms, message.energy_uwh)
+            self._summaries.send_if_due(self._health.deaf_spans_s)
             if timed.window.fault == "model":
                 self._model_faults += 1
             elif not timed.window.fault:
@@ -108,6 +112,8 @@ class Daemon:
         self._chores_s = now_s = self._clock.monotonic_s()
         if self._audio.problem:
             self._passages.hear_nothing_until(self._audio.offset_s)
+            self._count_lost_audio()
+            self._summaries.send_if_due(self._health.deaf_spans_s)
         self._site.keep_up(self._audio.offset_s, self._passages.has_a_ship)
         self._follow_swapper()
         payloads = self._link.take_commands(COMMANDS_AT_ONCE)
@@ -123,6 +129,11 @@ class Daemon:
             self._watchdog_s = now_s
             systemd.notify("WATCHDOG=1")
 
+    def _count_lost_audio(self) -> None:
+        self._summaries.follow_the_clock()
+        if self._audio.problem:
+            self._summaries.recorder.hear_nothing_until(self._audio.offset_s)
+
     def _follow_swapper(self) -> None:
         """Take up the swapper's model if it has changed, and send its news."""
         if self.reloading:
@@ -134,6 +145,7 @@ class Daemon:
             self._audio.change_model(self._model)
             self._passages.change_model(self._model)
             self._builder.model = self._model.id
+            self._summaries.recorder.change_model(self._model.id)
         for item in news:
             if isinstance(item, Answer):
                 command, (event, reason) = item

@@ -37,6 +37,10 @@ class SavedSite(statefile.State):
     """When this was saved, in seconds since 1970."""
     was_deaf: bool = False
 
+    def __post_init__(self) -> None:
+        if "response_db" not in self.setup:  # A hydrophone had no such field before release 0.3.0.
+            self.setup = self.setup.removesuffix(")") + ", response_db=None)"
+
 
 class SavedHearing(statefile.State):
     """The hearing.json of release 0.1.0: thirty single minutes and then one in thirty, each marked if it had a ship."""

@@ -83,7 +83,9 @@ def test_nothing_is_lost_to_a_half_open_link(make_node, broker, shore, ships, la
 
 def test_with_the_link_up_windows_never_touch_the_disk(make_node, broker, shore, tmp_path):
     node = make_node(
-        audio={"file": wav(tmp_path / "s.wav", ("background", 900)), "speed": 30}, mqtt={"url": broker.url}
+        audio={"file": wav(tmp_path / "s.wav", ("background", 900)), "speed": 30},
+        mqtt={"url": broker.url},
+        link={"send": ["window", "health"]},
     ).start("import edge_uatr.node.link.storage.outbox as o; o.SAVE_AFTER_S = 3")
     first(shore, "window", offset_s=60)
     changed = (node.state / "outbox.db").stat().st_mtime_ns

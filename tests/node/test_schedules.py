@@ -71,10 +71,10 @@ def test_under_a_budget_a_backlog_of_health_and_summaries_leaves_room_for_passag
     delivery = Delivery("a", Outbox(tmp_path / "o.db", 10**6, clock), budget, clock)
     for hour in range(240):
         delivery.put(Outgoing("health", b"%1800d" % hour))
-        delivery.put(Outgoing("summary", bytes(350)))
+        delivery.put(Outgoing("summary", bytes(1350)))
     sent = drain(delivery)
     assert [int(payload) for kind, payload in sent if kind == "health"] == [239]
-    assert 24 < len(sent) < 40
+    assert 25 < len(sent) < 40
 
 
 def test_a_message_from_before_the_clock_was_set_is_redated(delivery, clock):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from edge_uatr.core.geography import Place
-from edge_uatr.core.levels import Unit
+from edge_uatr.core.levels import Scale, Unit
 from edge_uatr.core.messages.base import Amount, Count, Decibels, Message, ModelId, Name, Time, doc, known
 
 Alarm = Literal[
@@ -30,6 +30,9 @@ ModelEvent = Literal["swapped", "refused", "rolled_back"]
 PassagesSent = Annotated[
     Annotated[dict[Name, Count], Meta(max_length=100)] | None,
     doc("For recent boots, the count in the id of the last passage whose `end` the broker accepted."),
+]
+SummariesSent = Annotated[
+    Annotated[dict[Name, Count], Meta(max_length=100)] | None, doc("The same for the ids of summaries.")
 ]
 
 
@@ -56,6 +59,20 @@ class Hydrophone(Struct, frozen=True, omit_defaults=True):
             "With 1 V at full scale, 20 dB of gain and a sensitivity of -165 dB re 1 V/uPa, it is 145."
         ),
     ] = None
+    response_db: Annotated[
+        Annotated[
+            dict[Annotated[float, Meta(ge=1, le=1e6)], Annotated[float, Meta(ge=-40, le=40)]], Meta(max_length=40)
+        ]
+        | None,
+        doc(
+            "By frequency in Hz, its sensitivity relative to that of `full_scale_db`, as in "
+            "`{63: -6, 125: -2, 1000: 0}`. Levels are [corrected](record.md#calibration) for it."
+        ),
+    ] = None
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.full_scale_db, tuple(sorted((self.response_db or {}).items())))
 
 
 class Status(Message, kw_only=True):
@@ -70,7 +87,9 @@ class Status(Message, kw_only=True):
     health_every_s: Annotated[
         Amount | None, doc("How often it sends `health`. It is 0 if `link.send` leaves that out.")
     ] = None
+    summary_every_s: Annotated[Amount | None, doc("The same for `summary`.")] = None
     passages_sent: PassagesSent = None
+    summaries_sent: SummariesSent = None
 
 
 class AudioHealth(Struct, omit_defaults=True):
@@ -97,6 +116,7 @@ class OutboxHealth(Struct, omit_defaults=True):
     evidence_waiting: Annotated[Count, doc("Pictures and parts of clips not yet acknowledged.")] = 0
     evidence_problem: Annotated[str | None, doc("Why pictures or clips are being given up, and what to do.")] = None
     passages_sent: PassagesSent = None
+    summaries_sent: SummariesSent = None
 
 
 class LevelPercentiles(Struct):

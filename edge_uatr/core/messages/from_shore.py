@@ -25,6 +25,7 @@ class Command(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag=st
 
 
 class Resend(Struct, kw_only=True, tag_field="type", tag=str.lower):
-    """From the fleet to any node: send the `end` of these passages again. It changes nothing on the node."""
+    """From the fleet to any node: send these messages again. It changes nothing on the node."""
 
-    ids: Annotated[list[Name], Meta(max_length=MOST_RESENT), doc(f"Up to {MOST_RESENT}.")]
+    ids: Annotated[list[Name], Meta(max_length=MOST_RESENT), doc(f"Of passages, for their `end`. Up to {MOST_RESENT}.")]
+    summaries: Annotated[list[Name], Meta(max_length=MOST_RESENT), doc("As many ids of summaries.")] = []

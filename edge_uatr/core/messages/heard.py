@@ -4,9 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from edge_uatr.core.levels import Unit
+from edge_uatr.core.levels import SHIPPING_BANDS, Unit
 from edge_uatr.core.manifest import Label, Probability
 from edge_uatr.core.messages.base import Amount, Count, Decibels, Message, ModelId, Name, Time, doc, known
+from edge_uatr.core.messages.condition import Hydrophone
 from edge_uatr.core.passages.report import Ending, State
 from edge_uatr.core.quality import Fault
 
@@ -34,11 +35,16 @@ class Window(Message, kw_only=True):
 
 
 class Levels(Struct):
-    """Mean sound levels."""
+    """Energy means of the sound level."""
 
     unit: Annotated[Unit, doc("`dBFS` unless `hydrophone.full_scale_db` is set. A full-scale sine is -3 dBFS.")]
     broadband: Annotated[Decibels, doc("From 10 Hz to half the sample rate.")]
     bands: Annotated[dict[Name, Decibels], doc("Decidecade bands, by nominal centre in Hz.")]
+
+
+def shipping_levels(levels: Levels | None) -> list[float | None]:
+    """The broadband, 63 Hz and 125 Hz levels, for a table."""
+    return [levels.broadband, *map(levels.bands.get, SHIPPING_BANDS)] if levels else [None] * 3
 
 
 class Passage(Message, kw_only=True):
@@ -59,6 +65,7 @@ class Passage(Message, kw_only=True):
         Name | None, known(Ending), doc("[Why it ended](passages.md#endings). `ambient` means that it was no ship.")
     ] = None
     levels: Annotated[Levels | None, doc("Over its duration. Not in `start`.")] = None
+    peak: Annotated[Levels | None, doc("Over its loudest 30 s: broadband, 63 and 125 Hz. Not in `start`.")] = None
     rise_db: Annotated[
         Decibels | None,
         doc("Of its peak above the site's quiet, in its own bands. Not in `start`, nor without history."),
@@ -82,13 +89,23 @@ def boot_and_number(passage_id: str) -> tuple[str, int] | None:
 
 
 class Summary(Message, kw_only=True):
-    """Stands in for the windows when they are not sent. Its `time` is that of the first."""
+    """One part of the [record of the sound](record.md). Its `time` is that of its start."""
 
-    duration_s: Annotated[Amount, doc("From the start of the first window to the end of the last.")]
+    duration_s: Annotated[Amount, doc("From its start to its end.")]
     windows: Annotated[dict[Label, Count], doc("How many had each label.")]
     latency_ms: Annotated[Amount, doc("The mean for a window.")]
     energy_uwh: Annotated[Amount, doc("The mean estimate for one window, without the idle board.")]
     model: ModelId
+    id: Annotated[Name | None, doc("The boot, a hyphen, and a count from 1. Passages are counted apart.")] = None
+    heard_s: Annotated[Amount, doc("The seconds that were classified.")] = 0
+    fault_s: Annotated[Amount, doc("The seconds of faults, or of deafness.")] = 0
+    lost_s: Annotated[Amount, doc("The seconds for which the node had no audio.")] = 0
+    passage_s: Annotated[Amount, doc("The part of `heard_s` that lay within a passage.")] = 0
+    levels: Annotated[Levels | None, doc("The energy means of all that was heard, ships included.")] = None
+    hydrophone: Annotated[Hydrophone | None, doc("The calibration behind its levels, from the config.")] = None
+    rows: Annotated[bytes | None, doc("The same minute by minute, [packed](record.md#the-packed-rows), in base64.")] = (
+        None
+    )
 
 
 class Picture(Message, kw_only=True):

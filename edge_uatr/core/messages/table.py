@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple, Union
 
 from edge_uatr.core.messages import Clip, Health, Message, Model, Passage, Picture, Reply, Status, Summary, Window
 
-Sent = Literal["always", "by default", "with a budget", "without a budget"]
+Sent = Literal["always", "by default", "without a budget"]
 """When a type goes out. `link.send` overrides all but the first."""
 
 
@@ -37,8 +37,8 @@ _ROWS = (
     MessageType(Status, "always", retained=True),
     MessageType(Reply, "always", durable=True, fleet_session=None),
     MessageType(Model, "by default", durable=True),
-    MessageType(Health, "by default", retained=True, ceiling=0.97, pace=Pace(0.35, 2300)),
-    MessageType(Summary, "with a budget", durable=True, ceiling=0.94, pace=Pace(0.1, 650)),
+    MessageType(Health, "by default", retained=True, ceiling=0.97, pace=Pace(0.2, 2300)),
+    MessageType(Summary, "by default", durable=True, ceiling=0.94, pace=Pace(0.24, 1650)),
     MessageType(Window, "without a budget", ceiling=0.7, fleet_session="windows"),
     MessageType(Picture, "by default", durable=True, ceiling=0.9, is_evidence=True, fleet_session="evidence"),
     MessageType(Clip, "always", durable=True, ceiling=0.8, is_evidence=True, fleet_session="evidence"),
@@ -48,7 +48,10 @@ MESSAGE_TYPES = {row.struct.__name__.lower(): row for row in _ROWS}
 """By name, in order of priority: the outbox sends the first type first."""
 EVIDENCE = tuple(name for name, row in MESSAGE_TYPES.items() if row.is_evidence)
 EXPENDABLE = ("window", "clip", "picture")
-SHED_ORDER = (*EXPENDABLE, *(name for name in reversed(MESSAGE_TYPES) if name not in EXPENDABLE))
+SHED_ORDER = tuple(dict.fromkeys((*EXPENDABLE, "health", *reversed(MESSAGE_TYPES))))
+"""A full outbox drops the first of these types first."""
+NUMBERED = ("passage", "summary")
+"""The types whose ids count up, so that the fleet notices a lost one and asks for it again."""
 
 AnyMessage: Any = Union[tuple(row.struct for row in _ROWS)]  # noqa: UP007
 """What to give msgspec, to decode a message of any type."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_uatr.core import Floats
-from edge_uatr.core.levels import BANDS_HZ, percentile, stacked
+from edge_uatr.core.levels import BANDS_HZ, Response, percentile, response_at, stacked
 from edge_uatr.core.messages import Alarm
 from edge_uatr.core.passages.site import SiteHistory
 
@@ -46,12 +46,12 @@ HISS = Symptom("spectrum_change", "only a flat, steady hiss is left. Is the prea
 class Hearing:
     """Judges each minute against the site's history, and keeps that from learning a fault."""
 
-    def __init__(self, site: SiteHistory) -> None:
+    def __init__(self, site: SiteHistory, response_db: Response = ()) -> None:
         self.symptom: Symptom | None = None
         """Once it has lasted."""
-        self._site = site
+        self._site, self._response_db = site, response_at(BANDS_HZ[JUDGED_BANDS], response_db)
         self._latest: deque[Floats] = deque(maxlen=ENDLESS_MINUTES)
-        self._suspect_minutes = self._lively_minutes = 0
+        self.suspect_minutes = self._lively_minutes = 0
         self._since_ship_minutes = SHIP_MINUTES
         self._unconfirmed_quiet_db = site.quiet_db if site.is_unconfirmed else None
 
@@ -65,14 +65,14 @@ class Hearing:
             for earlier_db in list(self._latest)[:-1]:
                 self._site.learn(earlier_db)
         found = self._examine() if self._site.is_known or self._site.half_hours else None
-        self._suspect_minutes = self._suspect_minutes + 1 if found else 0
+        self.suspect_minutes = self.suspect_minutes + 1 if found else 0
         step = -1 if self._is_steady(STEADY_MINUTES) else 1
         self._lively_minutes = max(0, self._lively_minutes + step) if found else 0
         if found and self._lively_minutes >= found.learned_after_minutes:
             self._site.forget()
             found = None
         self._site.is_suspended = found is not None
-        self.symptom = found if found and (self.symptom or self._suspect_minutes >= found.minutes) else None
+        self.symptom = found if found and (self.symptom or self.suspect_minutes >= found.minutes) else None
 
     def _has_another_gain_or_site(self) -> bool:
         """Whether the first minutes after a start are healthy sea, at a level that the saved history does not fit."""
@@ -84,7 +84,7 @@ class Hearing:
         if percentile(change_db, 50) >= OTHER_GAIN_DB:
             return has_same_shape  # A ship or a shower is louder too, but has a shape of its own.
         # A cut cable leaves a steady sound, which is flat or at any rate not of the sea's shape.
-        is_sea = not is_steady or (has_same_shape and not _is_flat(now_db))
+        is_sea = not is_steady or (has_same_shape and not self._is_flat(now_db))
         return bool(percentile(change_db, 50) <= -OTHER_GAIN_DB and is_sea)
 
     def _examine(self) -> Symptom | None:
@@ -93,10 +93,10 @@ class Hearing:
         quiet_db = floor_db if site.quiet_db is None else site.quiet_db
         now_db, floor_db, quiet_db = stacked([self._latest[-1], floor_db, quiet_db])[:, JUDGED_BANDS]
         is_steady = self._is_steady(STEADY_MINUTES)
-        is_hiss, below_db = _is_flat(now_db) and is_steady, floor_db - now_db
+        is_hiss, below_db = self._is_flat(now_db) and is_steady, floor_db - now_db
 
         # The boat that set the buoy may have been all that it has heard so far.
-        if is_hiss or is_settled or self._since_ship_minutes >= SHIP_MINUTES + self._suspect_minutes:
+        if is_hiss or is_settled or self._since_ship_minutes >= SHIP_MINUTES + self.suspect_minutes:
             dropped_db = percentile(np.minimum(floor_db, quiet_db) - now_db, 50)
             if dropped_db >= (DROP_DB if is_steady else LARGE_DROP_DB):
                 return DROP
@@ -122,8 +122,7 @@ class Hearing:
         rows = stacked(list(self._latest)[-minutes:])[:, JUDGED_BANDS]
         return bool(percentile(np.ptp(rows, axis=0), 50) < STEADY_DB)
 
-
-def _is_flat(levels_db: Floats) -> bool:
-    """Whether these band levels are those of white noise. Each band is 1 dB wider than the one below it."""
-    density_db = levels_db - np.arange(len(levels_db))
-    return bool(percentile(density_db, 90) - percentile(density_db, 10) <= FLAT_DB)
+    def _is_flat(self, levels_db: Floats) -> bool:
+        """Whether the judged bands held white noise at the card's input. Each band is 1 dB wider than the last."""
+        density_db = levels_db + self._response_db[: len(levels_db)] - np.arange(len(levels_db))
+        return bool(percentile(density_db, 90) - percentile(density_db, 10) <= FLAT_DB)

@@ -1,5 +1,7 @@
 """Sending `health` when it is due."""
 
+from collections.abc import Iterable
+
 from edge_uatr.common import heap
 from edge_uatr.core.messages import Alarm
 from edge_uatr.core.messages.builder import Sender, TimedWindow
@@ -23,12 +25,19 @@ class HealthReporter:
 
     def __init__(self, config: Config, sender: Sender, link: Link, clock: Clock, site: SiteHistory) -> None:
         self._config, self._sender, self._link, self._clock = config, sender, link, clock
-        self._signal, self._board = SignalMonitor(site), BoardMonitor(config, clock)
+        self._signal, self._board = (
+            SignalMonitor(site, config.hydrophone.scale.response_db),
+            BoardMonitor(config, clock),
+        )
         self._vitals, self._counts = Vitals(config, clock, self._board), AudioCounts()
         self._every_s = paced_s(config, PACES["health"], config.health_every_s)
         self._sent_s = clock.monotonic_s() - self._every_s + min(FIRST_HEALTH_S, self._every_s)
         self._sent_alarms: set[Alarm] = set()
         self._connections = 1
+
+    @property
+    def deaf_spans_s(self) -> Iterable[tuple[float, float]]:
+        return self._signal.deaf_spans_s
 
     def heard_s(self, audio: AudioStatus) -> float:
         return self._counts.report(audio).heard_s

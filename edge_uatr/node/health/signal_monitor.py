@@ -1,11 +1,12 @@
 """The alarms about the input: faults, dropouts, clipping, hum and deafness."""
 
 import logging
+import math
 from collections import deque
 
 import numpy as np
 
-from edge_uatr.core.levels import Second, decibels, mains_hum, percentile, stacked
+from edge_uatr.core.levels import Response, Second, decibels, mains_hum, percentile, stacked
 from edge_uatr.core.messages import Alarm
 from edge_uatr.core.passages.site import SiteHistory
 from edge_uatr.core.verdict import Window
@@ -29,9 +30,11 @@ log = logging.getLogger(__name__)
 class SignalMonitor:
     """Judges each window, and each minute of them."""
 
-    def __init__(self, site: SiteHistory) -> None:
+    def __init__(self, site: SiteHistory, response_db: Response) -> None:
         self.alarms: dict[Alarm, str] = {}
-        self._hearing = Hearing(site)
+        self.deaf_spans_s: deque[tuple[float, float]] = deque(maxlen=8)
+        """The offsets between which the node has lately been deaf, from before the alarm. The last may have no end."""
+        self._hearing = Hearing(site, response_db)
         self._seconds: list[Second] = []
         self._windows = self._ships = self._clipped = self._clipping_minutes = 0
         self._humming = self._fault_s = self._end_s = 0.0
@@ -84,6 +87,10 @@ class SignalMonitor:
         self._hearing.push(decibels(percentile(stacked([second.powers for second in self._seconds]), 50))[1:], ship)
         if before and before != self._hearing.symptom:
             del self.alarms[before.alarm]
+        if self._hearing.symptom and not before:
+            self.deaf_spans_s.append((self._end_s - 60 * self._hearing.suspect_minutes, math.inf))
+        elif before and not self._hearing.symptom:
+            self.deaf_spans_s.append((self.deaf_spans_s.pop()[0], self._end_s - 60))
         if symptom := self._hearing.symptom:
             self._set(symptom.alarm, True, symptom.why)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from edge_uatr.core.levels import Powers, Scale, by_band, percentile, stacked
+from edge_uatr.core.levels import Powers, by_band, percentile, stacked
 from edge_uatr.core.messages import Alarm, AudioHealth, Health, LevelPercentiles, OutboxHealth
 from edge_uatr.core.messages.builder import Envelope, TimedWindow, energy_uwh
 from edge_uatr.core.waters import WITHHELD
@@ -24,7 +24,7 @@ class Vitals:
 
     def __init__(self, config: Config, clock: Clock, board_monitor: BoardMonitor) -> None:
         self._clock, self._board = clock, board_monitor
-        self._config, self._scale = config, Scale(config.hydrophone.full_scale_db)
+        self._config, self._scale = config, config.hydrophone.scale
         self._process = psutil.Process()
         self._started_s = self._since_s = self._clock.monotonic_s()
         self._cpu_s = self._usage()[0]

@@ -8,12 +8,12 @@ import msgspec
 
 from edge_uatr.core.messages import decoded
 from edge_uatr.core.messages.table import EVIDENCE, EXPENDABLE, MESSAGE_TYPES, Pace
+from edge_uatr.core.record.days import DAY_S
 from edge_uatr.mqtt.session import KEEPALIVE_S, PING_BYTES, daily_ping_bytes
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.storage.outbox import Outbox
 
-DAY_S = 86_400
 BUDGET_KEEPALIVE_S = 1200
 
 # What things cost on the wire beyond their payload: MQTT, TLS and TCP/IP, both ways.
@@ -25,7 +25,7 @@ PACES = {name: row.pace for name, row in MESSAGE_TYPES.items() if row.pace}
 RETRY_PACE = Pace(0.1, FAILED_CONNECT_BYTES)
 REFUSED_PACE = Pace(0.05, 3000)
 RETRY_REFUSED_S = 300.0
-SUMMARY_SHARE = 0.13
+SUMMARY_SHARE = 0.3
 """A little more than their pace, so that a backlog drains without taking a day's budget."""
 CALL_PACE = Pace(0.4, 6000)
 PLANNED_PASSAGES_BYTES = 50 * 1700

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
-from edge_uatr.core.messages import Alarm, Message, OutboxHealth, Passage
+from edge_uatr.core.messages import Alarm, Message, OutboxHealth
 
 
 class LinkStatus(NamedTuple):
@@ -38,8 +38,8 @@ class Link(Protocol):
     def send(self, message: Message) -> None:
         """Queue a message, unless the config leaves out its type."""
 
-    def send_passage(self, passage: Passage | None, crash_end: Passage | None) -> None:
-        """Queue a passage's message, and with it replace the `end` that the next start sends after a crash."""
+    def send_numbered(self, kind: str, message: Message | None, if_crashed: Message | None) -> None:
+        """Queue a passage or a summary, and with it replace the one that the next start sends after a crash."""
 
     def take_commands(self, most: int) -> list[bytes]:
         """The oldest payloads that have come from the shore."""

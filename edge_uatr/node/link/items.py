@@ -18,11 +18,12 @@ class Outgoing(NamedTuple):
     skew_s: float | None = None
 
 
-class PassageUpdate(NamedTuple):
-    """One item, so that a passage's message and the record of the open passage are saved together."""
+class NumberedUpdate(NamedTuple):
+    """A passage or a summary, and the one to send after a crash. They are one item, so that they are saved together."""
 
+    kind: str
     message: Outgoing | None
-    crash_end: Outgoing | None
+    if_crashed: Outgoing | None
 
 
 class Close(NamedTuple):
@@ -32,7 +33,7 @@ class Close(NamedTuple):
     latest_s: float
 
 
-Item = Outgoing | PassageUpdate | Close
+Item = Outgoing | NumberedUpdate | Close
 
 
 def outgoing(message: Message, clock: Clock) -> Outgoing:

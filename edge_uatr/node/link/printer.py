@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from edge_uatr.core.messages import Message, Passage
+from edge_uatr.core.messages import Message
 from edge_uatr.core.messages.builder import Sender
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
@@ -28,9 +28,9 @@ class Printer:
             sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
             sys.stdout.buffer.flush()
 
-    def send_passage(self, passage: Passage | None, crash_end: Passage | None) -> None:
-        if passage:
-            self.send(passage)
+    def send_numbered(self, kind: str, message: Message | None, if_crashed: Message | None) -> None:
+        if message:
+            self.send(message)
 
     def take_commands(self, most: int) -> list[bytes]:
         return []

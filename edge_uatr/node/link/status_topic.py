@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Mapping
 
 import msgspec
 
@@ -14,7 +15,7 @@ from edge_uatr.mqtt.session import Session
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.budget import periods_s
-from edge_uatr.node.link.storage.sent_passages import SentPassages
+from edge_uatr.node.link.storage.sent_messages import SentMessages
 
 TWIN_ALARM_S = 86_400.0
 MOST_TWINS = 8
@@ -32,13 +33,14 @@ def status_message(config: Config, sender: Sender, clock: Clock, state: NodeStat
         hydrophone=None if config.hydrophone == Hydrophone() else config.hydrophone,
         bytes_per_day=config.link.bytes_per_day,
         health_every_s=periods_s(config).get("health", 0),
+        summary_every_s=periods_s(config).get("summary", 0),
     )
 
 
 class StatusTopic:
     """Publishes the node's `status`, and reads the same topic to notice a twin: another node with this name."""
 
-    def __init__(self, config: Config, sender: Sender, clock: Clock, sent: SentPassages) -> None:
+    def __init__(self, config: Config, sender: Sender, clock: Clock, sent: Mapping[str, SentMessages]) -> None:
         self.topic = topic(config.node, "status")
         self.unanswered: int | None = None
         """The mid of a status that the broker has yet to acknowledge."""
@@ -72,6 +74,7 @@ class StatusTopic:
 
     def _payload(self, state: NodeState) -> bytes:
         status = status_message(self._config, self._sender, self._clock, state)
-        status.passages_sent = None if state == "offline" else self._sent.counts
+        if state != "offline":
+            status.passages_sent, status.summaries_sent = self._sent["passage"].counts, self._sent["summary"].counts
         status.uptime_s = round(self._clock.monotonic_s() - self._started_s, 1)
         return msgspec.json.encode(status)

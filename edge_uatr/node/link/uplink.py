@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from edge_uatr.core.messages import Message, Passage
+from edge_uatr.core.messages import Message
 from edge_uatr.core.messages.builder import Sender
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.interface import LinkStatus
-from edge_uatr.node.link.items import Close, Item, PassageUpdate, outgoing
+from edge_uatr.node.link.items import Close, Item, NumberedUpdate, outgoing
 from edge_uatr.node.link.mailbox import Mailbox
 from edge_uatr.node.link.worker import LinkWorker
 
@@ -48,11 +48,11 @@ class Uplink:
         if message.type in self._types and not self._put(outgoing(message, self._clock)):
             self._dropped[message.type] += 1
 
-    def send_passage(self, passage: Passage | None, crash_end: Passage | None) -> None:
-        if "passage" in self._types:
-            update = PassageUpdate(*(outgoing(each, self._clock) if each else None for each in (passage, crash_end)))
-            if not self._put(update) and passage:
-                self._dropped["passage"] += 1
+    def send_numbered(self, kind: str, message: Message | None, if_crashed: Message | None) -> None:
+        if kind in self._types:
+            both = (outgoing(each, self._clock) if each else None for each in (message, if_crashed))
+            if not self._put(NumberedUpdate(kind, *both)) and message:
+                self._dropped[kind] += 1
 
     def take_commands(self, most: int) -> list[bytes]:
         return self._mailbox.take_commands(most)

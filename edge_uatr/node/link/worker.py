@@ -5,21 +5,21 @@ import math
 
 from edge_uatr.core.messages import Alarm, OutboxHealth, Resend, decoded, topic
 from edge_uatr.core.messages.builder import Sender
-from edge_uatr.core.messages.table import EVIDENCE
+from edge_uatr.core.messages.table import EVIDENCE, NUMBERED
 from edge_uatr.mqtt.session import Acknowledged, LinkError, Received, daily_ping_bytes
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.budget import MESSAGE_BYTES, Budget
 from edge_uatr.node.link.connection import Connection
 from edge_uatr.node.link.interface import LinkStatus
-from edge_uatr.node.link.items import Close, Item, Outgoing, PassageUpdate
+from edge_uatr.node.link.items import Close, Item, NumberedUpdate, Outgoing
 from edge_uatr.node.link.mailbox import Mailbox
 from edge_uatr.node.link.reconnect import Reconnector
 from edge_uatr.node.link.sending.delivery import Delivery
 from edge_uatr.node.link.status_topic import StatusTopic
-from edge_uatr.node.link.storage.crash_end import CrashEnd
+from edge_uatr.node.link.storage.crash_message import CrashMessage
 from edge_uatr.node.link.storage.outbox import Outbox
-from edge_uatr.node.link.storage.sent_passages import SentPassages
+from edge_uatr.node.link.storage.sent_messages import SentMessages
 
 ACK_TIMEOUT_S = 45.0
 SLOWEST_BYTES_PER_S = 200
@@ -36,7 +36,8 @@ class LinkWorker:
     def __init__(self, config: Config, sender: Sender, clock: Clock, mailbox: Mailbox) -> None:
         self._config, self._clock, self._mailbox = config, clock, mailbox
         self._outbox = Outbox(config.state / "outbox.db", round(config.link.outbox_mb * 1e6), clock)
-        self._crash_end, self._sent = CrashEnd(self._outbox, config.state), SentPassages(self._outbox)
+        self._if_crashed = {kind: CrashMessage(kind, self._outbox, config.state) for kind in NUMBERED}
+        self._sent = {kind: SentMessages(kind, self._outbox) for kind in NUMBERED}
         self._status_topic = StatusTopic(config, sender, clock, self._sent)
         self._budget = Budget(config, clock)
         self._delivery = Delivery(config.node, self._outbox, self._budget, clock)
@@ -56,7 +57,8 @@ class LinkWorker:
                 self._take(item)
             self._budget.save(self._outbox)
             wait_s = min(self._outbox.save_if_due(), 0.1 if self._close else IDLE_S)
-            self._crash_end.tidy()
+            for crash_message in self._if_crashed.values():
+                crash_message.tidy()
             if not (connection := self._connection):
                 self._connect(wait_s)
                 continue
@@ -86,7 +88,8 @@ class LinkWorker:
                 shore_bytes=budget.spent("shore"),
                 evidence_waiting=evidence,
                 evidence_problem=" ".join(why for _, why in delivery.given_up.values()) or None,
-                passages_sent=self._sent.counts,
+                passages_sent=self._sent["passage"].counts,
+                summaries_sent=self._sent["summary"].counts,
             ),
         )
 
@@ -109,10 +112,10 @@ class LinkWorker:
         match item:
             case Outgoing():
                 self._delivery.put(item)
-            case PassageUpdate(message, crash_end):
+            case NumberedUpdate(kind, message, if_crashed):
                 if message:
                     self._delivery.put(message)
-                self._crash_end.replace(crash_end)
+                self._if_crashed[kind].replace(if_crashed)
             case Close():
                 if not self._close:
                     self._closing_s = self._clock.monotonic_s()
@@ -123,8 +126,9 @@ class LinkWorker:
         """Once the outbox has opened, take up what an earlier run left in it."""
         if (notes := self._outbox.take_found_notes()) is not None:
             self._budget.restore(notes)
-            self._crash_end.recover(notes)
-            self._sent.restore()
+            for kind in NUMBERED:
+                self._if_crashed[kind].recover(notes)
+                self._sent[kind].restore()
             self._reconnector.has_spoken_5 |= self._protocol_note in notes
             self._delivery.rewind()
             self._has_backlog = bool(self._outbox.waiting())
@@ -186,8 +190,8 @@ class LinkWorker:
         self._answered_s = self._clock.monotonic_s()
         if entry := self._delivery.acknowledged(answer):
             self._reconnector.worked()
-            if self._sent.add(entry):
-                self._crash_end.end_delivered()
+            if entry.type in NUMBERED and self._sent[entry.type].add(entry):
+                self._if_crashed[entry.type].successor_delivered()
 
     def _takes_from_shore(self, message: Received) -> bool:
         """A command that is not taken, and so not acknowledged, comes again at the next connection."""
@@ -198,14 +202,15 @@ class LinkWorker:
         return True
 
     def _resend(self, request: Resend) -> None:
-        """Never before a passage that has yet to go, and leaving some of the budget for new ones."""
-        now_s, cost = self._clock.monotonic_s(), 0
-        if now_s - self._resent_s < RESEND_EVERY_S or "passage" in self._outbox.waiting():
+        """Never before a message of the same type that has yet to go, and leaving some of the budget for new ones."""
+        now_s, cost, waiting = self._clock.monotonic_s(), 0, self._outbox.waiting()
+        if now_s - self._resent_s < RESEND_EVERY_S:
             return
         self._resent_s = now_s
-        for passage in self._sent.find(request.ids):
-            if self._budget.allows(cost := cost + len(passage.payload) + MESSAGE_BYTES, ceiling=RESEND_CEILING):
-                self._outbox.put(passage)
+        for kind, ids in (("passage", request.ids), ("summary", request.summaries)):
+            for message in () if kind in waiting else self._sent[kind].find(ids):
+                if self._budget.allows(cost := cost + len(message.payload) + MESSAGE_BYTES, kind, RESEND_CEILING):
+                    self._outbox.put(message)
 
     def _lose(self, connection: Connection, error: LinkError) -> None:
         if connection.is_greeting:

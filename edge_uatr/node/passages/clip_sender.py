@@ -12,10 +12,11 @@ from edge_uatr.core.levels import percentile
 from edge_uatr.core.messages import Clip
 from edge_uatr.core.messages.builder import Sender, Stamp
 from edge_uatr.core.messages.heard import CLIP_PART_BYTES
+from edge_uatr.core.record.days import DAY_S
 from edge_uatr.node import statefile
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
-from edge_uatr.node.link.budget import DAY_S, MESSAGE_BYTES
+from edge_uatr.node.link.budget import MESSAGE_BYTES
 from edge_uatr.node.link.interface import Link
 
 RATE = 16_000

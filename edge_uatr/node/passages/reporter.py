@@ -78,7 +78,7 @@ class PassageReporter:
         elif window.offset_s - self._crash_end_s >= CRASH_END_EVERY_S:
             self._crash_end_s = window.offset_s
             if crash_end := self._crash_end():
-                self._link.send_passage(None, crash_end)
+                self._link.send_numbered("passage", None, crash_end)
         self._recent.follow(self._tracker.loudest_offset_s)
 
     def hear_nothing_until(self, offset_s: float) -> None:
@@ -94,11 +94,11 @@ class PassageReporter:
         for report in reports:
             message = self._builder.passage(report)
             if report.state != "end":
-                self._link.send_passage(message, self._crash_end())
+                self._link.send_numbered("passage", message, self._crash_end())
                 continue
             if self._clips:
                 message.clip = self._clips.passage_ended(message.id, report)
-            self._link.send_passage(message, None)
+            self._link.send_numbered("passage", message, None)
             if report.picture and message.is_a_ships_end:
                 self._link.send(self._builder.picture(report.picture))
             self._recent.passage_ended(report)

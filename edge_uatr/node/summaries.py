@@ -1,0 +1,114 @@
+"""Sending the record of the sound, as `summary` messages."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from edge_uatr.core.messages import Summary
+from edge_uatr.core.messages.builder import Sender, Stamp
+from edge_uatr.core.passages.tracker import PassageTracker
+from edge_uatr.core.record.days import DAY_S
+from edge_uatr.core.record.recorder import Minute, Recorder, Span
+from edge_uatr.core.record.rows import IN_PASSAGE
+from edge_uatr.core.record.summaries import summary_of
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Config
+from edge_uatr.node.link.budget import PACES, paced_s
+from edge_uatr.node.link.interface import Link
+
+SAVE_EVERY_S = 180.0
+"""What has not been sent goes to the disk this often, so a kill or a power cut costs no more."""
+DEAFNESS_KNOWN_S = 360.0
+"""Deafness is noticed some minutes after it begins, so a minute is kept open this long unless a summary is due."""
+MOST_MINUTES = 720
+"""A summary holds no more than this."""
+MOST_BROKEN_MINUTES = 40
+"""A minute in which the audio came or went may not merge with any other. So many end the holding back of a summary."""
+BYTES_BESIDE_ROWS = 1000
+"""What a summary costs on the link without its rows."""
+HELD_SHARE = 0.02
+"""The share of a day's budget that a summary may take once it has been held back for its longest."""
+CLOCK_JUMP_S = 1.0
+
+
+class SummaryReporter:
+    """Keeps the record, and sends what is decided of it every `link.summary_every_s`.
+
+    The link always holds a summary of the rest, which the next start sends if this run dies. Under a budget, minutes
+    gather here while an earlier summary is still waiting, so that an outage leaves a backlog that can be paid for.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        sender: Sender,
+        link: Link,
+        clock: Clock,
+        tracker: PassageTracker,
+        stamp_at: Callable[[float], Stamp],
+        model: str,
+    ) -> None:
+        def time_at(offset_s: float) -> float:
+            time = stamp_at(offset_s).time
+            return time.timestamp() if time else offset_s
+
+        self.recorder = Recorder(tracker, config.hydrophone.scale, time_at, model, holes_are_lost=True)
+        self._config, self._sender, self._link, self._clock = config, sender, link, clock
+        self._every_s = paced_s(config, PACES["summary"], config.link.summary_every_s)
+        self._decided: list[Minute] = []
+        self._number, self._broken_minutes = 1, 0
+        self._sent_s = self._saved_s = self._cut_s = 0.0
+        self._skew_s = clock.skew_s()
+
+    def follow_the_clock(self) -> None:
+        """Call this before anything is given to the recorder. If the clock has been set, the unsent minutes follow."""
+        jump_s = self._clock.skew_s() - self._skew_s
+        self._skew_s += jump_s
+        if abs(jump_s) > CLOCK_JUMP_S:
+            self.recorder.redate(jump_s)
+            self._decided = [minute._replace(row=minute.row.shifted(jump_s)) for minute in self._decided]
+
+    def send_if_due(self, deaf: Iterable[Span]) -> None:
+        """`deaf` holds the latest times in which the hydrophone had failed."""
+        now_s = self.recorder.counted_s
+        if self._every_s < 60 and now_s - self._cut_s >= self._every_s:
+            self._cut_s = now_s
+            self.recorder.end_row()
+        is_due = len(self._decided) >= MOST_MINUTES or (now_s - self._sent_s >= self._every_s and not self._is_held())
+        decided = self.recorder.take_decided(math.inf if is_due else now_s - DEAFNESS_KNOWN_S, deaf)
+        self._decided += decided
+        self._broken_minutes += sum(1 for minute in decided if np.count_nonzero(minute.row.seconds[0, :IN_PASSAGE]) > 1)
+        if is_due and self._decided:
+            self._sent_s = now_s
+            self._send(self._decided, self.recorder.waiting(deaf))
+        elif now_s - self._saved_s >= SAVE_EVERY_S:
+            self._saved_s = now_s
+            self._link.send_numbered("summary", None, self._summary([*self._decided, *self.recorder.waiting(deaf)]))
+
+    def close(self, deaf: Iterable[Span]) -> None:
+        self._send([*self._decided, *self.recorder.waiting(deaf)], [])
+
+    def _is_held(self) -> bool:
+        link = self._link.status
+        return link.has_budget and "summary" in link.waiting and self._broken_minutes < MOST_BROKEN_MINUTES
+
+    def _send(self, minutes: list[Minute], rest: list[Minute]) -> None:
+        """Each summary is of one model and one set of bands."""
+        self._decided, self._broken_minutes, self._saved_s = [], 0, self.recorder.counted_s
+        for _, run in itertools.groupby(minutes, lambda minute: (minute.model, minute.row.levels_db.shape)):
+            own = list(run)
+            summary, minutes = self._summary(own), minutes[len(own) :]
+            self._number += 1
+            self._link.send_numbered("summary", summary, self._summary([*minutes, *rest]))
+
+    def _summary(self, minutes: list[Minute]) -> Summary | None:
+        if not minutes:
+            return None
+        most_bytes = math.inf
+        if per_day := self._config.link.bytes_per_day:
+            share = max(PACES["summary"].share * self._every_s / DAY_S, HELD_SHARE * len(minutes) / MOST_MINUTES)
+            most_bytes = (share * per_day - BYTES_BESIDE_ROWS) * 3 / 4  # Base64 takes four bytes for three.
+        is_synced = self._clock.is_synced()
+        return summary_of(minutes, self._sender, self._number, is_synced, self._config.hydrophone, most_bytes)
