@@ -1,5 +1,6 @@
 """The fleet process, and simulated nodes' messages."""
 
+import base64
 import csv
 import io
 import json
@@ -8,7 +9,11 @@ import time
 import urllib.request
 from datetime import UTC, datetime
 
+import numpy as np
+
 from edge_uatr.core.levels import BANDS_HZ
+from edge_uatr.core.record.packing import pack
+from edge_uatr.core.record.rows import HEARD, IN_PASSAGE, Rows
 from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.mqtt.session import Received
 from support.processes import command, eventually, free_port, is_listening
@@ -120,15 +125,36 @@ def health(node, seq, at=None, uptime_s=60, heard_s=None, level_db=-50, waiting=
     return message("health", node, seq, at, disk_free_mb=9000, temperature_c=45, **own, **vitals) | fields
 
 
+def record(node, start, hours, level_db=-50, fate=HEARD, number=1, boot="b1", ship_share=0, **fields):
+    """The summaries of so many hours, in which every minute had one fate. Levels may differ by minute and band."""
+    minutes = round(60 * hours)
+    seconds = np.zeros((minutes, 4))
+    seconds[:, fate], seconds[:, IN_PASSAGE] = 60, 60 * np.asarray(ship_share) * (fate == HEARD)
+    shape_db = np.r_[0, -8, -9, -8, -9, 0, -8 - 0.7 * np.abs(np.arange(25) - 4)]
+    levels_db = np.broadcast_to(
+        np.reshape(level_db, (len(np.atleast_1d(level_db)), -1)) + shape_db, (minutes, len(shape_db))
+    )
+    rows = Rows(start + 60.0 * np.arange(minutes), np.full(minutes, 60.0), seconds, levels_db.astype(np.float32))
+    for count, first in enumerate(range(0, minutes, 600), number):
+        own = rows[first : first + 600]
+        costs = {"windows": {"background": 20 * len(own)}, "latency_ms": 2.0, "energy_uwh": 5.0, "model": MODEL}
+        packed = {"duration_s": 60 * len(own), "rows": base64.b64encode(pack(own, own.start[0])).decode()}
+        yield (
+            message("summary", node, 10**6 + count, own.start[0], boot=boot, id=f"{boot}-{count}", **costs, **packed)
+            | fields
+        )
+
+
 def status(node, seq=1, at=None, state="online", position=(49.0, -123.5), **fields):
     place = position and {"latitude": position[0], "longitude": position[1]}
-    return message("status", node, seq, at, state=state, version="0.2.0", position=place) | fields
+    return message("status", node, seq, at, state=state, version="0.3.0", position=place, summary_every_s=600) | fields
 
 
 def store(history, *messages, **options):
     """Straight into a history, without a broker."""
     batch = [Received(1, 1, f"uatr/{m['node']}/{m['type']}", json.dumps(m).encode(), False) for m in messages]
-    Intake(history).store(batch, **options)
+    (intake := Intake(history)).store(batch, **options)
+    return intake.counts
 
 
 def publish(shore, *messages):

@@ -1,9 +1,7 @@
 """What AIS says of one node over some time: of its passages, its clips, and the ships that came near."""
 
-import bisect
 import math
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -14,8 +12,8 @@ from edge_uatr.ais.matching import AROUND_S, Match
 from edge_uatr.ais.stretches import Radii, stretches
 from edge_uatr.ais.tracks import AisStore
 from edge_uatr.common import defaults
-from edge_uatr.core.geography import Place
 from edge_uatr.core.messages import Passage, decoded
+from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 
 LONGEST_PASSAGE_S = 6 * 3600.0
@@ -25,19 +23,6 @@ CLIP_SHARE = 0.8
 
 Change = tuple[str, tuple[object, ...]]
 """A statement and its values."""
-
-
-class Positions:
-    """Where each node was at any time. Before its first known position, it is taken to have been there."""
-
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self.by_node: dict[str, list[tuple[float, Place | None]]] = defaultdict(list)
-        for node, since, latitude, longitude in db.execute("SELECT * FROM positions ORDER BY node, since"):
-            self.by_node[node].append((since, None if latitude is None else (latitude, longitude)))
-
-    def of(self, node: str, time: float) -> Place | None:
-        known = self.by_node.get(node)
-        return known[max(0, bisect.bisect(known, time, key=lambda each: each[0]) - 1)][1] if known else None
 
 
 class Checks:

@@ -13,10 +13,11 @@ from edge_uatr.ais.matching import AROUND_S
 from edge_uatr.ais.report import Report
 from edge_uatr.ais.tracks import PERIOD_S, AisStore
 from edge_uatr.core.geography import Place
-from edge_uatr.fleet.ais.checks import Change, Checks, Positions
+from edge_uatr.fleet.ais.checks import Change, Checks
 from edge_uatr.fleet.ais.logs import Logs
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.intake import Intake
+from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.history.store import FleetHistory
 
 REGION_KM = 40.0

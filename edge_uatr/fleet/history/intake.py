@@ -15,20 +15,23 @@ from edge_uatr.core.messages import (
     Clip,
     Health,
     Message,
+    OutboxHealth,
     Passage,
     Picture,
     Status,
     Summary,
     Window,
+    boot_and_number,
     decoded,
     topic,
 )
 from edge_uatr.core.messages.table import AnyMessage
-from edge_uatr.fleet.history import clips, hours, losses
-from edge_uatr.fleet.history.store import FleetHistory
+from edge_uatr.core.record.packing import unpack_untrusted
+from edge_uatr.core.record.rows import Rows
+from edge_uatr.fleet.history import arrivals, clips, losses, record
+from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
 from edge_uatr.mqtt.session import Received
 
-BLOCK = 1024
 FRESH_S = 5.0
 FIRST_MESSAGES = 10
 MOST_NEWS = 100_000
@@ -47,6 +50,8 @@ class Arrival(NamedTuple):
     is_retained: bool
     is_live: bool
     """It comes straight from its node, and did not wait at the broker."""
+    rows: Rows | None
+    """The rows of a summary, unpacked."""
 
 
 class _Stored(msgspec.Struct):
@@ -67,19 +72,20 @@ class Intake:
 
     def store(self, batch: Sequence[Received], is_caught_up: bool = True) -> bool:
         """When this returns, the messages are on the disk. It returns whether the broker's queue has been caught up."""
-        arrivals, now, news = [], time.time(), list[tuple[str, float, float]]()
+        found, now, news = [], time.time(), list[tuple[str, float, float]]()
         for received in batch:
-            if message := self._decoded(received):
-                sent = message.time.timestamp() if message.time else 0
+            if checked := self._checked(received):
+                message, sent, rows = checked
                 is_caught_up |= not received.retained and bool(message.clock_synced) and abs(now - sent) < FRESH_S
                 is_live = is_caught_up and not received.retained
-                arrivals.append(Arrival(message, received.payload, sent, now, received.retained, is_live))
-        are_new = self._history.write(lambda db: [self._store(db, arrival, news) for arrival in arrivals])
+                found.append(Arrival(message, received.payload, sent, now, received.retained, is_live, rows))
+        are_new = self._history.write(lambda db: [self._store(db, arrival, news) for arrival in found])
         self.counts.update("stored" if is_new else "duplicate" for is_new in are_new)
         self.news += news
         return is_caught_up
 
-    def _decoded(self, received: Received) -> Message | None:
+    def _checked(self, received: Received) -> tuple[Message, float, Rows | None] | None:
+        """The message, its time and any rows of the record, or None if it is malformed."""
         try:
             if len(received.payload) > MAX_MESSAGE_BYTES:
                 raise ValueError("it is too large")
@@ -89,18 +95,20 @@ class Intake:
                 raise ValueError("it is on the wrong topic")
             if not (message.time and 0 <= message.time.timestamp() < 2**33):
                 raise ValueError("it has no usable time")
+            sent, packed = message.time.timestamp(), message.rows if isinstance(message, Summary) else None
+            return message, sent, unpack_untrusted(packed, sent) if packed else None
         except (ValueError, OverflowError, RecursionError) as error:
             if not self.counts["malformed"] % 1000:
                 log.warning("Dropping a message on %.100r: %.200r.", received.topic, str(error))
             self.counts["malformed"] += 1
             return None
-        return message
 
     def _store(self, db: sqlite3.Connection, arrival: Arrival, news: list[tuple[str, float, float]]) -> bool:
         """Return False for a duplicate."""
         message, sent = arrival.message, arrival.sent
         if isinstance(message, Status):
             _note_position(db, message, arrival)
+            record.note_calibration(db, message.node, message.boot, message.hydrophone)
         _note_life(db, arrival)
         match message:
             case Passage():
@@ -109,7 +117,7 @@ class Intake:
                 return is_new
             case Status():
                 return _store_status(db, message, arrival)
-        if not _is_new(db, message):
+        if not arrivals.is_new(db, message):
             return False
         match message:
             case Picture():
@@ -119,12 +127,12 @@ class Intake:
                 if clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
                     news.append((message.node, sent, sent + clips.LONGEST_S))
                 return True
-            case Window() | Summary():
-                hours.book_windows(db, message, sent)
+            case Summary():
+                _store_summary(db, message, arrival)
             case Health():
-                hours.book_health(db, message, sent, arrival.is_retained)
+                _store_supply(db, message, sent)
                 if message.outbox and message.outbox.passages_sent is not None:
-                    _note_counts(db, message.outbox.passages_sent, arrival)
+                    _note_counts(db, message.outbox, arrival)
         if message.type != "reply":
             _keep_if_latest(db, arrival)
         return True
@@ -142,19 +150,18 @@ def _note_life(db: sqlite3.Connection, arrival: Arrival) -> None:
     db.execute(note, (message.node, arrival.is_live and not is_will, made, now))
 
 
-def _is_new(db: sqlite3.Connection, message: Message) -> bool:
-    block, bit = divmod(message.seq, BLOCK)
-    key = message.node, message.boot, block
-    query = """
-        SELECT (SELECT bits FROM arrivals WHERE (node, boot, block) = (?1, ?2, ?3)),
-            (SELECT seq >= ?5 FROM marks WHERE (node, boot, type) = (?1, ?2, ?4))
-    """
-    content, is_marked = db.execute(query, (*key, message.type, message.seq)).fetchone()
-    bits = int.from_bytes(content or b"", "little")
-    if is_marked or bits >> bit & 1:
-        return False
-    db.execute("REPLACE INTO arrivals VALUES (?, ?, ?, ?)", (*key, (bits | 1 << bit).to_bytes(BLOCK // 8, "little")))
-    return True
+def _store_summary(db: sqlite3.Connection, summary: Summary, arrival: Arrival) -> None:
+    """A summary from before release 0.3.0 has no rows, and adds nothing to the record."""
+    if arrival.rows and summary.id and (numbered := boot_and_number(summary.id)):
+        if arrivals.is_new_summary(db, summary.node, *numbered):
+            record.add(db, summary, arrival.rows)
+        losses.note_arrival(db, losses.SUMMARIES, summary.node, summary.id, arrival.sent, arrival.now)
+
+
+def _store_supply(db: sqlite3.Connection, health: Health, sent: float) -> None:
+    supply = health.supply_v, health.charge_percent, health.used_wh
+    if any(value is not None for value in supply):
+        db.execute("REPLACE INTO supply_hours VALUES (?, ?, ?, ?, ?)", (health.node, int(sent // HOUR_S), *supply))
 
 
 def _keep_if_latest(db: sqlite3.Connection, arrival: Arrival) -> None:
@@ -190,7 +197,7 @@ def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> b
     has_counts = status.passages_sent is not None or (status.seq < FIRST_MESSAGES and arrival.is_live)
     # A retained status may be months old, and is no place to start counting from.
     if has_counts and (not arrival.is_retained or losses.has_counted(db, node)):
-        _note_counts(db, status.passages_sent or {}, arrival)
+        _note_counts(db, status, arrival)
     if status.state == "online":
         _note_clock(db, arrival)
         losses.ask_again_soon(db, node, now)
@@ -215,9 +222,9 @@ def _note_position(db: sqlite3.Connection, status: Status, arrival: Arrival) -> 
     db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", (status.node, since, *place))
 
 
-def _note_counts(db: sqlite3.Connection, counts: dict[str, int], arrival: Arrival) -> None:
+def _note_counts(db: sqlite3.Connection, counts: Status | OutboxHealth, arrival: Arrival) -> None:
     message = arrival.message
-    losses.note_counts(db, message.node, {message.boot: 0} | counts, min(arrival.sent, arrival.now), arrival.now)
+    losses.note_counts(db, message.node, message.boot, counts, min(arrival.sent, arrival.now), arrival.now)
 
 
 def _store_passage(db: sqlite3.Connection, passage: Passage, arrival: Arrival) -> bool:

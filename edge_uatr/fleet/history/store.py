@@ -14,7 +14,7 @@ from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked
 from edge_uatr.fleet.history import salvage
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HOUR_S = 3600
 CHECKED_UP_TO_BYTES = 200_000_000
 """A larger file would hold up the start. Its damage is found when it is met."""
@@ -123,7 +123,7 @@ def open_to_read(path: Path) -> sqlite3.Connection:
     """For another process, beside a fleet that may be running."""
     try:
         db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-        if _version_of(db, path) < FORMAT_VERSION:
+        if _version_of(db, path) < 2:
             raise UatrError(f"{path} holds no clips. They come once nodes have clips.send_mb_per_day in their config.")
     except sqlite3.Error as error:
         raise UatrError(f"cannot read {path} as a fleet's history: {error}.") from error

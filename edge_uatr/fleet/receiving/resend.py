@@ -1,14 +1,14 @@
-"""Asking nodes for the passages that the broker lost."""
+"""Asking nodes for the passages and summaries that the broker lost."""
 
 import sqlite3
 import threading
 import time
-from collections import defaultdict
 
 import msgspec
 
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core.messages import MOST_RESENT, Resend, Status, decoded, topic
+from edge_uatr.core.messages import Resend, Status, decoded, topic
+from edge_uatr.fleet.history import losses
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.mqtt.broker import Broker
@@ -17,7 +17,6 @@ from edge_uatr.mqtt.session import Acknowledged, Session
 LOOK_EVERY_S = 2.0
 NODE_EVERY_S = 12.0
 """A node answers once in ten seconds."""
-LONGEST_WAIT_S, MOST_ASKS = 6 * 3600.0, 40
 MOST_NODES = 20
 ANSWER_S, DENIED_S = 15.0, 300.0
 
@@ -32,7 +31,7 @@ class Resender(Chore):
 
     def turn(self) -> float:
         if not (wanted := self._history.read(self._wanted)):
-            if self.problem and not self._history.read(lambda db: db.execute("SELECT 1 FROM missing").fetchone()):
+            if self.problem and not self._history.read(losses.is_any_missing):
                 self.problem = None
             return LOOK_EVERY_S
         if refusal := self._ask(wanted):
@@ -40,32 +39,35 @@ class Resender(Chore):
             return DENIED_S
         self.problem, now = None, time.time()
         self._asked |= dict.fromkeys(wanted, now)
-        later = "UPDATE missing SET asks = asks + 1, due = ? + min(? * (1 << asks), ?) WHERE (node, id) = (?, ?)"
-        rows = [(now, NODE_EVERY_S, LONGEST_WAIT_S, node, id_) for node, ids in wanted.items() for id_ in ids]
-        self._history.write(lambda db: db.executemany(later, rows))
+
+        def note_asked(db: sqlite3.Connection) -> None:
+            for node, request in wanted.items():
+                losses.note_asked(db, losses.PASSAGES, node, request.ids, now)
+                losses.note_asked(db, losses.SUMMARIES, node, request.summaries, now)
+
+        self._history.write(note_asked)
         return LOOK_EVERY_S
 
-    def _wanted(self, db: sqlite3.Connection) -> dict[str, list[str]]:
-        """By node, for those that are online and of a release that can answer."""
-        now, wanted = time.time(), defaultdict[str, list[str]](list)
-        due = "FROM missing WHERE due <= ? AND asks < ?"
-        query = f"SELECT node, status FROM nodes WHERE node IN (SELECT node {due})"
-        for node, payload in db.execute(query, (now, MOST_ASKS)).fetchall():
+    def _wanted(self, db: sqlite3.Connection) -> dict[str, Resend]:
+        """The request for each node that is online, and has not just been asked."""
+        now, wanted = time.time(), dict[str, Resend]()
+        for node in losses.nodes_to_ask(db, now):
+            (payload,) = db.execute("SELECT status FROM nodes WHERE node = ?", (node,)).fetchone() or (None,)
             status = decoded(payload or b"", Status)
             can_answer = not status or (status.state == "online" and status.version != "0.1.0")
             if can_answer and now - self._asked.get(node, 0) >= NODE_EVERY_S and len(wanted) < MOST_NODES:
-                ids = f"SELECT id {due} AND node = ? ORDER BY asks, time DESC LIMIT {MOST_RESENT}"
-                wanted[node] = [id_ for (id_,) in db.execute(ids, (now, MOST_ASKS, node))]
+                wanted[node] = Resend(
+                    ids=losses.ids_to_ask_for(db, losses.PASSAGES, node, now),
+                    summaries=losses.ids_to_ask_for(db, losses.SUMMARIES, node, now),
+                )
         return wanted
 
-    def _ask(self, wanted: dict[str, list[str]]) -> str | None:
+    def _ask(self, wanted: dict[str, Resend]) -> str | None:
         """Return why the broker refuses, if it does."""
         with Session.open(self._broker, self._client_id) as session:
             unanswered = {
-                session.publish(
-                    topic(node, "resend"), msgspec.json.encode(Resend(ids=ids)), expiry_s=round(NODE_EVERY_S)
-                )
-                for node, ids in wanted.items()
+                session.publish(topic(node, "resend"), msgspec.json.encode(request), expiry_s=round(NODE_EVERY_S))
+                for node, request in wanted.items()
             }
             deadline_s = time.monotonic() + ANSWER_S
             while unanswered:

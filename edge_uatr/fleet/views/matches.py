@@ -14,10 +14,15 @@ class RangeTrack(Struct):
     range_km: list[float | None]
 
 
-class MatchDetails(Struct):
-    """The ship that a passage was, and the nearest ships over the same minutes."""
+class MatchedShip(Struct):
+    """The ship that a passage was, if any. Decoding this alone is quicker than decoding all the details."""
 
     ship: Sighting | None
+
+
+class MatchDetails(MatchedShip):
+    """The same, with the nearest ships over the passage's minutes."""
+
     start: float
     step_s: float
     tracks: list[RangeTrack]

@@ -28,6 +28,11 @@ PROBLEMS = {
 SILENT, BAD_CLOCK, MISSING, OTHER = "silent", "bad clock", "missing passages", "other"
 ALL_PROBLEMS = tuple(dict.fromkeys((SILENT, *PROBLEMS.values(), BAD_CLOCK, MISSING, OTHER)))
 
+NO_RECORD = (
+    "this node sends no record of the sound, so it has no hours or levels. "
+    "Add summary to its link.send, or upgrade it if it is older than 0.3.0."
+)
+
 LEAST_SILENCE_S = 180.0
 BACKLOG = 200
 CLOCK_ERROR_S = 60.0
@@ -59,6 +64,11 @@ class Node(msgspec.Struct):
     def model(self) -> str | None:
         sources = [message for message in (self.health, self.window, self.summary, self.model_event) if message]
         return max(sources, key=lambda message: message.time or 0).model if sources else None
+
+    @property
+    def lacks_record(self) -> bool:
+        """Whether its config leaves out `summary`, or it is of a release whose summaries hold no record."""
+        return bool(self.status and not self.status.summary_every_s)
 
     @property
     def cost(self) -> Health | Window | Summary | None:

@@ -1,13 +1,17 @@
 """What the live page shows."""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
+import numpy as np
+
 from edge_uatr.core.messages import Health, Passage, decoded
+from edge_uatr.core.record.totals import Totals
+from edge_uatr.fleet.history import record
 from edge_uatr.fleet.history.store import HOUR_S
 from edge_uatr.fleet.views import passages, readiness
-from edge_uatr.fleet.views.nodes import SILENT, Node, nodes
+from edge_uatr.fleet.views.nodes import NO_RECORD, SILENT, Node, nodes
 from edge_uatr.fleet.views.selection import Selection
 
 SHOWN_NODES = 200
@@ -39,6 +43,7 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
         "notices": [text for (text,) in db.execute("SELECT text FROM notices WHERE time > ?", (now - NOTICE_S,))],
         "nodes": matching[:SHOWN_NODES],
         "chosen": focus,
+        "record": focus and focus.lacks_record and NO_RECORD,
         "teaching": focus and readiness.of(db, focus.name).in_words(),
         "supply": focus and _supply(db, focus.name, now, hours),
         "timeline": _timeline(db, now, hours, focus),
@@ -71,6 +76,7 @@ def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
         "state": node.state,
         "seen": node.seen,
         "problems": node.problems,
+        "lacks_record": node.lacks_record,
         "label": heard and heard.label,
         "confidence": heard and heard.confidence,
         "passing": passage.id if passage and is_passing else None,
@@ -122,17 +128,17 @@ def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None)
 
 
 def _levels(db: sqlite3.Connection, node: str, now: float, hours: int) -> dict[str, Any] | None:
-    """The latest bands, if the node hears, and its history in the unit that it last used."""
+    """The latest bands, if the node hears, and its hourly energy means in the unit that it last used."""
     (payload,) = db.execute("SELECT health FROM nodes WHERE node = ?", (node,)).fetchone()
     levels = (health := decoded(payload or b"", Health)) and health.levels
-    last_unit = "SELECT unit FROM audio_hours WHERE node = ? AND level_s ORDER BY hour DESC"
-    if not (unit := levels.unit if levels else next((unit for (unit,) in db.execute(last_unit, (node,))), None)):
+    edges = HOUR_S * (now // HOUR_S + np.arange(-max(hours, 24), 2))
+    quarters = record.quarters(db, node, edges[0], edges[-1])
+    if not (unit := levels.unit if levels else quarters[-1].unit if quarters else None):
         return None
-    query = """
-        SELECT hour * 3600, sum(broadband) / sum(level_s), sum(band_63) / sum(level_s), sum(band_125) / sum(level_s)
-        FROM audio_hours WHERE node = ? AND hour >= ? AND unit = ? AND level_s GROUP BY hour
-    """
-    history = db.execute(query, (node, now // HOUR_S - max(hours, 24), unit)).fetchall()
+    by_hour: dict[float, Totals] = defaultdict(Totals)
+    for index, totals in (pair for each in quarters if each.unit == unit for pair in each.by(edges)):
+        by_hour[edges.item(index)] = by_hour[edges.item(index)].plus(totals)
+    history = [(hour, *totals.energy_means_db()) for hour, totals in sorted(by_hour.items()) if totals.energy_s]
     return {"node": node, "unit": unit, "bands": list(levels.bands.items()) if levels else [], "history": history}
 
 

@@ -4,8 +4,11 @@ import sqlite3
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from edge_uatr.core import Floats
 from edge_uatr.core.messages import Passage, Picture, decoded
+from edge_uatr.fleet.history import losses
 from edge_uatr.fleet.views.matches import MatchDetails
 from edge_uatr.fleet.views.nodes import SILENT, Node, nodes
 from edge_uatr.fleet.views.selection import NotFoundError, Selection
@@ -56,9 +59,14 @@ def count(db: sqlite3.Connection, selection: Selection) -> int:
     return int(db.execute(query, values).fetchone()[0])
 
 
+def times(db: sqlite3.Connection, selection: Selection) -> Floats:
+    """When each of the selection's passages began."""
+    where, values = selection.where()
+    return np.array([time for (time,) in db.execute(f"SELECT time FROM passages WHERE {where}", values)])
+
+
 def missing(db: sqlite3.Connection, selection: Selection) -> int:
-    query = "SELECT count(*) FROM missing WHERE ?1 IN ('', node) AND time >= ?2 AND time < ?3"
-    return int(db.execute(query, (selection.node, selection.start, selection.end)).fetchone()[0])
+    return len(losses.times_missing(db, losses.PASSAGES, selection.node, selection.start, selection.end))
 
 
 def one(db: sqlite3.Connection, node: str, passage_id: str, heard_until: float) -> Shown:

@@ -7,15 +7,20 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from edge_uatr.ais.matching import SLACK_S
 from edge_uatr.common import defaults
 from edge_uatr.core.manifest import VESSEL
+from edge_uatr.fleet.history import losses
+from edge_uatr.fleet.history.record import QUARTER_S
 from edge_uatr.fleet.history.store import HOUR_S
+from edge_uatr.fleet.views import sound
 from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection
 
-HEARD_SHARE = 0.9
-"""In an hour with less than this of its audio sound and well dated, a ship is neither heard nor missed."""
+HEARD_SHARE = 0.98
+"""In a quarter of an hour with less than this of its audio sound and well dated, a ship is neither heard nor missed."""
 
 
 @dataclass
@@ -75,40 +80,29 @@ def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict
         card.right += int(label == truth)
         card.wrong += int(label not in (truth, VESSEL))
 
-    listening, unjudged = _Listening(db, node, selection), 0
-    latest_ends = list(itertools.accumulate(spans, _later))
+    latest_ends, unheard = list(itertools.accumulate(spans, _later)), []
     for (time,) in db.execute("SELECT time FROM approaches WHERE node = ? AND time >= ? AND time < ?", period):
         index = bisect.bisect(spans, time, key=lambda span: span.start) - 1
         if index >= 0 and time <= latest_ends[index].end:
             latest_ends[index].card.heard += 1
-        elif model := listening.model_at(time):
-            found[model].missed += 1
         else:
-            unjudged += 1
-    return dict(found), unjudged
+            unheard.append(time)
+    listening = _models_listening(db, node, unheard)
+    for model in listening:
+        found[model].missed += 1
+    return dict(found), len(unheard) - len(listening)
 
 
-class _Listening:
-    def __init__(self, db: sqlite3.Connection, node: str, selection: Selection) -> None:
-        hours = """
-            SELECT hour, model, max(heard_s), sum(heard_s), sum(fault_s + lost_s + unsynced_s) FROM audio_hours
-            WHERE node = ? AND hour BETWEEN ? AND ? GROUP BY hour
-        """
-        rows = db.execute(hours, (node, selection.start // HOUR_S, selection.end // HOUR_S))
-        self._hours = {
-            hour: (model, heard_s)
-            for hour, model, _, heard_s, bad_s in rows
-            if heard_s > HEARD_SHARE * (heard_s + bad_s)
-        }
-        self._boots = db.execute("SELECT time - uptime_s, time FROM totals WHERE node = ? AND time", (node,)).fetchall()
-        self._lossy = {
-            int(time // HOUR_S) for (time,) in db.execute("SELECT time FROM missing WHERE node = ?", (node,))
-        }
-
-    def model_at(self, time: float) -> str | None:
-        """The model that was listening, if one was."""
-        if (hour := int(time // HOUR_S)) not in self._hours or hour in self._lossy:
-            return None
-        model, heard_s = self._hours[hour]
-        was_up = heard_s >= 0.99 * HOUR_S or any(start <= time <= end - SLACK_S for start, end in self._boots)
-        return str(model) if was_up else None
+def _models_listening(db: sqlite3.Connection, node: str, times: list[float]) -> list[str]:
+    """For each of these times at which the node was listening, the model. A time near a lost passage is left out."""
+    if not times:
+        return []
+    start, end = min(times) // HOUR_S * HOUR_S, (max(times) // HOUR_S + 1) * HOUR_S
+    lossy = {time // HOUR_S for time in losses.times_missing(db, losses.PASSAGES, node, start, end)}
+    wanted = [time // QUARTER_S * QUARTER_S for time in times if time // HOUR_S not in lossy]
+    edges, models = np.unique(np.add.outer(wanted, [0, QUARTER_S])), {}
+    for each in sound.quarters(db, node, start, end) if wanted else ():
+        for index, totals in each.by(edges):
+            if each.model and totals.heard_s - totals.unsynced_s >= HEARD_SHARE * QUARTER_S:
+                models[edges[index]] = each.model
+    return [models[quarter] for quarter in wanted if quarter in models]

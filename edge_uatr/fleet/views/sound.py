@@ -1,0 +1,175 @@
+"""What the record says of one node over some time: when it was listening, and how loud the sea was."""
+
+import functools
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_uatr.core import Floats
+from edge_uatr.core.levels import BANDS_HZ, SHIPPING_BANDS
+from edge_uatr.core.record.rows import FAULTY, HEARD, IN_PASSAGE, LOST, MEANS, SHIPPING_MEANS, WITHOUT_SHIPS, Rows
+from edge_uatr.fleet.history import older_hours, record
+from edge_uatr.fleet.history.record import Part, Quarters
+
+SHORTEST_OUTAGE_S = 60.0
+"""A shorter break is in the hours, but is not listed."""
+PERCENTILES = 5, 50, 95
+
+
+class Life(NamedTuple):
+    """From a node's launch to the present, or to its retirement. A replay at speed may run on past the present."""
+
+    launch: float
+    end: float
+
+
+class Break(NamedTuple):
+    """A time in which a node did not hear, or of which it has not reported."""
+
+    start: float
+    end: float
+    why: str
+
+    @property
+    def duration_s(self) -> float:
+        return self.end - self.start
+
+
+class BandFigures(NamedTuple):
+    """The levels of one band in dB."""
+
+    name: str
+    energy_mean: float
+    percentiles: list[float]
+
+
+class Figures(NamedTuple):
+    """The levels of some time, in one unit."""
+
+    unit: str
+    bands: list[BandFigures]
+    row_s: tuple[float, float]
+    """The usual and the longest length of the rows behind the percentiles. Longer rows give narrower ones."""
+    heard_s: float
+    passage_s: float
+    raised_db: dict[str, float]
+    """For the two bands of shipping: how far the energy mean lies above that of the time outside passages."""
+
+
+def life_of(db: sqlite3.Connection, node: str, now: float) -> Life:
+    """A launch that a synchronised clock has dated goes before any that a wrong clock may have."""
+    seen, retired = db.execute("SELECT seen, retired FROM nodes WHERE node = ?", (node,)).fetchone()
+    *recorded, last = record.span(db, node)
+    by_clock = zip(recorded, older_hours.beginning(db, node), strict=True)
+    known = ([time for time in times if time is not None] for times in by_clock)
+    return Life(min(next(filter(None, known), [min(seen, now)])), max(retired or now, last or 0))
+
+
+def quarters(db: sqlite3.Connection, node: str, start: float, end: float) -> list[Quarters]:
+    """A node's totals from its record, and from the hours that older releases stored."""
+    return older_hours.quarters(db, node, start, end) + record.quarters(db, node, start, end)
+
+
+@dataclass(frozen=True)
+class Sound:
+    """One node's record from `start` to `end`, which lie within its life."""
+
+    start: float
+    end: float
+    parts: list[Part]
+    everything: Rows
+    """The rows of all the parts and the hours that older releases stored, with only their times and seconds."""
+
+    @classmethod
+    def of(cls, db: sqlite3.Connection, node: str, start: float, end: float, now: float) -> "Sound":
+        life, parts = life_of(db, node, now), record.parts(db, node, start, end)
+        everything = Rows.joined([older_hours.rows(db, node, start, end), *(part.rows for part in parts)])
+        start = max(start, life.launch)
+        return cls(start, max(start, min(end, life.end)), parts, everything)
+
+    @property
+    def heard_s(self) -> float:
+        return float(self.everything.seconds[:, HEARD].sum())
+
+    @property
+    def outage_s(self) -> float:
+        return float(self.everything.seconds[:, [FAULTY, LOST]].sum())
+
+    @property
+    def not_reported_s(self) -> float:
+        return max(0, self.end - self.start - self.heard_s - self.outage_s)
+
+    def outages(self) -> list[Break]:
+        """The times of which the node reported that most was faulty or lost."""
+        rows = self.everything[self.everything.seconds[:, HEARD] < self.everything.recorded_s / 2]
+        outages = rows.summed(_runs(rows))
+        found = zip(outages.start.tolist(), outages.end.tolist(), outages.seconds.tolist(), strict=True)
+        return [
+            Break(start, end, "faulty audio" if seconds[FAULTY] >= seconds[LOST] else "no audio")
+            for start, end, seconds in found
+            if seconds[FAULTY] + seconds[LOST] >= SHORTEST_OUTAGE_S / 2
+        ]
+
+    def unreported(self) -> list[Break]:
+        """The times that no record covers. They are neither heard nor outages."""
+        rows = self.everything.within(self.start, self.end)
+        starts, ends = np.r_[self.start, np.maximum.accumulate(rows.end)], np.r_[rows.start, self.end]
+        is_long = ends - starts >= SHORTEST_OUTAGE_S
+        return [
+            Break(start, end, "not yet reported" if end == self.end and len(rows) else "not recorded, or not arrived")
+            for start, end in zip(starts[is_long].tolist(), ends[is_long].tolist(), strict=True)
+        ]
+
+    @functools.cached_property
+    def by_unit(self) -> dict[str, Rows]:
+        """The rows in which something was heard, for each unit of level. The unit that was used last comes last."""
+        found = {}
+        for unit in reversed(dict.fromkeys(part.scale.unit for part in reversed(self.parts))):
+            rows = Rows.joined([part.rows for part in self.parts if part.scale.unit == unit])
+            if (is_heard := rows.seconds[:, HEARD] > 0).any():
+                found[str(unit)] = rows if is_heard.all() else rows[is_heard]
+        return found
+
+    def calibrations(self) -> list[tuple[float, str]]:
+        """When each calibration came into use, and what it is in words."""
+        changes = []
+        for part in self.parts:
+            firsts = np.flatnonzero(np.diff(_runs(part.rows), prepend=-1))
+            changes += [(start, part.scale.in_words()) for start in part.rows.start[firsts].tolist()]
+        changes.sort()
+        return [each for each, before in zip(changes, [(0, ""), *changes], strict=False) if each[1] != before[1]]
+
+
+def figures_of(unit: str, rows: Rows) -> Figures:
+    total, heard_s = rows.total(), rows.seconds[:, HEARD]
+    levels_db, seconds = total.levels_db[0].tolist(), total.seconds[0].tolist()
+    names = "broadband", *(f"{hz} Hz" for hz in BANDS_HZ)
+    bands = [
+        BandFigures(name, mean_db, _percentiles(column, heard_s, PERCENTILES))
+        for name, mean_db, column in zip(names, levels_db[MEANS], rows.levels_db[:, MEANS].T, strict=False)
+    ]
+    raised_db = {
+        hz: levels_db[column] - quiet_db
+        for hz, column, quiet_db in zip(SHIPPING_BANDS, SHIPPING_MEANS[1:], levels_db[WITHOUT_SHIPS], strict=True)
+        if seconds[HEARD] - seconds[IN_PASSAGE] >= 1
+    }
+    row_s = _percentiles(rows.duration_s, heard_s, [50])[0], float(rows.duration_s.max())
+    return Figures(unit, bands, row_s, seconds[HEARD], seconds[IN_PASSAGE], raised_db)
+
+
+def _percentiles(values: NDArray[np.floating], weights: Floats, percents: Sequence[int]) -> list[float]:
+    """The values that so many percent of the time lay at or below. They come in tenths, so counting beats sorting."""
+    tenths = np.round(10 * values).astype(int)
+    below = np.bincount(tenths - tenths.min(), weights).cumsum()
+    found: list[float] = ((tenths.min() + np.searchsorted(below, np.multiply(percents, below[-1] / 100))) / 10).tolist()
+    return found
+
+
+def _runs(rows: Rows) -> NDArray[np.intp]:
+    """For each row, the number of the unbroken run that it is in."""
+    is_apart = rows.start[1:] - np.maximum.accumulate(rows.end)[:-1] >= SHORTEST_OUTAGE_S
+    return np.cumsum(np.r_[0, is_apart])[: len(rows)]
