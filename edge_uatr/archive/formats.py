@@ -9,12 +9,14 @@ from datetime import timedelta
 
 import msgspec
 
-from edge_uatr.archive.results import Result
+from edge_uatr.archive.results import Recorded, Result
 from edge_uatr.common.spreadsheet import cells, printable
-from edge_uatr.core import days, verdict
-from edge_uatr.core.levels import BANDS_HZ, SHIPPING_BANDS, Powers, Scale, percentile, stacked
 from edge_uatr.core.manifest import VESSEL, Manifest
 from edge_uatr.core.messages import Passage, Window
+from edge_uatr.core.messages.heard import shipping_levels
+from edge_uatr.core.record import days, levels_table
+from edge_uatr.core.record.rows import Rows
+from edge_uatr.core.record.totals import Totals, totals_of
 
 
 class Format(ABC):
@@ -22,6 +24,7 @@ class Format(ABC):
 
     needs_levels = True
     """Even if it is not `passages_only`."""
+    needs_record = False
 
     def __init__(self, manifest: Manifest, channel: int, passages_only: bool) -> None:
         self._manifest, self._channel, self._passages_only = manifest, channel, passages_only
@@ -30,6 +33,9 @@ class Format(ABC):
 
     @abstractmethod
     def write(self, result: Result) -> None: ...
+
+    def record(self, recorded: Recorded) -> None:  # noqa: B027
+        """Take some of the record of the sound, if the format `needs_record`."""
 
     def finish(self) -> None:  # noqa: B027
         """Write what has been held back."""
@@ -58,6 +64,7 @@ class Csv(Format):
         more = ["clipped", *(f"p_{label}" for label in self._manifest.labels)]
         if self._passages_only:
             more = ["several", "loudest_offset_s", "level", "unit", "rise_db", "near_peak_s", "no_history"]
+            more += days.PEAK_COLUMNS
         self._writer.writerow(cells(["file", "time", "offset_s", "duration_s", "label", "confidence", *more]))
 
     def write(self, result: Result) -> None:
@@ -68,7 +75,7 @@ class Csv(Format):
             more = [int(m.clipped), *m.probabilities.values()]
         else:
             more = [int(m.several), m.loudest_offset_s, m.levels and m.levels.broadband, result.scale.unit]
-            more += [m.rise_db, m.near_peak_s, int(m.no_history)]
+            more += [m.rise_db, m.near_peak_s, int(m.no_history), *shipping_levels(m.peak)]
         self._writer.writerow(cells([m.file, m.time, m.offset_s, m.duration_s, m.label, m.confidence, *more]))
 
 
@@ -150,50 +157,60 @@ class Table(Format):
 class Days(Format):
     """A row for each recorder and UTC day, as in the fleet's days.csv. Undated audio has one row, with no day."""
 
-    LEVEL_COLUMNS = (0, *(1 + BANDS_HZ.index(int(hz)) for hz in SHIPPING_BANDS))
+    needs_record = True
 
     def _begin(self) -> None:
         self._days: dict[str, dict[int | None, days.Day]] = defaultdict(lambda: defaultdict(days.Day))
-        self._minute: list[Powers] = []
-        self._minute_of: tuple[days.Day, Scale] | None = None
-        self._stream, self._counted_s = -1, 0.0
+        self._spans: dict[str, tuple[float, float]] = {}
+        """When each recorder's record begins and ends."""
 
     def write(self, result: Result) -> None:
-        message, window, tag = result.message, result.source, result.placed.piece.tag
-        number = int(message.time.timestamp() // days.DAY_S) if message.time else None
-        day = self._days[tag.node if tag else result.placed.recorder if message.time else "undated"][number]
-        if isinstance(message, Passage):
-            day.passages[message.label] += int(message.is_a_ships_end)
-            return
-        assert isinstance(window, verdict.Window)
-        counted_s = self._counted_s if result.placed.stream == self._stream else 0.0
-        self._stream, self._counted_s = result.placed.stream, window.end_s
-        if window.fault:
-            day.fault_s += window.end_s - max(counted_s, window.offset_s)
-        else:
-            day.heard_s += window.end_s - max(counted_s, window.offset_s)
-        day.models.add(message.model)
-        day.add_costs(1, message.latency_ms, message.energy_uwh)
-        if len(self._minute) >= 60 or not self._minute_of or self._minute_of[0] is not day:
-            self._end_minute()
-            self._minute_of = day, result.scale
-        self._minute += [second.powers for second in window.seconds]
+        if isinstance(message := result.message, Passage) and message.is_a_ships_end:
+            tag, time = result.placed.piece.tag, message.time.timestamp() if message.time else None
+            self._day(tag.node if tag else result.placed.recorder, time).passages[message.label] += 1
+
+    def record(self, recorded: Recorded) -> None:
+        name, scale = recorded.name, recorded.scale
+        for row, model, windows, latency_ms, energy_uwh in recorded.minutes:
+            (totals,) = totals_of(row, recorded.is_synced is not False, (windows.total(), latency_ms, energy_uwh))
+            start, end = float(row.start[0]), float(row.end[0])
+            day = self._day(name, start if recorded.is_dated else None)
+            day.add(Totals._make(totals.tolist()), model, scale.unit, scale.in_words())
+            if recorded.is_dated:
+                first, last = self._spans.get(name, (start, end))
+                self._spans[name] = min(first, start), max(last, end)
 
     def finish(self) -> None:
-        self._end_minute()
         labels = sorted({*self._manifest.types, VESSEL})
         self._writer.writerow(cells(days.header(labels)))
         for name, own in self._days.items():
-            self._writer.writerows(map(cells, days.rows(name, {n: d for n, d in own.items() if n is not None}, labels)))
+            dated = {n: own[n] for n in days.numbers_to_show([n for n in own if n is not None])}
+            first, last = self._spans.get(name, (0, 0))
+            for number, day in dated.items():
+                day.expected_s = min(last, (number + 1) * days.DAY_S) - max(first, number * days.DAY_S)
+            self._writer.writerows(map(cells, days.rows(name, dated, labels)))
             if None in own:
                 self._writer.writerow(cells([name, None, *own[None].cells(labels)]))
 
-    def _end_minute(self) -> None:
-        if self._minute_of and self._minute:
-            day, scale = self._minute_of
-            medians = percentile(stacked(self._minute)[:, self.LEVEL_COLUMNS], 50)
-            day.add_levels(scale.unit, len(self._minute), scale(medians))
-        self._minute = []
+    def _day(self, name: str, time: float | None) -> days.Day:
+        return self._days["undated"][None] if time is None else self._days[name][int(time // days.DAY_S)]
+
+
+class Levels(Format):
+    """A row for each minute, as in the fleet's levels.csv. An undated file's minutes count from its start."""
+
+    needs_record = True
+
+    def _begin(self) -> None:
+        sys.stdout.write(levels_table.HEADER)
+
+    def write(self, result: Result) -> None:
+        """Windows and passages have no rows here."""
+
+    def record(self, recorded: Recorded) -> None:
+        rows = Rows.joined([minute.row for minute in recorded.minutes])
+        lines = levels_table.lines(recorded.name, rows, recorded.scale, recorded.is_synced, recorded.is_dated)
+        sys.stdout.writelines(lines)
 
 
 def _in_words(passage: Passage) -> str:
@@ -208,4 +225,11 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
-FORMATS: dict[str, type[Format]] = {"table": Table, "jsonl": JsonLines, "csv": Csv, "raven": Raven, "days": Days}
+FORMATS: dict[str, type[Format]] = {
+    "table": Table,
+    "jsonl": JsonLines,
+    "csv": Csv,
+    "raven": Raven,
+    "days": Days,
+    "levels": Levels,
+}

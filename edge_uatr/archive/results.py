@@ -3,7 +3,7 @@
 import bisect
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -11,10 +11,11 @@ from edge_uatr.archive.batch import Event
 from edge_uatr.audio.joining import Placed
 from edge_uatr.common.files import as_text
 from edge_uatr.core import messages
-from edge_uatr.core.levels import Scale
+from edge_uatr.core.levels import Response, Scale
 from edge_uatr.core.messages.builder import MessageBuilder, Sender, Stamp, TimedWindow
 from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.passages.steps import KEPT_STEPS, STEP_S
+from edge_uatr.core.record.recorder import Minute, Recorder
 from edge_uatr.core.verdict import Window
 from edge_uatr.core.waters import WITHHELD
 from edge_uatr.model.classifier import Classifier
@@ -39,6 +40,30 @@ class Result(NamedTuple):
     """Of a window, above the quiet."""
 
 
+class Recorded(NamedTuple):
+    """Some minutes of one stream's record of the sound."""
+
+    minutes: list[Minute]
+    name: str
+    """The node that made the files, or else the recorder, or else the one undated file."""
+    scale: Scale
+    is_dated: bool
+    """If it is not, the minutes' times are offsets."""
+    is_synced: bool | None
+
+
+class Wanted(NamedTuple):
+    """What the user asked for, beyond windows and passages."""
+
+    full_scale_db: float | None = None
+    response_db: Response = ()
+    """What the windows' levels have been corrected for."""
+    rise: bool = False
+    """Whether each window's `Result` gets its `rise_db`."""
+    on_record: Callable[[Recorded], None] | None = None
+    """If this is given, the record of the sound is made and handed to it."""
+
+
 class _Laid(NamedTuple):
     placed: Placed
     end_to_end_s: float
@@ -48,11 +73,13 @@ class _Laid(NamedTuple):
 class _Stream:
     """The passages and messages of one recorder."""
 
-    def __init__(self, first: Placed, classifier: Classifier, sender: Sender, full_scale_db: float | None) -> None:
+    def __init__(self, first: Placed, classifier: Classifier, sender: Sender, wanted: Wanted) -> None:
         self.number, tag = first.stream, first.piece.tag
-        self._scale = Scale(full_scale_db or (tag.full_scale_db if tag else None))
+        self._scale = Scale(wanted.full_scale_db or (tag.full_scale_db if tag else None), wanted.response_db)
         self._builder = MessageBuilder(sender, classifier.model.id, self._stamp_at, self._scale)
         self._tracker = classifier.tracker(bridges_holes=True)
+        self._wanted, self._first = wanted, first
+        self._recorder = Recorder(self._tracker, self._scale, self._time_at, classifier.model.id, holes_are_lost=False)
         self._pieces: list[_Laid] = []
         self._faults_in: Placed = first
         self._windows, self._faults = 0, Counter[str]()
@@ -64,20 +91,35 @@ class _Stream:
             oldest_s = laid.end_to_end_s - 2 * KEPT_STEPS * STEP_S
             del self._pieces[: max(0, bisect.bisect(self._pieces, oldest_s, key=lambda p: p.end_to_end_s) - 1)]
 
-    def push(self, timed: TimedWindow, wants_rise: bool) -> Iterator[Result]:
+    def push(self, timed: TimedWindow) -> Iterator[Result]:
         window = timed.window
         message, passages = (
             self._builder.window(timed),
             self._tracker.push(window) if window.fault or window.seconds else [],
         )
+        if self._wanted.on_record:
+            self._recorder.push(window, message.latency_ms, message.energy_uwh)
+            self._hand_over(self._recorder.take_decided())
         result = self._located(message, window)
         self._count_fault(result.placed, window)
-        yield result._replace(rise_db=self._tracker.rise_db) if wants_rise and not window.fault else result
+        yield result._replace(rise_db=self._tracker.rise_db) if self._wanted.rise and not window.fault else result
         yield from (self._located(self._builder.passage(passage), passage) for passage in passages)
 
     def close(self) -> Iterator[Result]:
         self._report_faults()
-        return (self._located(self._builder.passage(passage), passage) for passage in self._tracker.finish())
+        passages = self._tracker.finish()
+        self._hand_over(self._recorder.waiting())
+        return (self._located(self._builder.passage(passage), passage) for passage in passages)
+
+    def _hand_over(self, minutes: list[Minute]) -> None:
+        if minutes and self._wanted.on_record:
+            piece, tag = self._first.piece, self._first.piece.tag
+            name, is_synced = (tag.node, tag.clock_synced) if tag else (self._first.recorder, None)
+            self._wanted.on_record(Recorded(minutes, name, self._scale, piece.start is not None, is_synced))
+
+    def _time_at(self, offset_s: float) -> float:
+        time = self._stamp_at(offset_s).time
+        return time.timestamp() if time else offset_s
 
     def _at(self, offset_s: float) -> _Laid:
         index = bisect.bisect(self._pieces, offset_s + EPSILON_S, key=lambda laid: laid.placed.offset_s)
@@ -121,21 +163,19 @@ class _Stream:
         self._windows, self._faults = 0, Counter()
 
 
-def results_of(
-    events: Iterable[Event], classifier: Classifier, full_scale_db: float | None = None, wants_rise: bool = False
-) -> Iterator[Result]:
+def results_of(events: Iterable[Event], classifier: Classifier, wanted: Wanted) -> Iterator[Result]:
     """Each stream starts with no history of its site."""
     sender, stream, laid, withheld = Sender("classify"), None, None, Counter[bool]()
     for event in events:
         if isinstance(event, Placed):
             if not stream or event.stream != stream.number:
                 yield from stream.close() if stream else ()
-                stream = _Stream(event, classifier, sender, full_scale_db)
+                stream = _Stream(event, classifier, sender, wanted)
             stream.add(laid := _after(laid, event))
         elif stream:
             if event.window.is_ship:
                 withheld[event.window.is_type_withheld] += 1
-            yield from stream.push(event, wants_rise)
+            yield from stream.push(event)
     yield from stream.close() if stream else ()
     if withheld[True] > withheld.total() / 10:
         log.info("%d of %d windows with a ship are `vessel`: %s", withheld[True], withheld.total(), WITHHELD)

@@ -12,6 +12,7 @@ from edge_uatr.audio.joining import Placed
 from edge_uatr.audio.survey import Reading
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
+from edge_uatr.core.levels import Response
 from edge_uatr.core.messages.builder import TimedWindow
 from edge_uatr.core.pipeline import hop_of
 from edge_uatr.model.classifier import Classifier
@@ -56,6 +57,7 @@ class SpanClassifier:
     reading: Reading
     overlap: float = 0.0
     metered: bool = True
+    response_db: Response = ()
 
     def cut(self, pieces: Iterable[Placed]) -> Iterator[Span]:
         """Cuts fall where a window and a whole second begin together, and only in files that can be sought in."""
@@ -111,7 +113,7 @@ class SpanClassifier:
     def _pipeline(self, placed: Placed, sample_rate: int, start_s: float) -> TimedPipeline:
         try:
             pipeline = self.classifier.pipeline(
-                sample_rate, overlap=self.overlap, start_s=start_s, metered=self.metered
+                sample_rate, overlap=self.overlap, start_s=start_s, metered=self.metered, response_db=self.response_db
             )
         except UatrError as error:
             raise UatrError(f"{placed.piece.file}: {error}") from error

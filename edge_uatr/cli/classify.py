@@ -10,6 +10,7 @@ from edge_uatr.common import defaults
 
 if TYPE_CHECKING:
     from edge_uatr.audio.start_time import Dating
+    from edge_uatr.core.levels import Response
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +21,9 @@ log = logging.getLogger(__name__)
 @click.option(
     "--format",
     "format_name",
-    type=click.Choice(["table", "jsonl", "csv", "raven", "days"]),
+    type=click.Choice(["table", "jsonl", "csv", "raven", "days", "levels"]),
     default="table",
-    help="days sums up each recorder's days.",
+    help="days sums up each recorder's days, and levels gives a row for each minute.",
 )
 @click.option("--passages", is_flag=True, help="Give the passages alone, one row for each ship.")
 @click.option(
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 )
 @click.option("--overlap", type=float, default=0.0, help="The share of a window that the next one repeats.")
 @options.channel
-@click.option("--full-scale-db", type=options.Between(60, 280), help="Of the recorder, for levels in dB re 1 uPa.")
+@options.calibration
 @options.dating
 @click.option("--raw", type=click.Choice(list(defaults.RAW_SUBTYPES)), help="The samples have no header.")
 @click.option("--rate", type=click.IntRange(1000, 10**7), help="For --raw: the sample rate in Hz.")
@@ -45,6 +46,7 @@ def command(
     overlap: float,
     channel: int,
     full_scale_db: float | None,
+    response_db: "Response",
     dating: "Dating",
     raw: str | None,
     rate: int | None,
@@ -58,7 +60,7 @@ def command(
     """
     from edge_uatr.archive.batch import events_of
     from edge_uatr.archive.formats import FORMATS
-    from edge_uatr.archive.results import results_of
+    from edge_uatr.archive.results import Wanted, results_of
     from edge_uatr.archive.spans import SpanClassifier
     from edge_uatr.audio import folders
     from edge_uatr.audio.joining import Collection
@@ -70,8 +72,8 @@ def command(
 
     if bool(raw) != bool(rate):
         raise click.UsageError("--raw and --rate go together.")
-    if passages and format_name == "days":
-        raise click.UsageError("--format days counts the passages by itself. Leave out --passages.")
+    if passages and FORMATS[format_name].needs_record:
+        raise click.UsageError(f"--format {format_name} counts the passages by itself. Leave out --passages.")
     heap.keep_freed()
     classifier = Classifier.load(model)
     classifier.check(classifier.manifest.front_end.sample_rate, overlap)
@@ -85,8 +87,9 @@ def command(
         timeline = Timeline(plot, classifier.labels, collection)
 
     output, any_passage = FORMATS[format_name](classifier.manifest, channel, passages), False
-    spans = SpanClassifier(classifier, reading, overlap, metered=passages or bool(plot) or output.needs_levels)
-    for result in results_of(events_of(collection, spans, jobs), classifier, full_scale_db, wants_rise=bool(plot)):
+    spans = SpanClassifier(classifier, reading, overlap, passages or bool(plot) or output.needs_levels, response_db)
+    wanted = Wanted(full_scale_db, response_db, bool(plot), output.record if output.needs_record else None)
+    for result in results_of(events_of(collection, spans, jobs), classifier, wanted):
         any_passage |= isinstance(result.message, Passage) and result.message.is_a_ships_end
         if isinstance(result.message, Passage) or not passages:
             output.write(result)

@@ -1,8 +1,11 @@
+import csv
+import io
+
 import numpy as np
 import pytest
-import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from support.processes import uatr
 from support.signals import audio
 
 from edge_uatr.core.levels import BANDS_HZ, Scale, level_meter, mains_hum, percentile
@@ -30,12 +33,15 @@ def test_white_noise_rises_by_a_decibel_a_band():
 
 
 def test_levels_agree_with_pypam_within_half_a_decibel(data):
-    samples, rate = soundfile.read(data / "recorders/67416073.210610033655.flac")
+    """The published minutes begin 5 s into the file, as those of the clock do."""
+    path, rate = data / "recorders/67416073.210610033655.flac", 8000
+    text = uatr("classify", path, "--format", "levels", "--full-scale-db", 172.8).stdout
+    _, *minutes = csv.DictReader(io.StringIO(text))
     hz, *rows = np.loadtxt(data / "recorders/expected_millidecade_210610033655.csv", delimiter=",", skiprows=1).T
     edges_hz = np.r_[0, (hz[1:] + hz[:-1]) / 2, rate / 2]
     for minute, row in enumerate(rows[:3]):
         below = np.r_[0, np.cumsum(10 ** (row / 10) * np.diff(edges_hz))]
-        _, bands = mean_levels(samples[(5 + 60 * minute) * rate :][: 60 * rate], rate, Scale(172.8))
+        bands = {name: float(db) for name, db in minutes[minute].items() if name.startswith("band_") and db}
         expected = 10 * np.log10(np.diff(np.interp(10 ** ((np.arange(len(bands) + 1) + 13.5) / 10), edges_hz, below)))
         first = BANDS_HZ.index(63)
         np.testing.assert_allclose(list(bands.values())[first:], expected[first:], atol=0.5)

@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from edge_uatr.ais.matching import Heard, heard_in, match
 from edge_uatr.ais.stretches import Radii, Stretch, stretches
 from edge_uatr.archive.batch import events_of
-from edge_uatr.archive.results import results_of
+from edge_uatr.archive.results import Wanted, results_of
 from edge_uatr.archive.spans import SpanClassifier
 from edge_uatr.audio.joining import Collection, Placed
 from edge_uatr.audio.pictures import Spectrogram, label_times, picture_path
 from edge_uatr.common import parallel
-from edge_uatr.core.days import DAY_S
 from edge_uatr.core.geography import Place
 from edge_uatr.core.levels import Scale
 from edge_uatr.core.manifest import BACKGROUND
+from edge_uatr.core.record.days import DAY_S
 from edge_uatr.data.label import places
 from edge_uatr.data.label.csv_file import UNEXPLAINED, LabelCsv, Row
 from edge_uatr.data.label.notes import Spell, StreamNotes, extend, notes_by_stream
@@ -65,7 +65,7 @@ class AudioLabeller:
 
     def run(self, classifier: Classifier) -> None:
         events = events_of(self._collection, SpanClassifier(classifier, self._collection.reading))
-        notes = notes_by_stream(results_of(events, classifier))
+        notes = notes_by_stream(results_of(events, classifier, Wanted()))
         for stream, pieces in itertools.groupby(self._collection, lambda placed: placed.stream):
             self._label_stream(pieces, notes[stream])
         for _ in parallel.mapped(self._draw, self._pictures.values(), None if len(self._pictures) > 2 else 1):

@@ -1,6 +1,7 @@
-"""The history as CSV, streamed."""
+"""The history as CSV, streamed. Each export gives its text in pieces, of which the first begins with the header."""
 
 import csv
+import functools
 import io
 import itertools
 import sqlite3
@@ -8,10 +9,14 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from edge_uatr.common.spreadsheet import cells
-from edge_uatr.core.days import LEVEL_COLUMNS, Row, header, rows
-from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import Passage, decoded
-from edge_uatr.fleet.views.days import Calendar, days_of
+from edge_uatr.core.messages.heard import shipping_levels
+from edge_uatr.core.record import levels_table
+from edge_uatr.core.record.days import DAY_S, LEVEL_COLUMNS, PEAK_COLUMNS, Row, header, rows
+from edge_uatr.fleet.history import record
+from edge_uatr.fleet.history.positions import Positions
+from edge_uatr.fleet.views.days import days_of
+from edge_uatr.fleet.views.matches import MatchedShip
 from edge_uatr.fleet.views.passages import labels
 from edge_uatr.fleet.views.selection import Selection
 
@@ -20,41 +25,76 @@ BEFORE_LEVELS = (
     *("clock_synced", "model", "clip"),
 )
 AFTER_LEVELS = "rise_db", "near_peak_s", "no_history"
+PLACE_AND_SHIP = "latitude", "longitude", "ship_name", "ship_type", "range_km", "speed_kn"
+LEVELS_AT_ONCE_S = 8 * DAY_S
 
 
-def as_csv(table: Iterable[Row]) -> Iterator[str]:
+def passages_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[str]:
+    return _as_csv(passages(db, selection, now))
+
+
+def days_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[str]:
+    return _as_csv(days(db, selection, now))
+
+
+def levels_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[str]:
+    """A row for each node and minute. Where a budget has merged minutes, a row is as long as they are together."""
+    yield levels_table.HEADER
+    for name in _names(db, selection):
+        for start, end in record.stretches(db, name, selection.start, selection.end, LEVELS_AT_ONCE_S):
+            timed: list[tuple[float, str]] = []
+            for scale, is_synced, own in record.parts(db, name, start, end):
+                minutes = levels_table.by_minute(own)
+                timed += zip(minutes.start.tolist(), levels_table.lines(name, minutes, scale, is_synced), strict=True)
+            yield "".join(line for _, line in sorted(timed))
+
+
+def passages(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
+    from_shore = "ais", "mmsi", "verdict"
+    yield *BEFORE_LEVELS, *LEVEL_COLUMNS, *AFTER_LEVELS, *from_shore, *PEAK_COLUMNS, *PLACE_AND_SHIP, "calibration"
+    (where, values), positions = selection.where(), Positions(db)
+    calibration_of = functools.cache(functools.partial(record.calibration_of, db))
+    query = f"""
+        SELECT message, time, (SELECT details FROM matches m WHERE (m.node, m.id) = (p.node, p.id)), ais, mmsi, verdict
+        FROM passages p WHERE {where} ORDER BY time
+    """
+    for message, time, details, *added in db.execute(query, values):
+        if not (passage := decoded(message, Passage)):
+            continue
+        passage.time, passage.loudest_time = _local(passage.time, selection), _local(passage.loudest_time, selection)
+        passage.clock_synced = bool(passage.clock_synced)
+        ship = match.ship if details and (match := decoded(details, MatchedShip)) else None
+        yield (
+            *[getattr(passage, name) for name in BEFORE_LEVELS],
+            passage.levels and passage.levels.unit,
+            *shipping_levels(passage.levels),
+            *[getattr(passage, name) for name in AFTER_LEVELS],
+            *added,
+            *shipping_levels(passage.peak),
+            *(positions.of(passage.node, time) or (None, None)),
+            *((ship.name, ship.label, round(ship.range_km, 2), round(ship.knots, 1)) if ship else [None] * 4),
+            calibration_of(passage.node, passage.boot),
+        )
+
+
+def days(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
+    """A row for each node and day, so that a dead day shows as no hours heard."""
+    yield header(types := labels(db))
+    for name in _names(db, selection):
+        yield from rows(name, days_of(db, name, selection, now), types)
+
+
+def _names(db: sqlite3.Connection, selection: Selection) -> list[str]:
+    query = "SELECT node FROM nodes WHERE ?1 IN ('', node) ORDER BY node"
+    return [name for (name,) in db.execute(query, (selection.node,))]
+
+
+def _as_csv(table: Iterable[Row]) -> Iterator[str]:
     remaining = iter(table)
     while chunk := list(itertools.islice(remaining, 2000)):
         text = io.StringIO()
         csv.writer(text).writerows(map(cells, chunk))
         yield text.getvalue()
-
-
-def passages(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
-    yield *BEFORE_LEVELS, *LEVEL_COLUMNS, *AFTER_LEVELS, "ais", "mmsi", "verdict"
-    where, values = selection.where()
-    for message, *added in db.execute(
-        f"SELECT message, ais, mmsi, verdict FROM passages WHERE {where} ORDER BY time", values
-    ):
-        if passage := decoded(message, Passage):
-            passage.time, passage.loudest_time = (
-                _local(passage.time, selection),
-                _local(passage.loudest_time, selection),
-            )
-            passage.clock_synced, heard = bool(passage.clock_synced), passage.levels
-            levels = (heard.unit, heard.broadband, *map(heard.bands.get, SHIPPING_BANDS)) if heard else [None] * 4
-            before, after = ([getattr(passage, name) for name in names] for names in (BEFORE_LEVELS, AFTER_LEVELS))
-            yield *before, *levels, *after, *added
-
-
-def days(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
-    """A row for each node and day, so that a dead day shows as no hours heard."""
-    types, calendar = labels(db), Calendar(selection)
-    yield header(types)
-    for (name,) in db.execute(
-        "SELECT node FROM nodes WHERE ?1 IN ('', node) ORDER BY node", (selection.node,)
-    ).fetchall():
-        yield from rows(name, days_of(db, name, selection, calendar, now), types)
 
 
 def _local(time: datetime | None, selection: Selection) -> datetime | None:
