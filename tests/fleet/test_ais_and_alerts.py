@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 import pytest
 from pyais.encode import encode_dict
-from support.fleet import health, passage, publish, status, store
+from support.fleet import health, passage, publish, record, status, store
 from support.processes import eventually, free_port, uatr
 from support.receivers import AisFeed, Inbox
 from support.shipping import far_away, track, write_log
 
-from edge_uatr.fleet.ais.checks import Positions
 from edge_uatr.fleet.alerts.finder import Troubles
+from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import scorecard
 from edge_uatr.fleet.views.selection import Selection
@@ -50,8 +50,7 @@ def test_each_passage_is_matched_none_or_unknown_and_scored(idle_fleet, shore, t
     log = write_log(tmp_path / "ais.nmea", fixes, "tag blocks")
     later((feed := AisFeed()).close)
     fleet = idle_fleet.start("--ais", log if source == "log" else feed.url)
-    publish(shore, status("a"), status("nowhere", position=None), health("a", 50, origin, 0))
-    publish(shore, health("a", 51, origin + 18_000, 18_000))
+    publish(shore, status("a"), status("nowhere", position=None), *record("a", origin, 5))
     publish(shore, *(heard("a", n, origin + s) for n, s in enumerate((2000, 5000, 8500, 12_000), 1)))
     publish(shore, heard("a", 5, origin + 8500, clock_synced=False), heard("nowhere", 1, origin + 2000))
     feed.text = log.read_text()

@@ -37,7 +37,7 @@ def test_evidence_outlasts_an_outage_goes_last_and_fits_a_small_broker(make_node
     node.start().wait()
     eventually(lambda: len(clips_of(fleet)) == 2)
     kinds = [m["type"] for m in shore.messages if m["boot"] == shore.of("passage")[0]["boot"]]
-    assert list(dict.fromkeys(kinds)) == ["passage", "health", "window", "picture", "clip"]
+    assert list(dict.fromkeys(kinds)) == ["passage", "health", "summary", "window", "picture", "clip"]
     assert all(len(json.dumps(picture, separators=(",", ":"))) < 1100 for picture in shore.of("picture"))
     end, (name, passage) = shore.of("passage")[-1], clips_of(fleet)[-1]
     assert (name, passage) == (end["clip"], end["id"])

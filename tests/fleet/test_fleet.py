@@ -11,10 +11,11 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 from support.broker import DEPLOY
 from support.browser import chromium
-from support.fleet import health, message, passage, publish, status, store, window
+from support.fleet import health, message, passage, publish, record, status, store, window
 from support.processes import SYNCED, eventually, uatr
 from support.signals import wav
 
+from edge_uatr.core.record.rows import LOST
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views.nodes import nodes
 
@@ -57,12 +58,12 @@ def test_a_dead_day_does_not_read_as_a_quiet_one(fleet, shore):
     hour, day = 3600, 86_400
     publish(
         shore,
-        health("a", 1, MIDNIGHT - 6 * hour, 0),
-        health("a", 2, MIDNIGHT + 6 * hour, 12 * hour, level_db=-60),
+        *record("a", MIDNIGHT - 6 * hour, 12, level_db=-60),
         passage("a", 3, MIDNIGHT + hour),
-        health("a", 1, MIDNIGHT + 2 * day + hour, hour, heard_s=900, boot="b2"),
+        *record("a", MIDNIGHT + 2 * day, 0.25, boot="b2"),
+        *record("a", MIDNIGHT + 2 * day + 900, 0.75, fate=LOST, number=2, boot="b2"),
     )
-    fleet.settle(4)
+    fleet.settle(5)
     assert [
         [row[key] for key in ("day", "hours_heard", "hours_lost", "tanker", "broadband")]
         for row in fleet.table("days.csv?to=2026-03-04")
@@ -119,10 +120,10 @@ def test_messages_count_once_in_any_order_and_from_later_releases(tmp_path):
     windows = [window("a", seq, MIDNIGHT + seq) for seq in range(3000)]
     newer = health("a", 3001, alarms={"leak": "water inside.", "hot": "too hot."}, colour="red")
     with closing(FleetHistory(tmp_path / "fleet.db")) as history, history.reading() as db:
-        store(history, *random.Random(0).sample(2 * windows, 6000), newer, health("a", 3000, uptime_s=1))
+        counts = store(history, *random.Random(0).sample(2 * windows, 6000), newer, health("a", 3000, uptime_s=1))
         store(history, passage("a", 1, ending="sank"))
         (node,) = nodes(db, time.time())
-        assert db.execute("SELECT sum(count) FROM window_hours").fetchone() == (3000,)
+        assert counts == {"stored": 3002, "duplicate": 3000}
         assert db.execute("SELECT count(*) FROM passages").fetchone() == (1,)
     assert (node.window.seq, node.problems) == (2999, {"other": "leak: water inside.", "hot": "too hot."})
 
@@ -137,10 +138,11 @@ def test_the_sites_own_sound_is_not_counted(fleet, shore):
 def test_what_waited_at_the_broker_is_not_taken_for_a_sign_of_life(fleet, shore):
     fleet.kill()
     publish(shore, health("dead", 1, time.time() - 600, clock_synced=False))
+    publish(shore, *record("dead", time.time() - 1200, 0.1, clock_synced=False))
     fleet.start()
     assert eventually(fleet.problems) == {"dead": ["silent"]}
     assert time.time() - fleet.overview()["nodes"][0]["seen"] >= 600
-    assert float(fleet.table("days.csv")[0]["hours_unsynced"]) > 0
+    eventually(lambda: float(fleet.table("days.csv")[0]["hours_unsynced"]) > 0)
 
 
 def test_a_lost_broker_is_not_the_nodes_trouble(idle_fleet, broker, make_node, ships):

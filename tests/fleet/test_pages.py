@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 from support.browser import chromium
-from support.fleet import health, passage, publish, status, window
+from support.fleet import health, passage, publish, record, status, window
 from support.processes import SYNCED, eventually
 from support.receivers import Proxy
 
@@ -83,9 +83,8 @@ def test_only_this_machines_own_page_may_write_without_a_password(fleet, shore, 
 
 def test_history_is_filtered_paged_and_exported_as_shown_and_the_report_prints(fleet, shore):
     publish(shore, *(passage("a", n, MIDNIGHT + n * 1200, "tug" if n % 2 else "tanker") for n in range(1, 241)))
-    publish(shore, passage("b", 1, MIDNIGHT + 9 * HOUR, "tug"), health("a", 1, MIDNIGHT, 0))
-    publish(shore, health("a", 2, MIDNIGHT + 40 * HOUR, 40 * HOUR), health("a", 1, MIDNIGHT + 50 * HOUR, 0, boot="b2"))
-    fleet.settle(244)
+    publish(shore, passage("b", 1, MIDNIGHT + 9 * HOUR, "tug"), *record("a", MIDNIGHT, 40))
+    fleet.settle(245)
     with chromium(viewport={"width": 375, "height": 700}) as page:
         problems = watched(page)
         page.goto(f"{fleet.url}history")
@@ -115,7 +114,7 @@ def test_history_is_filtered_paged_and_exported_as_shown_and_the_report_prints(f
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert "40.0 of 744.0" in page.inner_text("main")
         assert "02 Mar 16:00 to 01 Apr 00:00" in page.inner_text("main")
-        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 2
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 4
     assert problems == []
 
 
@@ -126,7 +125,7 @@ def test_the_live_page_says_only_what_is_still_true(fleet, shore):
         shore, status("thin", health_every_s=3600), passage("thin", 1, now - 60, "tug", state="start", duration_s=18)
     )
     publish(shore, passage("dead", 1, now - 900, ending="crash"), passage("dead", 2, now - 99, state="start"))
-    publish(shore, health("dead", 3, now - 3 * HOUR, 0), health("dead", 4, now - HOUR, 2 * HOUR))
+    publish(shore, *record("dead", now - 3 * HOUR, 2), health("dead", 4, now - HOUR, 2 * HOUR))
     publish(shore, health("dead", 5, now, 3 * HOUR, levels=None, supply_v=11), status("dead", 6, state="offline"))
     publish(shore, health("dead", 0, now - 2 * HOUR, 1, supply_v=12.5))
     fleet.settle(11)

@@ -57,7 +57,7 @@ def test_the_guide_teaches_a_node_its_site(make_node, mosquitto, tmp_path, later
         origin = datetime.fromisoformat(passage["loudest_time"]).timestamp()
         fixes += far_away(-600, 600, origin) + (track(number + 1, ais_type, 0, 0.2, origin=origin) if ais_type else [])
     write_log(log, fixes)
-    eventually(lambda: "Enough to be worth teaching" in fleet.get("scorecard"))
+    eventually(lambda: "3 cargo, 3 tanker" in fleet.get("scorecard"))
     eventually(lambda: fleet.table("passages.csv?ais=none"))
 
     label, train, install, from_files = (shlex.split(block)[1:] for block in blocks("docs/teaching.md", "sh"))

@@ -103,7 +103,9 @@ def test_no_message_can_break_the_history_or_what_is_made_from_it(sent):
     with folder, closing(history), history.reading() as db:
         assert json.loads(msgspec.json.encode(overview(db, now, now, selection)))["total"] == 1
         assert intake.counts["malformed"] <= sum(1 for _, changes, _ in sent if changes)
-        assert all(list(export.as_csv(table(db, selection, now))) for table in (export.passages, export.days))
+        assert all(
+            list(table(db, selection, now)) for table in (export.passages_csv, export.days_csv, export.levels_csv)
+        )
         assert generate_latest(FleetCollector(FleetState(history, intake.counts, time.time, str, list, int)))
         for name, page in pages.PAGES.items():
             context = page.context(db, selection, pages.Moment(now, now))

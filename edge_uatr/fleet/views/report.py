@@ -1,50 +1,55 @@
-"""A node's month: counts beside hours heard, day by hour, levels and outages."""
+"""A node's month, as a noise programme hands it in: counts beside hours heard, levels, and what was not heard."""
 
-import itertools
 import re
 import sqlite3
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core.days import Day
-from edge_uatr.fleet.history.store import HOUR_S
-from edge_uatr.fleet.views.days import EPOCH, LIFE, Calendar, days_of
+from edge_uatr.core import Floats
+from edge_uatr.core.record.days import EPOCH, Day
+from edge_uatr.core.record.rows import FAULTY, HEARD, LOST
+from edge_uatr.fleet.history.record import QUARTER_S
+from edge_uatr.fleet.views.days import days_of
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection, day_start
+from edge_uatr.fleet.views.sound import Figures, Sound, figures_of
 
-OUTAGE_SHARE = 0.5
-"""An hour of which less was heard is part of an outage."""
 
-_HEARD = """
-    SELECT hour, sum(heard_s) FROM audio_hours WHERE node = ? AND hour >= ? / 3600 AND hour < ? / 3600 GROUP BY hour
-"""
+class Hour(NamedTuple):
+    """One hour of the local clock: how many passages began in it, and what most of it was."""
+
+    passages: int
+    state: Literal["heard", "outage", "unreported", "outside"]
+    """`outside` is before the launch, or yet to come."""
 
 
 @dataclass
 class DayRow:
-    """One day, with each of its hours' passages, or None where that hour was not heard."""
+    """One day, with its 24 hours."""
 
     date: date
     day: Day
-    hours: list[int | None]
+    hours: list[Hour]
 
 
 @dataclass
 class Report:
-    """Of one node."""
+    """One node's month."""
 
     node: str
     days: list[DayRow]
     types: Counter[str]
     ais: Counter[str]
     no_ship: int
-    possible_h: float
-    """From when the node was first heard of, up to now or its retirement."""
-    outages: list[tuple[float, float]]
-
-    def total(self, name: str) -> float:
-        return float(sum(getattr(row.day, name) for row in self.days))
+    passage_times: Floats
+    sound: Sound
+    figures: list[Figures]
+    """One for each unit of level that the node used. Two units are never blended."""
 
 
 def month_of(selection: Selection, now: float) -> tuple[date, Selection]:
@@ -57,37 +62,49 @@ def month_of(selection: Selection, now: float) -> tuple[date, Selection]:
     return first, replace(selection, start=max(0, start), end=end)
 
 
-def report(db: sqlite3.Connection, node: str, selection: Selection, now: float) -> Report:
-    calendar, period = Calendar(selection), (node, selection.start, selection.end)
-    by_hour, types, ais, no_ship = Counter[tuple[int, int]](), Counter[str](), Counter[str](), 0
-    query = "SELECT time, label, ais, verdict FROM passages WHERE node = ? AND time >= ? AND time < ? AND label != ''"
-    for time, label, match, verdict in db.execute(query, period):
-        by_hour[calendar.day_of(time), selection.local(time).hour] += 1
-        types[label] += 1
-        ais[match] += 1
-        no_ship += int(verdict == NO_SHIP)
+class LocalHours:
+    """The local day and hour of each quarter of an hour in a month. In some zones an hour begins at half past."""
 
-    heard_s = dict(db.execute(_HEARD, period))
-    first_hour, seen, retired = db.execute(LIFE, (node,)).fetchone()
-    born = seen if first_hour is None else HOUR_S * first_hour
-    start, end = max(born, selection.start), min(retired or now, selection.end)
-    # The node's first hour and the present one are partial, and no outage.
-    whole = range(int(max(born + HOUR_S, start) // HOUR_S), int(end // HOUR_S))
-    runs = itertools.groupby(whole, lambda hour: heard_s.get(hour, 0) < OUTAGE_SHARE * HOUR_S)
-    outages = [list(run) for is_out, run in runs if is_out]
-    heard = {
-        (calendar.day_of(hour * HOUR_S), selection.local(hour * HOUR_S).hour)
-        for hour, seconds in heard_s.items()
-        if seconds >= OUTAGE_SHARE * HOUR_S or (seconds and hour not in whole)
-    }
-    found = days_of(db, node, selection, calendar, now)
-    rows = [
-        DayRow(
-            EPOCH + timedelta(number),
-            found.get(number, Day()),
-            [by_hour[number, hour] or (0 if (number, hour) in heard else None) for hour in range(24)],
-        )
-        for number in range(min(found, default=1), max(found, default=0) + 1)
-    ]
-    spans = [(run[0] * float(HOUR_S), (run[-1] + 1.0) * HOUR_S) for run in outages]
-    return Report(node, rows, types, ais, no_ship, max(0, end - start) / HOUR_S, spans)
+    def __init__(self, month: Selection) -> None:
+        self.edges = np.arange(month.start, month.end + QUARTER_S, QUARTER_S)
+        self._first = month.local(month.start).date()
+        moments = map(month.local, self.edges[:-1].tolist())
+        self.cells = np.array([24 * (moment.date() - self._first).days + moment.hour for moment in moments])
+        """For each quarter, the number of its local hour from the start of the month."""
+
+    def first_cell_of(self, day: date) -> int:
+        return 24 * (day - self._first).days
+
+    def by_hour(self, quarters: NDArray[np.integer], amounts: Floats | None = None) -> list[float]:
+        """Add up amounts, or else count, by the local hours of these quarters."""
+        sums: list[float] = np.bincount(self.cells[quarters], amounts, minlength=24 * 31).tolist()
+        return sums
+
+
+def report(db: sqlite3.Connection, node: str, month: Selection, local_hours: LocalHours, now: float) -> Report:
+    query = "SELECT time, label, ais, verdict FROM passages WHERE node = ? AND time >= ? AND time < ? AND label != ''"
+    passages = db.execute(query, (node, month.start, month.end)).fetchall()
+    times, labels, matches, verdicts = zip(*passages, strict=True) if passages else [()] * 4
+    sound = Sound.of(db, node, month.start, month.end, now)
+    hours = _hours(sound, passage_times := np.array(times), local_hours)
+    rows = []
+    for number, day in days_of(db, node, month, now).items():
+        first = local_hours.first_cell_of(own_date := EPOCH + timedelta(number))
+        rows.append(DayRow(own_date, day, hours[first : first + 24]))
+    figures = [figures_of(unit, own) for unit, own in sound.by_unit.items()]
+    return Report(node, rows, Counter(labels), Counter(matches), verdicts.count(NO_SHIP), passage_times, sound, figures)
+
+
+def _hours(sound: Sound, passage_times: Floats, local_hours: LocalHours) -> list[Hour]:
+    edges, (pieces, quarters) = local_hours.edges, sound.everything.cut(local_hours.edges)
+    counts = local_hours.by_hour(np.searchsorted(edges, passage_times, "right") - 1)
+    heard = local_hours.by_hour(quarters, pieces.seconds[:, HEARD])
+    out = local_hours.by_hour(quarters, pieces.seconds[:, FAULTY] + pieces.seconds[:, LOST])
+    expected = local_hours.by_hour(np.arange(len(edges) - 1), np.diff(edges.clip(sound.start, sound.end)))
+    hours = []
+    for count, heard_s, out_s, expected_s in zip(counts, heard, out, expected, strict=True):
+        if heard_s + out_s > expected_s / 2:
+            hours.append(Hour(int(count), "heard" if heard_s >= out_s else "outage"))
+        else:
+            hours.append(Hour(int(count), "unreported" if expected_s else "outside"))
+    return hours

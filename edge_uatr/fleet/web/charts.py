@@ -3,14 +3,30 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from edge_uatr.core.messages import Levels, Picture
+from edge_uatr.core.record.days import DAY_S
 from edge_uatr.fleet.web import sound
 
-TIME_STEPS_S = 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21_600, 86_400
-TICKS_HZ = 30, 100, 300, 1000, 3000
+TIME_STEPS_S = (
+    5,
+    10,
+    30,
+    60,
+    120,
+    300,
+    600,
+    1200,
+    1800,
+    3600,
+    7200,
+    21_600,
+    43_200,
+    *(days * DAY_S for days in (1, 2, 7, 14, 30, 90)),
+)
+TICKS_HZ = 30, 100, 300, 1000, 3000, 10_000
 SPECTROGRAM_HZ = 8000
 LEAST_PICTURE_DB = 15.0
 
@@ -40,10 +56,22 @@ class Chart(NamedTuple):
 
 
 def time_ticks(axis: Axis, zone: tzinfo) -> Ticks:
+    """Up to five ticks, at round times of the local clock."""
     step = next((s for s in TIME_STEPS_S if (axis.high - axis.low) / s <= 5), axis.high - axis.low)
-    times = (step * n for n in range(math.ceil(axis.low / step), math.floor(axis.high / step) + 1))
-    form = "%H:%M:%S" if step < 60 else "%H:%M"
-    return [(axis.at(time), datetime.fromtimestamp(time, zone).strftime(form)) for time in times]
+    first, form = datetime.fromtimestamp(axis.low, zone), "%H:%M:%S" if step < 60 else "%H:%M"
+    midnight = first.replace(hour=0, minute=0, second=0, microsecond=0)
+    passed = (first.replace(tzinfo=None) - midnight.replace(tzinfo=None)).total_seconds()
+    begin = math.ceil(passed / DAY_S) * DAY_S if step >= DAY_S else math.ceil(passed / step) * step
+    moments = (midnight + timedelta(seconds=begin + n * step) for n in range(6))
+    return [
+        (axis.at(at.timestamp()), f"{at:%-d %b}" if step >= 3600 and not (at.hour or at.minute) else at.strftime(form))
+        for at in moments
+        if at.timestamp() <= axis.high
+    ]
+
+
+def colour_code(colour: Sequence[int]) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)
 
 
 def frequency_ticks(low_hz: float, high_hz: float) -> Ticks:
@@ -97,7 +125,7 @@ def cells(picture: Picture, zone: tzinfo) -> Cells:
     )
     digits = {(x, y): int(d, 36) for y, row in enumerate(picture.rows[::-1]) for x, d in enumerate(row) if d != "."}
     top = max(*digits.values(), 1, min(35, round(LEAST_PICTURE_DB / picture.step_db)))
-    colours = ["#{:02x}{:02x}{:02x}".format(*colour) for colour in sound.ramp(top + 1)]
+    colours = list(map(colour_code, sound.ramp(top + 1)))
     axis, edge_hz = Axis(start, start + columns * picture.step_s), picture.lowest_hz * 10**-0.05
     chart = Chart(time_ticks(axis, zone), frequency_ticks(edge_hz, edge_hz * 10 ** (rows / 10)))
     shaded = [(x, y, colours[digit]) for (x, y), digit in digits.items()]

@@ -1,5 +1,6 @@
 """The pages that the server fills in: history, a passage, the scorecard and the report."""
 
+import functools
 import sqlite3
 from collections.abc import Callable
 from datetime import date
@@ -9,14 +10,20 @@ from urllib.parse import urlencode
 import jinja2
 
 from edge_uatr.core.manifest import VESSEL
+from edge_uatr.core.record.days import DAY_S
+from edge_uatr.core.record.totals import Totals
 from edge_uatr.fleet.views import passages, readiness, report, scorecard
+from edge_uatr.fleet.views.days import days_of
 from edge_uatr.fleet.views.matches import MatchDetails
+from edge_uatr.fleet.views.nodes import NO_RECORD, nodes
 from edge_uatr.fleet.views.selection import AIS, FILTERS, NO_SHIP, PERIOD, UNJUDGED, Selection
-from edge_uatr.fleet.web import charts
+from edge_uatr.fleet.views.sound import Sound, life_of
+from edge_uatr.fleet.web import charts, long_spectrogram
 
 NODES_ON_A_PAGE = 10
 USUAL_VERDICTS = "cargo", "passenger", "tanker", "tug", VESSEL
 MOST_VERDICTS = 9
+PICTURED_S = 93 * DAY_S
 
 Context = dict[str, Any]
 
@@ -37,6 +44,7 @@ class Page(NamedTuple):
 
 def _history(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
     return {
+        "listening": selection.node and _listening(db, selection, moment.now),
         "rows": passages.latest(db, selection, moment.heard_until),
         "count": passages.count(db, selection),
         "missing": passages.missing(db, selection),
@@ -45,6 +53,25 @@ def _history(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Co
             "ais": AIS,
             "verdict": [UNJUDGED, *_verdicts(db), NO_SHIP],
         },
+    }
+
+
+def _listening(db: sqlite3.Connection, selection: Selection, now: float) -> Context:
+    """One node's record for the chosen dates or, of a longer time, for its last `PICTURED_S`."""
+    life = life_of(db, selection.node, now)
+    end = min(selection.end, life.end)
+    start = max(selection.start, life.launch)
+    found = Sound.of(db, selection.node, max(start, end - PICTURED_S), end, now)
+    times = passages.times(db, Selection(selection.given, found.start, found.end))
+    totals = functools.reduce(
+        Totals.plus, (day.totals for day in days_of(db, selection.node, selection, now).values()), Totals()
+    )
+    return {
+        "totals": totals,
+        "expected_s": max(0, end - start),
+        "is_cut": found.start > start,
+        "frame": long_spectrogram.frame(selection.node, found, times, selection.zone),
+        "lacks_record": any(node.lacks_record for node in nodes(db, now, selection.node)),
     }
 
 
@@ -83,19 +110,28 @@ def _scorecard(db: sqlite3.Connection, selection: Selection, moment: Moment) -> 
 def _report(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
     month, selection = report.month_of(selection, moment.now)
     names, total = _page_of_nodes(db, selection)
-    reports = [report.report(db, name, selection, moment.now) for name in names]
-    return {"month": month, "reports": [(each, _daily_levels(each, month)) for each in reports], "total": total}
+    hours = report.LocalHours(selection)
+    sheets = []
+    for name in names:
+        found = report.report(db, name, selection, hours, moment.now)
+        frame = long_spectrogram.frame(name, found.sound, found.passage_times, selection.zone)
+        lacks_record = any(node.lacks_record for node in nodes(db, moment.now, name))
+        sheets.append((found, _daily_levels(found, month), frame, lacks_record))
+    return {"month": month, "sheets": sheets, "total": total}
 
 
 def _daily_levels(found: report.Report, month: date) -> tuple[charts.Chart, str] | None:
-    """In the unit of the last day that has any."""
-    levels: list[Any] = [row.day.levels() for row in found.days]
-    if not (unit := next((each[0] for each in reversed(levels) if each[0]), None)):
+    """The days' energy means, in the unit of the last day that has any. Older releases stored only medians."""
+    days = [row.day for row in found.days]
+    if not (unit := next((day.unit for day in reversed(days) if day.unit), None)):
         return None
-    series = [[each[column] if each[0] == unit else None for each in levels] for column in (1, 2, 3)]
+    has_means = any(day.totals.energy_s for day in days)
+    levels = Totals.energy_means_db if has_means else Totals.medians_db
+    series = list(zip(*(levels(day.totals if day.unit == unit else Totals()) for day in days), strict=True))
     axis = charts.Axis(1, 31)
     ticks = [(axis.at(day), f"{day} {month:%b}") for day in (1, 8, 15, 22, 29)]
-    return charts.lines([row.date.day for row in found.days], series, axis, ticks), unit
+    title = f"Daily {'energy means' if has_means else 'medians'} ({unit})"
+    return charts.lines([row.date.day for row in found.days], series, axis, ticks), title
 
 
 def _page_of_nodes(db: sqlite3.Connection, selection: Selection) -> tuple[list[str], int]:
@@ -140,4 +176,5 @@ templates.globals |= {
     "MOST_COUNTED": passages.MOST_COUNTED,
     "NODES_ON_A_PAGE": NODES_ON_A_PAGE,
     "NO_SHIP": NO_SHIP,
+    "NO_RECORD": NO_RECORD,
 }

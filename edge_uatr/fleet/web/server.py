@@ -23,11 +23,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core.days import Row
 from edge_uatr.fleet.views import export
 from edge_uatr.fleet.views.overview import overview
-from edge_uatr.fleet.views.selection import FILTERS, NotFoundError, Selection, select
-from edge_uatr.fleet.web import charts, sound
+from edge_uatr.fleet.views.selection import FILTERS, PERIOD, NotFoundError, Selection, select
+from edge_uatr.fleet.views.sound import Sound
+from edge_uatr.fleet.web import charts, long_spectrogram, sound
 from edge_uatr.fleet.web.metrics import FleetCollector
 from edge_uatr.fleet.web.pages import PAGES, Moment, templates
 from edge_uatr.fleet.web.state import FleetState
@@ -45,7 +45,7 @@ CLIP_FORMS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
     "png": ("image/png", partial(sound.spectrogram_png, highest_hz=charts.SPECTROGRAM_HZ)),
 }
 
-Table = Callable[[sqlite3.Connection, Selection, float], Iterator[Row]]
+Table = Callable[[sqlite3.Connection, Selection, float], Iterator[str]]
 
 
 class Access(NamedTuple):
@@ -74,8 +74,10 @@ class WebServer:
             Route("/api/overview", self._overview),
             Route("/api/verdict", writes.verdict, methods=["POST"]),
             Route("/api/retire", writes.retire, methods=["POST"]),
-            Route("/passages.csv", partial(self._csv, export.passages)),
-            Route("/days.csv", partial(self._csv, export.days)),
+            Route("/passages.csv", partial(self._csv, export.passages_csv, FILTERS)),
+            Route("/days.csv", partial(self._csv, export.days_csv, FILTERS)),
+            Route("/levels.csv", partial(self._csv, export.levels_csv, ("node", *PERIOD))),
+            Route("/levels.png", self._long_spectrogram),
             Route("/metrics", self._metrics),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
@@ -130,12 +132,12 @@ class WebServer:
         media_type, convert = CLIP_FORMS[form]
         return Response(convert(row[0]), media_type=media_type)
 
-    def _csv(self, table: Table, request: Request) -> Response:
-        selection = self._select(request, *FILTERS)
+    def _csv(self, table: Table, parameters: tuple[str, ...], request: Request) -> Response:
+        selection = self._select(request, *parameters)
 
         def lines() -> Iterator[str]:
             with self._history.reading() as db:
-                yield from export.as_csv(table(db, selection, time.time()))
+                yield from table(db, selection, time.time())
 
         try:
             first = next(rest := lines())
@@ -143,6 +145,14 @@ class WebServer:
             first = next(rest := lines())
         headers = {"Content-Disposition": "attachment"}
         return StreamingResponse(itertools.chain([first], rest), media_type="text/csv", headers=headers)
+
+    def _long_spectrogram(self, request: Request) -> Response:
+        selection = self._select(request, "node", "from", "to")
+        if not (selection.node and {"from", "to"} <= selection.given.keys()):
+            raise UatrError("this picture takes node, from and to.")
+        period = selection.node, selection.start, selection.end
+        found = self._history.read(lambda db: Sound.of(db, *period, time.time()))
+        return Response(long_spectrogram.png(found, selection.start, selection.end), media_type="image/png")
 
     def _metrics(self, _: Request) -> Response:
         return Response(generate_latest(FleetCollector(self._state)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

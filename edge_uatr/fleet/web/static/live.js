@@ -38,14 +38,14 @@ function showNodes({ nodes, now, total, retired, troubled, matching, problems, p
   const hearing = ({ name, label, confidence, passing }) =>
     label && [swatch(label), `${label} ${confidence.toFixed(2)}`, ...(passing ? [", ", passageLink(name, passing, "passing")] : [])];
   const rows = nodes.map((n) =>
-    row("#nodes", n.name, 2, nodeLink(n.name), state(n), hearing(n), `${span(now - n.seen)} ago`, n.model, amount(n.latency_ms, "ms"), amount(n.energy_uwh, "µWh")),
+    row("#nodes", n.name, 2, [nodeLink(n.name), " ", flag(n.lacks_record && "sends no summary")], state(n), hearing(n), `${span(now - n.seen)} ago`, n.model, amount(n.latency_ms, "ms"), amount(n.energy_uwh, "µWh")),
   );
   show($("#nodes tbody"), ...rows);
   const more = nodes.length < matching ? `The first ${nodes.length} of ${matching}. Search to see others. ` : "";
   $("#nodes-note").textContent = more + (retired ? `${retired} retired: search for that word to see them.` : "");
 }
 
-function showDetail({ chosen: node, teaching, supply }) {
+function showDetail({ chosen: node, teaching, record, supply }) {
   $("#detail").hidden = !node;
   if (!node) return;
   const { status, health, model_event: event } = node;
@@ -77,7 +77,7 @@ function showDetail({ chosen: node, teaching, supply }) {
   Object.assign($("#retire"), { textContent: node.is_retired ? "Bring back" : "Retire", value: node.is_retired ? "" : "yes" });
   const known = Object.entries(facts).filter(([, value]) => value);
   show($("#detail dl"), ...known.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
-  const advice = [health?.types_withheld, health?.outbox?.evidence_problem, teaching].filter(Boolean);
+  const advice = [record, health?.types_withheld, health?.outbox?.evidence_problem, teaching].filter(Boolean);
   show($("#advice"), ...advice.map((text) => note(sentence(text))));
 
   const box = $("#supply");
@@ -109,7 +109,7 @@ function showLevels(levels) {
     : [note("Its latest health has none: it heard nothing.")];
   if (levels.history.length > 1) {
     const key = TRENDS.flatMap(([name, tint]) => [swatch(tint), `${name} \u2003`]);
-    parts.push(trend(levels.history, box.clientWidth, "Hourly levels", TRENDS.map(([, tint]) => tint)), note("By the hour: \u2003", ...key));
+    parts.push(trend(levels.history, box.clientWidth, "Hourly levels", TRENDS.map(([, tint]) => tint)), note("Energy mean by the hour: \u2003", ...key));
   }
   show(box, ...parts);
 }
@@ -146,7 +146,7 @@ async function refresh() {
   }
   warn(warning ?? unsaved);
   const only = node && !$("main").hidden ? { node } : {};
-  for (const name of ["passages", "days"]) $(`#${name}-csv`).href = `${name}.csv?${new URLSearchParams({ ...only, hours })}`;
+  for (const name of ["passages", "days", "levels"]) $(`#${name}-csv`).href = `${name}.csv?${new URLSearchParams({ ...only, hours })}`;
   for (const link of document.querySelectorAll("[data-page]")) link.href = `${link.dataset.page}?${new URLSearchParams(only)}`;
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
 }
