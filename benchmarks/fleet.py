@@ -4,10 +4,10 @@ import common  # isort: skip
 
 import itertools
 import json
-import math
 import os
 import random
 import socket
+import sqlite3
 import tempfile
 import threading
 import time
@@ -16,11 +16,12 @@ from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import psutil
 from pyais.encode import encode_dict
 from support.broker import Listener, Mosquitto
 from support.browser import chromium
-from support.fleet import Fleet, health, passage, status, store, window
+from support.fleet import Fleet, health, passage, record, status, store, window
 from support.processes import eventually
 from support.receivers import Inbox
 
@@ -32,11 +33,13 @@ NAMES = [f"n{index:03}" for index in range(NODES)]
 
 
 def past(name, days, rng):
-    """50 passages a day, and health every hour."""
-    now = time.time()
-    for hour in range(24 * days + 1):
-        at = now - 3600 * (24 * days - hour)
-        yield health(name, hour, at, 3600 * hour, level_db=round(-52 + 4 * math.sin(hour / 3.8) + rng.gauss(0, 1), 1))
+    """50 passages a day, and every minute of the record, with each band wandering by itself."""
+    now, minutes = time.time() // 60 * 60, np.arange(1440 * days)
+    noise = np.random.default_rng(rng.randrange(1000))
+    tide_db = -52 + 4 * np.sin(minutes / 228) + noise.normal(0, 1.5, len(minutes))
+    yield health(name, 0, now, days * 86_400)
+    levels_db = tide_db[:, None] + noise.normal(0, 1, (len(minutes), 31))
+    yield from record(name, now - days * 86_400, 24 * days, levels_db, ship_share=minutes % 29 < 8)
     for seq in range(1, 50 * days + 1):
         own = {"duration_s": rng.randrange(120, 900), "confidence": round(rng.uniform(0.6, 0.97), 2)}
         yield passage(name, seq, now - rng.uniform(0, days * 86_400), rng.choice(TYPES), **own)
@@ -62,7 +65,7 @@ def copy_node(db, source, names):
     db.execute(f"UPDATE passages SET ais = iif(rowid % 9, 'matched', 'none') WHERE {own}")
     db.execute(f"INSERT INTO matches SELECT node, id, label, 1, NULL FROM passages WHERE {own}")
     db.execute(f"INSERT INTO approaches SELECT node, time + 60, rowid, label, 1 FROM passages WHERE {own}")
-    for table in ("nodes", "passages", "passage_totals", "audio_hours", "boots", "totals", "matches", "approaches"):
+    for table in ("nodes", "passages", "passage_totals", "record_days", "boots", "matches", "approaches"):
         rest = ", ".join(row[1] for row in db.execute(f"PRAGMA table_info({table})").fetchall()[1:])
         rest = rest.replace("message", f"CAST(replace(CAST(message AS TEXT), '{source}', ?1) AS BLOB)")
         db.executemany(f"INSERT INTO {table} SELECT ?1, {rest} FROM {table} WHERE {own}", [[name] for name in names])
@@ -129,6 +132,9 @@ def main(stack, folder):
         f"on {share:.0%} of one core, in {process.memory_info().rss / 1e6:.0f} MB, "
         f"with {fleet.db.stat().st_size / 1e9:.1f} GB of history"
     )
+    with closing(sqlite3.connect(fleet.db)) as db:
+        (record_bytes,) = db.execute("SELECT sum(pgsize) FROM dbstat WHERE name = 'record_days'").fetchone()
+    print(f"a node's year of minutes: {record_bytes / NODES * 365 / 30 / 1e6:.1f} MB")
     print(
         "passages of the last 10 minutes:",
         Counter(
@@ -147,6 +153,7 @@ def main(stack, folder):
         ),
         *("history?type=absent", "history?verdict=tug", "passage?node=n500&id=b1-700&ais=none", "scorecard"),
         *(f"report?month={month}&tz=Europe/Oslo", "metrics", "passages.csv?node=n500"),
+        *("history?node=n500&hours=720", "levels.png?node=n500&hours=720", "levels.csv?node=n500&hours=720"),
     ]
     with chromium() as page:
 

@@ -1,4 +1,4 @@
-"""What a day costs on the link: 50 passages, hourly health and summaries, and keepalives, over TLS.
+"""What a day costs on the link: 50 passages, health, the record of the sound, and keepalives, over TLS.
 
 The node's own uplink sends real messages through a relay to the deployed Mosquitto. A day passes in a
 minute: each message goes alone, and the keepalives are measured apart and multiplied.
@@ -13,6 +13,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
+import numpy as np
+import soundfile
 from support.broker import Mosquitto
 from support.clock import node_config
 from support.link import Link
@@ -23,6 +25,7 @@ from edge_uatr.audio.clip_tag import ClipTag
 from edge_uatr.core.messages.builder import Sender
 from edge_uatr.core.messages.table import AnyMessage
 from edge_uatr.data import dataset
+from edge_uatr.demo import scene
 from edge_uatr.evaluation.scenes.sounds import excerpt
 from edge_uatr.mqtt.session import Session
 from edge_uatr.node import config_file
@@ -31,7 +34,19 @@ from edge_uatr.node.link.budget import BUDGET_KEEPALIVE_S
 from edge_uatr.node.link.uplink import Uplink
 from edge_uatr.node.passages.clip_sender import ClipSender
 
-A_DAY = {"passage": 100, "health": 24, "summary": 24}
+BUDGET = {"bytes_per_day": 166_000}
+A_DAY = {"passage": 100, "health": 14, "summary": 24}
+"""As that budget paces them."""
+
+
+def busy_sea(path):
+    """Three and a half simulated hours at 48 kHz, with a ship every half hour, so that the minutes differ."""
+    blocks = scene.blocks_of(scene.Buoy(0, 0, 1800, 0, (scene.Voyage(None, "tanker", 900, 200, 7, 20),)))
+    with soundfile.SoundFile(path, "w", 3 * RATE, 1, "PCM_16") as file:
+        while file.frames < 3.5 * 3600 * 3 * RATE:
+            samples = next(blocks)
+            file.write(np.repeat(samples, 3))
+    return path
 
 
 def real_messages(folder):
@@ -40,14 +55,12 @@ def real_messages(folder):
         "speed": 0,
     }
     (folder / "m.onnx").write_bytes(tone_model("shufflefac"))
-    found = {}
-    for send in (["window", "passage", "health", "picture"], ["summary"]):
-        node = (
-            Node(folder, audio=replay, model="m.onnx", link={"send": send}, hydrophone={"full_scale_db": 170})
-            .start()
-            .wait()
-        )
-        found |= {kind: node.of(kind) for kind in send}
+    node = Node(folder, audio=replay, model="m.onnx", hydrophone={"full_scale_db": 170}).start().wait()
+    found = {kind: node.of(kind) for kind in ("window", "passage", "health", "picture")}
+    lane = {"file": busy_sea(folder / "lane.wav"), "speed": 0}
+    for name, link in (("summary", BUDGET), ("minutes", {}), ("hourly minutes", {"summary_every_s": 3600})):
+        node = Node(folder / name, audio=lane, link=link, hydrophone={"full_scale_db": 170}).start().wait()
+        found[name] = node.of("summary")[1:-1]
     # As large as they are with the shipped model's five labels, and with an outbox.
     for message in (*found["window"], found["passage"][1]):
         message["probabilities"] = dict.fromkeys(("cargo", "passenger", "tanker", "tug", "background"), 0.1234)
@@ -108,10 +121,15 @@ def main(stack, folder):
         while time.monotonic() < until:
             session.poll(0.05)
         ping = (session.traffic().total - before) / 5
-    day, relayed = cost("budget", {"bytes_per_day": 166_000}, A_DAY)
+    day, relayed = cost("budget", BUDGET, A_DAY)
     pings = ping * 86_400 / BUDGET_KEEPALIVE_S
     print(f"a day: {relayed} bytes through the relay, {day} with TCP/IP, and at most {pings:.0f} of keepalives")
     print(f"a month: {30 * (day + pings) / 1e6:.2f} MB")
+    for name, a_day in (("minutes", 144), ("hourly minutes", 24)):
+        each = (cost(f"many {name}", {}, {name: 11})[0] - cost(f"one {name}", {}, {name: 1})[0]) / 10
+        print(
+            f"every minute, in {a_day} summaries a day: {each:.0f} bytes each, {each * 30 * a_day / 1e6:.1f} MB a month"
+        )
     window = (cost("many", {}, {"window": 41})[0] - cost("one", {}, {"window": 1})[0]) / 40
     picture = (cost("pictures", {}, {"picture": 21})[0] - cost("picture", {}, {"picture": 1})[0]) / 20
     print(f"pictures: {picture:.0f} bytes each, {picture * 30 * 50 / 1e6:.1f} MB a month")
