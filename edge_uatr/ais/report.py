@@ -35,15 +35,26 @@ class Particulars(NamedTuple):
     label: str | None = None
     name: str | None = None
     length_m: float | None = None
+    is_shared: bool = False
+    """Two ships use this MMSI, so neither has a type or a name."""
+
+    def updated(self, said: "Particulars") -> "Particulars":
+        """Add what another message says. A class B transponder sends its name and its type apart."""
+        if self.is_shared or said.is_shared or (self.label and said.label and self.label != said.label):
+            return SHARED
+        return Particulars(said.label or self.label, said.name or self.name, said.length_m or self.length_m)
 
     @property
     def is_small_craft(self) -> bool:
-        """Or it may be one, for all that it has said."""
-        return self.label not in TYPE_CODES and (self.length_m or 0) < LARGE_M
+        """Whether it is a small craft, or may be one for all that it has said."""
+        return self.label not in TYPE_CODES and (self.length_m or 0) < LARGE_M and not self.is_shared
 
     @property
     def is_surely_small(self) -> bool:
         return self.is_small_craft and bool(self.label or self.length_m)
+
+
+SHARED = Particulars(is_shared=True)
 
 
 class Report(NamedTuple):

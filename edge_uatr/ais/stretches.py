@@ -1,14 +1,16 @@
 """What AIS lets us say of a recording, moment by moment, by the rule that DeepShip was labelled with."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from edge_uatr.ais.tracks import MOVING_KNOTS, AisStore
+from edge_uatr.ais.evidence import Evidence
+from edge_uatr.ais.tracks import MOVING_KNOTS, tracks
 from edge_uatr.common import defaults
-from edge_uatr.core.geography import Place
+from edge_uatr.core import Floats
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 
 STEP_S = 2.0
@@ -40,20 +42,26 @@ class Stretch(NamedTuple):
     knots: float | None = None
 
 
-def stretches(store: AisStore, place: Place, radii: Radii, start: float, duration_s: float) -> Iterator[Stretch]:
+def stretches(
+    evidence: Evidence,
+    was_receiving: Callable[[Floats], NDArray[np.bool_]],
+    radii: Radii,
+    start: float,
+    duration_s: float,
+) -> Iterator[Stretch]:
     """The time from `start`, cut wherever what can be said of it changes."""
     edges_s = np.append(np.arange(0, duration_s, STEP_S), duration_s)
     times = start + (edges_s[:-1] + edges_s[1:]) / 2
     nearest_km, second_km, doubt_km, knots = np.full((4, len(times)), np.inf)
     nearest, labels = np.zeros(len(times), int), {}
-    for track in store.tracks(place, times):
+    for track in tracks(evidence, times):
         closer, labels[track.mmsi] = track.range_km < nearest_km, track.particulars.label or VESSEL
         second_km = np.minimum(second_km, np.maximum(track.range_km, nearest_km))
         nearest[closer], nearest_km[closer], knots[closer] = track.mmsi, track.range_km[closer], track.knots[closer]
         doubt_km = np.minimum(doubt_km, track.least_km)
 
     cases = {
-        HOLE: ~store.was_receiving(place, times),
+        HOLE: ~was_receiving(times),
         BACKGROUND: np.minimum(nearest_km, doubt_km) > radii.empty,
         SEVERAL: (nearest_km <= radii.near) & (second_km <= radii.alone),
         LOST: (doubt_km <= radii.alone) | (nearest_km > radii.empty),

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 
 from pyais.encode import encode_dict
 
+from edge_uatr.ais.plausible import KM_PER_KNOT_S
 from edge_uatr.ais.report import TYPE_CODES
-from edge_uatr.ais.tracks import KM_PER_KNOT_S
 from edge_uatr.core.geography import KM_PER_DEGREE
 from edge_uatr.demo.scene import BUOYS
 

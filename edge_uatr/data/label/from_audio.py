@@ -5,13 +5,17 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from edge_uatr.ais.matching import Heard, heard_in, match
+from edge_uatr.ais.evidence import Reception
+from edge_uatr.ais.matching import AROUND_S, Heard, Match, heard_in, match
 from edge_uatr.ais.stretches import Radii, Stretch, stretches
+from edge_uatr.ais.teaching import UNEXPLAINED_SOUND, Lesson, Sound, lesson
 from edge_uatr.archive.batch import events_of
 from edge_uatr.archive.results import Wanted, results_of
 from edge_uatr.archive.spans import SpanClassifier
@@ -20,7 +24,6 @@ from edge_uatr.audio.pictures import Spectrogram, label_times, picture_path
 from edge_uatr.common import parallel
 from edge_uatr.core.geography import Place
 from edge_uatr.core.levels import Scale
-from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.record.days import DAY_S
 from edge_uatr.data.label import places
 from edge_uatr.data.label.csv_file import UNEXPLAINED, LabelCsv, Row
@@ -41,6 +44,15 @@ class _Picture(NamedTuple):
     path: Path
     spell: Spell
     pieces: list[Placed]
+
+
+class _Heard(NamedTuple):
+    """What sounded like a ship in one stream. Each list is in order of time."""
+
+    sounds: list[Spell]
+    """All of it, passage or not."""
+    passages: list[Spell]
+    matches: dict[Spell, Match]
 
 
 @dataclass(frozen=True)
@@ -78,45 +90,50 @@ class AudioLabeller:
         return f"{file} is dated {datetime.fromtimestamp(start, UTC):%Y-%m-%d}, far outside the AIS log ({log_span})."
 
     def _label_stream(self, pieces: Iterable[Placed], notes: StreamNotes) -> None:
-        unmatched, sounds = None, list[Spell]()
+        heard = None
         for _, grouped in itertools.groupby(pieces, lambda placed: placed.offset_s // SECTION_S):
             first = (section := list(grouped))[0]
             place, start = places.place_of(first.piece, self._job.position), first.piece.start
             assert place and start is not None
-            if unmatched is None:
-                unmatched = self._unmatched(first, place, notes)
-                sounds = _merged([*notes.ship_windows, *(spell for spell, _ in notes.passages), *unmatched])
+            heard = heard or self._heard(first, place, notes)
             duration_s = section[-1].end_s - first.offset_s
+            ais = self._ais.evidence(place, start, start + duration_s), partial(self._ais.was_receiving, place)
             by_ais = [
                 each._replace(start_s=first.offset_s + each.start_s, end_s=first.offset_s + each.end_s)
-                for each in (stretches(self._ais, place, self._job.radii, start, duration_s) if duration_s else ())
+                for each in (stretches(*ais, self._job.radii, start, duration_s) if duration_s else ())
             ]
             for placed in section:
                 for stretch in _within(by_ais, placed):
                     if notes.has_windows:
-                        self._label_stretch(placed, stretch, notes.faults, unmatched, sounds)
+                        self._label_stretch(placed, stretch, notes.faults, heard)
                     else:
                         self._out.thrown_s[DEAD] += stretch.end_s - stretch.start_s
 
-    def _unmatched(self, first: Placed, place: Place, notes: StreamNotes) -> list[Spell]:
-        """The passages that no AIS ship fits. A node's clip of a passage is the middle of one."""
-        heard = [(spell, heard_in(passage)) for spell, passage in notes.passages]
+    def _heard(self, first: Placed, place: Place, notes: StreamNotes) -> _Heard:
+        """A node's clip of a passage is taken as the middle of one."""
+        passages = {spell: heard_in(passage) for spell, passage in notes.passages}
         if (tag := first.piece.tag) and tag.passage:
             start = tag.time.timestamp()
-            heard = [(Spell(0, first.end_s, tag.label), Heard(start, start + first.end_s, start + first.end_s / 2))]
-        farthest_km = self._job.radii.empty
-        return [spell for spell, each in heard if match(self._ais, place, each, farthest_km).verdict == "none"]
+            passages = {Spell(0, first.end_s, tag.label): Heard(start, start + first.end_s, start + first.end_s / 2)}
+        matches = {spell: self._match(place, each) for spell, each in passages.items()}
+        return _Heard(_merged([*notes.ship_windows, *passages]), sorted(passages), matches)
 
-    def _label_stretch(
-        self, placed: Placed, whole: Stretch, faults: list[Spell], unmatched: list[Spell], sounds: list[Spell]
-    ) -> None:
+    def _match(self, place: Place, heard: Heard) -> Match:
+        evidence = self._ais.evidence(place, heard.start - AROUND_S, heard.end + AROUND_S)
+        is_received = self._ais.was_receiving(place, np.r_[heard.start : heard.end : 10, heard.end]).all()
+        return match(evidence._replace(reception=Reception(bool(is_received))), heard, self._job.radii.empty)
+
+    def _label_stretch(self, placed: Placed, whole: Stretch, faults: list[Spell], heard: _Heard) -> None:
+        by_ais = Lesson(whole.label, whole.why_not)
         for stretch, fault in _split(whole, faults):
             if fault:
                 self._out.thrown_s[DEAD] += stretch.end_s - stretch.start_s
                 continue
-            # Where AIS shows empty sea, anything that sounded like a ship is unexplained, passage or not.
-            for part, spell in _split(stretch, sounds if stretch.label == BACKGROUND else unmatched):
-                self._add(placed, part, spell)
+            parts = _parts_by_sound(stretch, heard)
+            for (taught, spell), run in itertools.groupby(parts, lambda part: _lesson_of(by_ais, *part[1:])):
+                first, *rest = (part for part, _, _ in run)
+                joined = first._replace(end_s=(rest or [first])[-1].end_s, label=taught.label, why_not=taught.why_not)
+                self._add(placed, joined, spell)
 
     def _add(self, placed: Placed, stretch: Stretch, unexplained: Spell | None) -> None:
         piece, duration_s = placed.piece, stretch.end_s - stretch.start_s
@@ -161,6 +178,25 @@ class AudioLabeller:
             label_times(axes, (first.piece.start or 0) - first.offset_s)
             axes.set_title(f"{first.piece.path.name}: heard as {heard_as}, and no AIS ship fits", fontsize=10)
         figure.savefig(picture_path(path))
+
+
+def _parts_by_sound(stretch: Stretch, heard: _Heard) -> Iterator[tuple[Stretch, Sound, Spell | None]]:
+    """The parts of a stretch, each with what was heard in it, and the whole of that sound."""
+    for loud, sound in _split(stretch, heard.sounds):
+        for part, passage in _split(loud, heard.passages):
+            if not passage:
+                yield part, Sound.SHIP_OUTSIDE_A_PASSAGE if sound else Sound.NO_SHIP, sound
+            elif (found := heard.matches[passage]).verdict == "none":
+                yield part, Sound.PASSAGE_WITHOUT_AIS, sound
+            else:
+                fits = stretch.mmsi in found.fitting
+                yield part, Sound.PASSAGE_OF_THE_NEAR_SHIP if fits else Sound.PASSAGE_IN_DOUBT, sound
+
+
+def _lesson_of(by_ais: Lesson, sound: Sound, spell: Spell | None) -> tuple[Lesson, Spell | None]:
+    """The lesson, with the whole sound if that is unexplained."""
+    taught = lesson(by_ais, sound)
+    return taught, spell if taught == UNEXPLAINED_SOUND else None
 
 
 def _merged(spells: list[Spell]) -> list[Spell]:

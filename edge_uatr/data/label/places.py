@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from edge_uatr.ais.log import AisLog
-from edge_uatr.ais.tracks import LONGEST_SILENCE_S, REGION_KM, SLOT_S, AisStore
+from edge_uatr.ais.store import REGION_KM, AisStore
+from edge_uatr.ais.tracks import LONGEST_SILENCE_S
 from edge_uatr.audio.joining import Collection
 from edge_uatr.audio.survey import Piece
 from edge_uatr.common.errors import UatrError
@@ -52,7 +53,7 @@ def read_ais(logs: Sequence[Path], collection: Collection, given: Place | None, 
     for place in places:
         store.watch(place)
     for reader in map(AisLog, logs):
-        store.add(reader, first, last)
+        store.add(reader, first=first, last=last)
         if count := reader.bad_lines:
             log.warning("Skipped %d bad lines of %s, the first at line %d.", count, reader.path, reader.first_bad_line)
     if not overlaps(store, first, last):
@@ -60,7 +61,7 @@ def read_ais(logs: Sequence[Path], collection: Collection, given: Place | None, 
             f"the AIS log ({span_of(store.earliest, store.latest)}) does not overlap the audio "
             f"({span_of(first, last)}). Check the log's dates, and --timezone."
         )
-    if not any(store.slots_received(place, 0, 2**40 / SLOT_S) for place in places):
+    if not any(store.slots_received(place, 0, 2**33) for place in places):
         raise UatrError(
             f"the AIS log has no report from within {REGION_KM:.0f} km of the hydrophone while the audio runs. "
             "Check --position: latitude first, with south and west negative."

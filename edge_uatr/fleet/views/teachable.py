@@ -4,9 +4,13 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from edge_uatr.ais.teaching import UNEXPLAINED_SOUND, Lesson, Sound, lesson
 from edge_uatr.core.manifest import BACKGROUND, FAULT
+from edge_uatr.fleet.history import losses
 from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP
+
+NO_AIS_LABEL = "AIS showed neither one near ship nor an empty sea, and there is no verdict"
 
 
 class Teachable(NamedTuple):
@@ -26,32 +30,47 @@ class Teachable(NamedTuple):
 
 
 def teachable(db: sqlite3.Connection, node: str = "") -> Iterator[Teachable]:
-    """The operator's verdict goes before AIS, and nothing that sounded like a ship is empty sea without one."""
+    """The operator's verdict goes before AIS."""
     query = f"""
         SELECT c.node, name, c.time, c.duration_s, heard_as, ais_label, c.mmsi, range_km, knots,
-            passage, p.label, ais, p.mmsi, verdict, EXISTS (
-                SELECT 1 FROM passages o WHERE o.node = c.node
-                AND o.time BETWEEN c.time - {UNHEARD_S} AND c.time + c.duration_s
-                AND (o.time + o.duration_s > c.time OR NOT o.ended) AND o.label != '' AND o.ais != 'matched'
-            ) OR EXISTS (SELECT 1 FROM missing m WHERE m.node = c.node AND abs(m.time - c.time) < {UNHEARD_S})
+            passage, p.mmsi, verdict
         FROM clips c LEFT JOIN passages p ON (p.node, p.id) = (c.node, passage)
         {"WHERE c.node = ?" if node else ""} ORDER BY c.node, c.time
     """
     for row in db.execute(query, [node] if node else []).fetchall():
-        clip = Teachable(*row[:5])
-        by_ais, mmsi, range_km, knots, passage, label, ais, matched, verdict, is_in_unexplained = row[5:]
-        is_empty_sea = label == "" if passage else clip.heard_as == BACKGROUND and not is_in_unexplained
+        clip, (by_ais, mmsi, range_km, knots, passage, matched, verdict) = Teachable(*row[:5]), row[5:]
         if verdict == NO_SHIP:
             yield clip._replace(label=BACKGROUND, source="verdict")
         elif verdict:
-            yield clip._replace(label=verdict, source="verdict", vessel=matched or f"passage {passage}")
+            # Boats without AIS cannot be told apart, so all of a node's that have one label count as one vessel.
+            yield clip._replace(label=verdict, source="verdict", vessel=matched or f"{verdict} at {clip.node}")
         elif clip.heard_as == FAULT:
             yield clip._replace(why_not="the audio was dead or stuck")
-        elif by_ais == BACKGROUND and is_empty_sea:
-            yield clip._replace(label=BACKGROUND, source="ais")
-        elif by_ais == BACKGROUND or ais == "none":
-            yield clip._replace(vessel=f"heard {clip.name}")
-        elif by_ais and (matched == mmsi if passage and label else not is_in_unexplained):
-            yield clip._replace(label=by_ais, source="ais", vessel=mmsi, range_km=range_km, knots=knots)
         else:
-            yield clip._replace(why_not="AIS showed neither one near ship nor an empty sea, and there is no verdict")
+            taught = lesson(Lesson(by_ais, None if by_ais else NO_AIS_LABEL), _sound_in(db, clip, passage, mmsi))
+            if taught == UNEXPLAINED_SOUND:
+                yield clip._replace(vessel=f"heard {clip.name}")
+            elif taught.label:
+                yield clip._replace(label=taught.label, source="ais", vessel=mmsi, range_km=range_km, knots=knots)
+            else:
+                yield clip._replace(why_not=taught.why_not)
+
+
+def _sound_in(db: sqlite3.Connection, clip: Teachable, passage: str | None, near_mmsi: int | None) -> Sound:
+    """What was heard in a clip: by its own passage or, if it was taken at random, by those that were open then."""
+    query = f"""
+        SELECT label, ais, mmsi FROM passages WHERE node = ?1 AND time BETWEEN ?2 - {2 * UNHEARD_S} AND ?2 + ?3
+        AND iif(?4 NOTNULL, id = ?4, label != '' AND time + iif(ended, duration_s, duration_s + {UNHEARD_S}) > ?2)
+    """
+    found = db.execute(query, (clip.node, clip.time, clip.duration_s, passage)).fetchall()
+    ships = [(ais, mmsi) for label, ais, mmsi in found if label]
+    if any(ais == "none" for ais, _ in ships):
+        return Sound.PASSAGE_WITHOUT_AIS
+    if ships:
+        is_near_ships = all(ais == "matched" and mmsi == near_mmsi for ais, mmsi in ships)
+        return Sound.PASSAGE_OF_THE_NEAR_SHIP if is_near_ships else Sound.PASSAGE_IN_DOUBT
+    if found:  # Its passage was the site's own sound.
+        return Sound.NO_SHIP
+    if passage or losses.times_missing(db, losses.PASSAGES, clip.node, clip.time - UNHEARD_S, clip.time + UNHEARD_S):
+        return Sound.PASSAGE_IN_DOUBT
+    return Sound.NO_SHIP if clip.heard_as == BACKGROUND else Sound.SHIP_OUTSIDE_A_PASSAGE

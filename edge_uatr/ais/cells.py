@@ -1,0 +1,25 @@
+"""The sea as a grid of numbered cells, a quarter of a degree on a side, by which AIS reports are looked up."""
+
+import functools
+import math
+
+from edge_uatr.core.geography import KM_PER_DEGREE, Place
+
+CELLS_PER_DEGREE = 4
+COLUMNS = 360 * CELLS_PER_DEGREE
+
+
+def cell_of(latitude: float, longitude: float) -> int:
+    return math.floor(latitude * CELLS_PER_DEGREE) * COLUMNS + math.floor(longitude * CELLS_PER_DEGREE) % COLUMNS
+
+
+@functools.lru_cache(maxsize=8192)
+def cells_around(place: Place, km: float) -> tuple[int, ...]:
+    """The cells that lie partly within `km` to the north, south, east or west of a place."""
+    north = km / KM_PER_DEGREE
+    east = min(180, north / max(0.001, math.cos(math.radians(place[0]))))
+    rows, columns = (
+        range(math.floor((middle - half) * CELLS_PER_DEGREE), math.floor((middle + half) * CELLS_PER_DEGREE) + 1)
+        for middle, half in zip(place, (north, east), strict=True)
+    )
+    return tuple({row * COLUMNS + column % COLUMNS for row in rows for column in columns})
