@@ -6,14 +6,20 @@ import itertools
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
+
+import zstandard
 
 from edge_uatr.ais import csv_log, nmea
 from edge_uatr.ais.report import Report
 from edge_uatr.common import csv_reader
 from edge_uatr.common.errors import UatrError
+
+OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".zst": zstandard.open}
+PACKED = (*OPENERS, ".zip")
+READ_ERRORS = OSError, EOFError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError, RuntimeError
 
 
 class AisLog:
@@ -25,17 +31,33 @@ class AisLog:
         self.first_bad_line = 0
 
     def __iter__(self) -> Iterator[Report]:
-        timed = untimed = 0
+        """The reports of the whole file. It raises `UatrError` if none of them has a time."""
         try:
-            for file in _texts_in(self.path):
-                for report in self._reports(file):
-                    if math.isnan(report.time):
-                        untimed += 1
-                    else:
-                        timed += 1
-                    yield report
-        except (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            yield from self._checked(report for file in _texts_in(self.path) for report in self._reports(file))
+        except READ_ERRORS as error:
             raise UatrError(f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from error
+
+    def between(self, start: int, end: int) -> Iterator[Report]:
+        """The reports in the lines that begin between these two bytes of a file that is not packed."""
+        with self.path.open("rb") as file:
+            opening = [_text(line) for line in itertools.islice(file, csv_reader.MAX_TITLE_LINES)]
+            header = csv_reader.find_header(opening, csv_log.is_header)
+            file.seek(start)
+            lines = map(_text, iter(lambda: file.readline(max(0, end - file.tell())), b""))
+            if header:
+                reports = csv_log.reports(lines, 0 if start else header[0], *header[1:], self._bad)
+            else:
+                reports = nmea.reports(lines, self._bad)
+            yield from reports if start else self._checked(reports)
+
+    def _checked(self, reports: Iterator[Report]) -> Iterator[Report]:
+        timed = untimed = 0
+        for report in reports:
+            if math.isnan(report.time):
+                untimed += 1
+            else:
+                timed += 1
+            yield report
         if untimed and not timed:
             raise UatrError(
                 f"{self.path} has no times that can be read. NMEA needs tag blocks, Gatehouse lines or a time on "
@@ -44,7 +66,7 @@ class AisLog:
         if not timed:
             raise UatrError(
                 f"{self.path} holds no AIS reports that can be read. Give NMEA or a CSV in UTF-8, as it is, "
-                "or as .gz or .zip."
+                "or as .gz, .zst or .zip."
             )
 
     def _reports(self, file: IO[str]) -> Iterator[Report]:
@@ -58,12 +80,14 @@ class AisLog:
         self.first_bad_line = self.first_bad_line or line
 
 
+def _text(line: bytes) -> str:
+    return line.decode("utf-8-sig", "replace")
+
+
 def _texts_in(path: Path) -> Iterator[IO[str]]:
     """The log, or each log in an archive. One garbled byte from a radio must cost a line, and not the log."""
     if path.suffix.lower() != ".zip":
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig", errors="replace"
-        ) as file:
+        with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             yield file
         return
     with zipfile.ZipFile(path) as archive:

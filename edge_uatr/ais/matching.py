@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from edge_uatr.ais.tracks import KM_PER_KNOT_S, MOVING_KNOTS, AisStore, Track
+from edge_uatr.ais.evidence import Evidence
+from edge_uatr.ais.plausible import KM_PER_KNOT_S
+from edge_uatr.ais.tracks import MOVING_KNOTS, Track, tracks
 from edge_uatr.common import defaults
 from edge_uatr.core import Floats
-from edge_uatr.core.geography import Place
 from edge_uatr.core.messages import Passage
 
 STEP_S = 10.0
@@ -20,9 +21,13 @@ DRAWN_OFF_KM = 0.2
 NEARLY_CLOSEST = 1.4
 """At this many times its closest range a ship is only 3 dB quieter, so the loudest moment may well fall there."""
 NARROWEST_SHARE = 0.2
-"""Of the time for which a ship's track says that it stays within 6 dB of its peak. A narrower swell is not its."""
+"""A track says for how long its ship stays within 6 dB of its peak. A swell under this share of that is another's."""
 SMALL_CRAFT_SHARE = 0.5
-"""Of the range at which a ship can be heard."""
+"""A small craft can be heard at this share of the range at which a ship can."""
+LOUD_SHIP_SHARE = 1.5
+"""On a calm day a loud ship is heard this many times as far. It is too far to be matched, but it casts doubt."""
+FAINT_DB = 12.0
+"""A swell that rose by less may be no more than a ship's sound fading in and out, however brief it was."""
 
 Verdict = Literal["matched", "none", "unknown"]
 
@@ -33,8 +38,14 @@ class Heard(NamedTuple):
     start: float
     end: float
     loudest: float | None = None
-    """None unless the whole swell was heard. Then any ship that was under way within earshot fits."""
+    """It is None if only a part of the swell was heard. Any ship that was under way within earshot then fits."""
     near_peak_s: float | None = None
+    rise_db: float | None = None
+
+    @property
+    def times(self) -> Floats:
+        """The moments at which ships are followed for this passage."""
+        return np.arange(self.start - AROUND_S, self.end + AROUND_S + STEP_S, STEP_S)
 
 
 class Sighting(NamedTuple):
@@ -49,25 +60,25 @@ class Sighting(NamedTuple):
 
 
 class Match(NamedTuple):
-    """`none` means that AIS was being received and no ship fits. Where that is in doubt, it is `unknown`."""
+    """`none` needs proof that a ship's AIS would have been heard, and no ship that it may have been."""
 
     verdict: Verdict
     ship: Sighting | None = None
+    why_unknown: str | None = None
+    fitting: frozenset[int] = frozenset()
+    """The MMSIs of all the ships that fit. `ship` is the one that was nearest at the loudest moment."""
 
 
-def match(store: AisStore, place: Place, heard: Heard, farthest_km: float = defaults.EMPTY_KM) -> Match:
-    times = np.arange(heard.start - AROUND_S, heard.end + AROUND_S + STEP_S, STEP_S)
-    during = (times >= heard.start - STEP_S) & (times <= heard.end + STEP_S)
-    fits, is_doubtful = [], not store.was_receiving(place, np.linspace(heard.start, heard.end, 1 + during.sum())).all()
-    for track in store.tracks(place, times):
+def match(evidence: Evidence, heard: Heard, farthest_km: float = defaults.EMPTY_KM) -> Match:
+    fits, times, why_unknown = [], heard.times, evidence.reception.why_no_proof
+    for track in tracks(evidence, times):
         earshot_km = farthest_km * (SMALL_CRAFT_SHARE if track.particulars.is_surely_small else 1)
         if fit := _fit(track, times, heard, earshot_km):
             fits.append(fit)
-        doubted_km = np.where(track.knots >= MOVING_KNOTS, earshot_km, earshot_km / 4)
-        is_doubtful |= bool((track.least_km <= doubted_km)[during].any())
+        why_unknown = why_unknown or _doubt(track, times, heard, earshot_km)
     if fits:
-        return Match("matched", min(fits, key=lambda fit: fit[0])[1])
-    return Match("unknown" if is_doubtful else "none")
+        return Match("matched", min(fits, key=lambda fit: fit[0])[1], None, frozenset(ship.mmsi for _, ship in fits))
+    return Match("unknown" if why_unknown else "none", None, why_unknown)
 
 
 def approaches(track: Track, times: Floats, within_km: float) -> Iterator[Sighting]:
@@ -86,7 +97,7 @@ def closest(track: Track, times: Floats) -> Sighting:
 
 
 def _sighting(track: Track, times: Floats, at: int) -> Sighting:
-    label, name, _ = track.particulars
+    label, name = track.particulars.label, track.particulars.name
     return Sighting(track.mmsi, name, label, float(track.range_km[at]), float(track.knots[at]), float(times[at]))
 
 
@@ -103,9 +114,33 @@ def _fit(track: Track, times: Floats, heard: Heard, earshot_km: float) -> tuple[
         return nearest_km, ship
     loudest_km = float(track.range_km[np.abs(times - heard.loudest) <= SLACK_S].min(initial=math.inf))
     is_timely = heard.start <= ship.time <= heard.end or loudest_km <= NEARLY_CLOSEST * ship.range_km
-    expected_s = 2 * math.sqrt(3) * ship.range_km / (knots * KM_PER_KNOT_S)
-    is_wide_enough = heard.near_peak_s is None or heard.near_peak_s >= NARROWEST_SHARE * expected_s
-    return (loudest_km, ship) if is_timely and is_wide_enough else None
+    return (loudest_km, ship) if is_timely and _is_wide_enough(heard, ship.range_km, knots) else None
+
+
+def _is_wide_enough(heard: Heard, range_km: float, knots: float) -> bool:
+    expected_s = 2 * math.sqrt(3) * range_km / (knots * KM_PER_KNOT_S)
+    return heard.near_peak_s is None or heard.near_peak_s >= NARROWEST_SHARE * expected_s
+
+
+def _doubt(track: Track, times: Floats, heard: Heard, earshot_km: float) -> str | None:
+    """Why a ship that does not fit the passage may have made it all the same."""
+    during = (times >= heard.start - SLACK_S) & (times <= heard.end + SLACK_S)
+    ship, is_moving = track.particulars.name or f"MMSI {track.mmsi}", track.knots >= MOVING_KNOTS
+    if (track.least_km <= np.where(is_moving, earshot_km, earshot_km / 4))[during].any():
+        return f"the reports of {ship} broke off while it was near"
+    ranges_km = np.minimum(track.range_km, track.least_km)
+    at_its_loudest = during if heard.loudest is None else np.abs(times - heard.loudest) <= SLACK_S
+    if not len(about := np.flatnonzero(at_its_loudest & is_moving & np.isfinite(ranges_km))):
+        return None
+    nearest = about[ranges_km[about].argmin()]
+    range_km, is_closing = float(ranges_km[nearest]), nearest == about[-1] and not track.particulars.is_surely_small
+    if heard.loudest is None:
+        could_be = range_km <= LOUD_SHIP_SHARE * earshot_km or (is_closing and range_km <= 2 * earshot_km)
+    else:
+        is_faint = heard.rise_db is not None and heard.rise_db < FAINT_DB and range_km <= LOUD_SHIP_SHARE * earshot_km
+        is_wide = range_km <= 2 * earshot_km and _is_wide_enough(heard, range_km, float(track.knots[nearest]))
+        could_be = is_faint or is_wide
+    return f"it may have been {ship}, which was under way at {range_km:.0f} km" if could_be else None
 
 
 def heard_in(passage: Passage) -> Heard:
@@ -114,4 +149,6 @@ def heard_in(passage: Passage) -> Heard:
     start = passage.time.timestamp()
     if passage.no_history or passage.ending not in ("quiet", "next", "stayed") or not passage.loudest_time:
         return Heard(start, start + passage.duration_s)
-    return Heard(start, start + passage.duration_s, passage.loudest_time.timestamp(), passage.near_peak_s)
+    return Heard(
+        start, start + passage.duration_s, passage.loudest_time.timestamp(), passage.near_peak_s, passage.rise_db
+    )

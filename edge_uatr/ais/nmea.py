@@ -1,5 +1,6 @@
 """AIS as NMEA sentences, with times in tag blocks, Gatehouse lines, AIS-catcher's fields, or beside each sentence."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ LONG_RANGE_MESSAGE, NO_LONG_RANGE_KNOTS = 27, 63
 SHORTEST_FIRST_FRAGMENT = 45
 """In characters. A ship's name, type and size all lie within so many."""
 
-SENTENCE = re.compile(r"![A-Z]{2}VD[MO],[^*]*\*[0-9A-Fa-f]{2}")
+SENTENCE = re.compile(r"![A-Z][A-Z0-9]VD[MO],[^*!]*\*[0-9A-Fa-f]{2}")
 NAMED_TIME = re.compile(r'(?:[\\,]c:|"rxuxtime": ?|"rxtime": ?"|timestamp: )([\d.]+)')
 GATEHOUSE = re.compile(r"\$PGHP,1" + r",(\d{1,4})" * 7)
 
@@ -23,7 +24,7 @@ GATEHOUSE = re.compile(r"\$PGHP,1" + r",(\d{1,4})" * 7)
 def reports(lines: Iterable[str], complain: Complain) -> Iterator[Report]:
     """All that we use is in a message's first fragment. So the others are passed over, however they are interleaved."""
     wrapped_time = math.nan
-    for number, line in enumerate(lines, 1):
+    for number, line in _one_sentence_each(lines):
         try:
             if gatehouse := GATEHOUSE.search(line):
                 year, month, day, hour, minute, second, ms = map(int, gatehouse.groups())
@@ -37,10 +38,22 @@ def reports(lines: Iterable[str], complain: Complain) -> Iterator[Report]:
             seconds, wrapped_time = _line_time(line[: found.start()], line[found.end() :], wrapped_time), math.nan
             if not (sentence := AISSentence(found[0].encode())).is_valid:
                 raise ValueError("wrong checksum")
-            if sentence.frag_num == 1 and (sentence.frag_cnt == 1 or len(sentence.payload) >= SHORTEST_FIRST_FRAGMENT):
+            is_enough = sentence.frag_cnt == 1 or len(sentence.payload) >= SHORTEST_FIRST_FRAGMENT
+            # VDO is the receiver's own transponder. It is no ship, and goes on when the antenna has broken.
+            if sentence.frag_num == 1 and is_enough and sentence.type != "VDO":
                 yield _decoded(sentence, seconds)
         except (AISBaseException, ValueError, KeyError, TypeError):
             complain(number)
+
+
+def _one_sentence_each(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """The lines with their numbers. A line of several sentences, as a datagram may be, is cut after each of them."""
+    for number, line in enumerate(lines, 1):
+        # In JSON, the sentences of a line are the fragments of one message.
+        is_single = line.count("!") < 2 or line.startswith("{")
+        cuts = [] if is_single else [found.end() for found in SENTENCE.finditer(line)][:-1]
+        for start, end in itertools.pairwise([0, *cuts, len(line)]):
+            yield number, line[start:end]
 
 
 def _decoded(sentence: AISSentence, seconds: float) -> Report:
@@ -51,8 +64,7 @@ def _decoded(sentence: AISSentence, seconds: float) -> Report:
     length_m = (getattr(message, "to_bow", 0) or 0) + (getattr(message, "to_stern", 0) or 0)
     label = label_of(int(getattr(message, "ship_type", 0) or 0))
     particulars = particulars_of(label, getattr(message, "shipname", None), length_m)
-    # VDO is the receiver's own transponder, which on a buoy is the buoy.
-    is_ship = sentence.ais_id in SHIP_MESSAGES and sentence.type != "VDO"
+    is_ship = sentence.ais_id in SHIP_MESSAGES
     return Report(seconds, int(message.mmsi), *position_of(latitude, longitude, knots), particulars, is_ship)
 
 

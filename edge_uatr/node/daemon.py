@@ -55,7 +55,9 @@ class Daemon:
         self._link: Link = (Uplink if config.mqtt else Printer)(config, self._sender, clock.real())
 
         stamp_at = self._audio.stamp_at
-        self._builder = MessageBuilder(self._sender, self._model.id, stamp_at, scale, config.cpu_power_w)
+        self._builder = MessageBuilder(
+            self._sender, self._model.id, stamp_at, scale, config.cpu_power_w, position=config.position
+        )
         tracker = Classifier(self._model).tracker(config.passages, self._site.history)
         if self._site.had_a_ship:
             tracker.expect_a_counted_ship()

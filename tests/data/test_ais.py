@@ -3,20 +3,28 @@ import json
 import math
 import zipfile
 from contextlib import suppress
+from functools import partial
 
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
-from support.shipping import LAYOUTS, NOON, POSITION, far_away, track, write_log
+from pyais.encode import encode_dict
+from support.shipping import LAYOUTS, NOON, POSITION, checked, far_away, track, write_log
 
 from edge_uatr import UatrError
+from edge_uatr.ais import nmea
 from edge_uatr.ais import stretches as traffic
+from edge_uatr.ais.evidence import unpacked
 from edge_uatr.ais.log import AisLog
 from edge_uatr.ais.matching import Heard, match
-from edge_uatr.ais.tracks import AisStore
+from edge_uatr.ais.sources import Source, reception
+from edge_uatr.ais.store import AisStore
+from edge_uatr.ais.tracks import reduced_to, tracks
 
 TANKER = track(316000001, 80, 3000, 1)
 RECEIVER = far_away(-600, 7200)
+SWELL = Heard(NOON + 2700, NOON + 3300, NOON + 3010, near_peak_s=500, rise_db=20)
 
 
 def store_of(path):
@@ -28,7 +36,20 @@ def store_of(path):
 
 def stretches(tmp_path, fixes, layout="marinecadastre 2025", radii=None):
     store = store_of(write_log(tmp_path / "ais.log", fixes, layout))
-    return list(traffic.stretches(store, POSITION, radii or traffic.Radii(), NOON, 6000))
+    ais = store.evidence(POSITION, NOON, NOON + 6000), partial(store.was_receiving, POSITION)
+    return list(traffic.stretches(*ais, radii or traffic.Radii(), NOON, 6000))
+
+
+def evidence_of(tmp_path, fixes, heard=SWELL):
+    store = store_of(write_log(tmp_path / "ais.csv", fixes))
+    found = store.evidence(POSITION, heard.times[0], heard.times[-1])
+    return found._replace(reception=reception(store, [], POSITION, heard.start, heard.end))
+
+
+def moved(fixes, at_s, north_km):
+    """The same track, with the fix of that second so far north of the hydrophone."""
+    wild = {"latitude": POSITION[0] + north_km / 111.195, "longitude": POSITION[1]}
+    return [fix._replace(**wild) if fix.time == NOON + at_s else fix for fix in fixes]
 
 
 def at(found, seconds):
@@ -121,8 +142,9 @@ def test_packed_logs_read_as_plain_ones_do(tmp_path, layout):
     (tmp_path / "ais.gz").write_bytes(gzip.compress(plain.read_bytes()))
     with zipfile.ZipFile(tmp_path / "ais.zip", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.write(plain, "2024/ais.csv")
-    logs = [repr(list(AisLog(tmp_path / name))) for name in ("ais.log", "ais.gz", "ais.zip")]
-    assert logs == [logs[0]] * 3
+    (tmp_path / "ais.csv.zst").write_bytes(zstandard.compress(plain.read_bytes()))
+    logs = [repr(list(AisLog(tmp_path / name))) for name in ("ais.log", "ais.gz", "ais.zip", "ais.csv.zst")]
+    assert logs == [logs[0]] * 4
 
 
 @pytest.mark.parametrize(
@@ -141,14 +163,74 @@ def test_packed_logs_read_as_plain_ones_do(tmp_path, layout):
         ([fix for fix in track(2, 70, 3000, 6) if abs(fix.time - NOON - 3000) > 200] + RECEIVER, "unknown", None),
         (track(2, 0, 3000, 4.2) + RECEIVER, "matched", 2),
         ([fix._replace(longitude=10) for fix in RECEIVER], "unknown", None),
+        (moved(track(2, 70, 3000, 14), 3000, 0.3) + RECEIVER, "none", None),
+        (moved(track(2, 70, 3000, 60, reach_s=3000), 3000, 0.3) + RECEIVER, "none", None),
+        (moved(TANKER, 3000, 12) + RECEIVER, "matched", 316000001),
+        (track(2, 30, 3000, 7) + track(2, 30, 3015, -7) + RECEIVER, "none", None),
+        (track(111316001, 0, 3000, 0.5, knots=40, reach_s=600) + RECEIVER, "none", None),
+        (track(316000002, 0, 3000, 0.5, knots=95, reach_s=600) + RECEIVER, "none", None),
+        (track(970123456, 0, 3000, 0.2, knots=5) + RECEIVER, "none", None),
+        (track(190123456, 30, 3000, 0.2, knots=1.5) + RECEIVER, "none", None),
+        (track(316000002, 0, 3000, 0.2, knots=1.5) + RECEIVER, "none", None),
+        (track(316000002, 30, 3000, 0.2, knots=1.5) + RECEIVER, "matched", 316000002),
+        (track(2, 70, 3000, 1, reach_s=1991, every_s=362) + RECEIVER, "matched", 2),
     ],
 )
 def test_a_passage_is_matched_by_its_time_of_closest_approach(tmp_path, fixes, verdict, mmsi):
-    store = store_of(write_log(tmp_path / "ais.csv", fixes))
-    found = match(store, POSITION, Heard(NOON + 2700, NOON + 3300, NOON + 3010, near_peak_s=500))
-    assert (found.verdict, found.ship and found.ship.mmsi) == (verdict, mmsi)
+    evidence = evidence_of(tmp_path, fixes)
+    stored = unpacked(reduced_to(evidence, tracks(evidence, SWELL.times), *SWELL.times[[0, -1]]).packed())
+    for found in (
+        match(each, SWELL) for each in (evidence, stored, stored.merged(evidence_of(tmp_path, RECEIVER[:1])))
+    ):
+        assert (found.verdict, found.ship and found.ship.mmsi) == (verdict, mmsi)
+        assert bool(found.why_unknown) == (verdict == "unknown")
 
 
-def test_a_brief_swell_is_not_a_far_ships(tmp_path):
-    store = store_of(write_log(tmp_path / "ais.csv", track(2, 70, 3000, 5) + RECEIVER))
-    assert match(store, POSITION, Heard(NOON + 2950, NOON + 3050, NOON + 3000, near_peak_s=30)).verdict == "none"
+@pytest.mark.parametrize(
+    ("heard", "north_km", "verdict"),
+    [
+        (Heard(NOON + 2950, NOON + 3050, NOON + 3000, near_peak_s=30, rise_db=25), 5, "none"),
+        (Heard(NOON + 2950, NOON + 3050, NOON + 3000, near_peak_s=30, rise_db=7), 5, "unknown"),
+        (Heard(NOON + 2000, NOON + 4000, NOON + 3000, near_peak_s=1800, rise_db=25), 10, "unknown"),
+        (Heard(NOON + 1250, NOON + 1300), 1, "unknown"),
+        (Heard(NOON + 4700, NOON + 4750), 9, "none"),
+    ],
+)
+def test_a_far_ship_casts_doubt_on_a_swell_that_is_long_faint_or_not_yet_over(tmp_path, heard, north_km, verdict):
+    assert match(evidence_of(tmp_path, track(2, 70, 3000, north_km) + RECEIVER, heard), heard).verdict == verdict
+
+
+@pytest.mark.parametrize("twin", [track(316000001, 70, 3015, 100), track(316000001, 0, 3015, 15)])
+def test_two_ships_with_one_mmsi_lend_each_other_no_type(tmp_path, twin):
+    assert at(stretches(tmp_path, TANKER + twin + RECEIVER), 3000) == "vessel"
+
+
+def test_sentences_are_read_whatever_their_talker_and_without_line_ends_but_not_the_receivers_own():
+    def sentence(start, mmsi):
+        fields = encode_dict({"type": 1, "mmsi": mmsi, "lat": 49, "lon": -123})[0][6:-3]
+        return f"!{checked(start + fields)}"
+
+    line, bad = sentence("B1VDM", 1) + sentence("AIVDO", 2) + sentence("AIVDM", 3), []
+    assert ([report.mmsi for report in nmea.reports([line, "noise"], bad.append)], bad) == ([1, 3], [2])
+
+
+@pytest.mark.parametrize(
+    ("other", "is_log", "is_proof"),
+    [
+        (far_away(-600, 7200), False, True),
+        (far_away(-600, 2400), False, False),
+        (far_away(-600, 2400) + far_away(3600, 7200), True, False),
+        (far_away(-99_000, -90_000), False, True),
+        (far_away(-9000, -600), True, True),
+        ([fix._replace(longitude=10) for fix in far_away(-600, 2400)], False, True),
+        (far_away(-600, 2400) + [fix._replace(longitude=10) for fix in far_away(2400, 4000)], False, False),
+        (far_away(0, 60) + [fix._replace(longitude=10) for fix in RECEIVER], False, True),
+    ],
+)
+def test_every_source_that_lately_covered_the_place_must_keep_up(tmp_path, other, is_log, is_proof):
+    store, sources = AisStore(), [Source("one", is_log), Source("other", is_log)]
+    store.watch(POSITION)
+    for source, fixes in zip(sources, (RECEIVER, other), strict=True):
+        store.add(source.counted(AisLog(write_log(tmp_path / "ais.csv", fixes))), source.name)
+    why = reception(store, sources, POSITION, SWELL.start, SWELL.end).why_no_proof
+    assert why is None if is_proof else "other" in why

@@ -43,7 +43,7 @@ def far_away(first_s, last_s, origin=NOON):
     return track(316000999, 70, (first_s + last_s) // 2, 30, 0, (last_s - first_s) // 2, 60, origin)
 
 
-def _checked(text):
+def checked(text):
     return f"{text}*{reduce(lambda a, b: a ^ b, text.encode()):02X}"
 
 
@@ -62,9 +62,9 @@ def _nmea(form):
 
 
 LAYOUTS = {
-    "tag blocks": _nmea(lambda f, line: "\\" + _checked(f"s:r003669945,c:{f.time:.0f}") + f"\\{line}"),
+    "tag blocks": _nmea(lambda f, line: "\\" + checked(f"s:r003669945,c:{f.time:.0f}") + f"\\{line}"),
     "gatehouse": _nmea(
-        lambda f, line: "$" + _checked(_utc(f, "PGHP,1,%Y,%-m,%-d,%-H,%-M,%-S,0,219,,2190064,1,5D")) + f"\r\n{line}"
+        lambda f, line: "$" + checked(_utc(f, "PGHP,1,%Y,%-m,%-d,%-H,%-M,%-S,0,219,,2190064,1,5D")) + f"\r\n{line}"
     ),
     "leading epoch": _nmea(lambda f, line: f"{f.time * 1000:.0f} {line}"),
     "trailing epoch": _nmea(lambda f, line: f"{line},d-109,t050056.00,r003669946,{f.time:.0f}"),
@@ -83,7 +83,7 @@ LAYOUTS = {
     "two stations": (
         "",
         lambda f: "\n".join(
-            "\\" + _checked(f"s:{station},c:{f.time:.0f}") + f"\\{line}" for line in _sentences(f) for station in "AB"
+            "\\" + checked(f"s:{station},c:{f.time:.0f}") + f"\\{line}" for line in _sentences(f) for station in "AB"
         ),
     ),
     "aisdb": (

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
+from msgspec import UNSET
+
 from edge_uatr.common.defaults import CPU_POWER_W
 from edge_uatr.core import messages
 from edge_uatr.core.levels import SHIPPING_BANDS, Scale, by_band
+from edge_uatr.core.messages.condition import StatedPosition
 from edge_uatr.core.passages.picture import LOWEST_HZ, STEP_DB, Picture
 from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.verdict import Window
@@ -70,8 +73,9 @@ class MessageBuilder:
         scale: Scale,
         cpu_power_w: float = CPU_POWER_W,
         file: str | None = None,
+        position: StatedPosition = UNSET,
     ) -> None:
-        self.model = model
+        self.model, self._position = model, position
         self._sender, self._stamp_at = sender, stamp_at
         self._scale, self._cpu_power_w, self._file = scale, cpu_power_w, file
         self._passage_id = ""
@@ -109,6 +113,7 @@ class MessageBuilder:
             model=self.model,
             ending=passage.ending,
             no_history=passage.no_history,
+            position=self._position,
             file=self._file,
         )
         if passage.state != "start":

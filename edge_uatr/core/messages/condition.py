@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from edge_uatr.core.geography import Place
 from edge_uatr.core.levels import Scale, Unit
@@ -46,6 +46,12 @@ class Position(Struct, frozen=True, omit_defaults=True):
     @property
     def place(self) -> Place:
         return self.latitude, self.longitude
+
+
+StatedPosition = Annotated[
+    Position | UnsetType | None,
+    doc("From the config, or null if that has none. Not from `classify`, nor before 0.3.0."),
+]
 
 
 class Hydrophone(Struct, frozen=True, omit_defaults=True):
@@ -153,6 +159,7 @@ class Health(Message, kw_only=True):
         str | None,
         doc("Set while most ships are `vessel` because the model does not know these waters. It says what to do."),
     ] = None
+    position: StatedPosition = UNSET
 
 
 class Model(Message, kw_only=True):

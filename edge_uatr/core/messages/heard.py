@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct
 
 from edge_uatr.core.levels import SHIPPING_BANDS, Unit
 from edge_uatr.core.manifest import Label, Probability
 from edge_uatr.core.messages.base import Amount, Count, Decibels, Message, ModelId, Name, Time, doc, known
-from edge_uatr.core.messages.condition import Hydrophone
+from edge_uatr.core.messages.condition import Hydrophone, StatedPosition
 from edge_uatr.core.passages.report import Ending, State
 from edge_uatr.core.quality import Fault
 
@@ -76,6 +76,7 @@ class Passage(Message, kw_only=True):
     no_history: Annotated[bool, doc("The model alone opened it, so it may be the site's own sound.")] = False
     clip: Annotated[str | None, doc("The name of its clip, in the node's `clips` folder.")] = None
     file: Annotated[str | None, doc("From `classify` only.")] = None
+    position: StatedPosition = UNSET
 
     @property
     def is_a_ships_end(self) -> bool:

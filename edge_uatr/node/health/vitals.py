@@ -69,6 +69,7 @@ class Vitals:
             every_s=every_s,
             audio=audio,
             outbox=outbox,
+            position=self._config.position,
             latency_ms=mean_ms and round(mean_ms, 3),
             latency_max_ms=mean_ms and round(self._latency_max_ms, 3),
             energy_uwh=mean_ms and round(energy_uwh(mean_ms, self._config.cpu_power_w), 3),

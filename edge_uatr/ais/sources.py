@@ -1,0 +1,59 @@
+"""Sources of AIS, and whether they prove that a ship's AIS would have been heard."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from edge_uatr.ais.evidence import Reception
+from edge_uatr.ais.report import Report
+from edge_uatr.ais.store import PERIOD_S, SLOT_S, AisStore, is_unbroken
+from edge_uatr.ais.tracks import LONGEST_SILENCE_S
+from edge_uatr.core.geography import Place
+from edge_uatr.core.record.days import DAY_S
+
+STEADY_SHARE = 0.5
+"""A source that had reports from a node's region in this share of its periods is expected to go on having them."""
+
+
+class Source(msgspec.Struct):
+    """One feed or log. The page and /metrics show its counts."""
+
+    name: str
+    is_log: bool
+    reports: int = 0
+    bad_lines: int = 0
+    first: float | None = None
+    last: float | None = None
+    """The earliest and the latest time of its reports."""
+
+    def counted(self, reports: Iterable[Report]) -> Iterator[Report]:
+        """Pass on the reports that have a time, and count them."""
+        for report in reports:
+            if not math.isnan(time := report.time):
+                self.reports += 1
+                self.first, self.last = min(self.first or time, time), max(self.last or time, time)
+                yield report
+
+    def is_continued_by(self, other: "Source") -> bool:
+        """Whether both are logs and the other begins where this one ends, as the daily logs of one receiver do."""
+        is_later = self.last and other.first and other.first >= self.last - PERIOD_S
+        return bool(self.is_log and other.is_log and other is not self and is_later)
+
+
+def reception(store: AisStore, sources: Sequence[Source], place: Place, start: float, end: float) -> Reception:
+    """How AIS was received at a place between two times, by each source that covered it in the day before."""
+    times, period = np.r_[start:end:SLOT_S, end], (start - DAY_S, end + LONGEST_SILENCE_S)
+    near, anywhere, by_source = store.slots_received(place, *period), store.slots_received(None, *period), {}
+    for source in sources:
+        if source.name not in near or near[source.name][0] > start // SLOT_S:
+            continue
+        if any(source.is_continued_by(other) for other in sources):
+            continue
+        # A station at the edge of the region hears it only now and then, and need only be working.
+        own, everything = near[source.name], anywhere[source.name]
+        periods = [len(np.unique(slots * SLOT_S // PERIOD_S)) for slots in (own, everything)]
+        expected = own if periods[0] >= STEADY_SHARE * periods[1] else everything
+        by_source[source.name] = bool(is_unbroken(expected, times).all())
+    return Reception(bool(store.was_receiving(place, times).all()), by_source)
