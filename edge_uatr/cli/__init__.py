@@ -12,10 +12,23 @@ import click
 from edge_uatr import __version__
 from edge_uatr.common.errors import UatrError
 
-COMMANDS = ("bench", "check", "classify", "demo", "evaluate", "explain", "fleet", "label", "model", "run", "train")
+COMMANDS = (
+    "bench",
+    "check",
+    "classify",
+    "demo",
+    "evaluate",
+    "explain",
+    "fleet",
+    "forget-ais",
+    "label",
+    "model",
+    "run",
+    "train",
+)
 EXTRAS = {
-    "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
-    "fleet": {"amqtt", "apprise", "jinja2", "PIL", "pyais", "prometheus_client", "starlette", "uvicorn"},
+    "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch", "zstandard"},
+    "fleet": {"amqtt", "apprise", "jinja2", "PIL", "pyais", "prometheus_client", "starlette", "uvicorn", "zstandard"},
 }
 
 
@@ -27,7 +40,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:  # All of them, for click to suggest one.
-            self.add_command(importlib.import_module(f"{__name__}.{name}").command)
+            self.add_command(importlib.import_module(f"{__name__}.{name.replace('-', '_')}").command)
         return super().get_command(ctx, cmd_name)
 
 

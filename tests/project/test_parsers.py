@@ -18,13 +18,14 @@ from support.fleet import health, message, passage, status, store, window
 from support.signals import RATE, audio, tone_model, wav
 
 from edge_uatr import Classifier, UatrError
-from edge_uatr.ais.tracks import AisStore
+from edge_uatr.ais.store import AisStore
 from edge_uatr.audio.start_time import Dating
 from edge_uatr.audio.time_zones import time_zone
 from edge_uatr.data import dataset
 from edge_uatr.fleet.ais.checks import Checks, Positions
 from edge_uatr.fleet.alerts.finder import passage_alerts
 from edge_uatr.fleet.history.intake import Intake
+from edge_uatr.fleet.history.matches import Span
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import export
 from edge_uatr.fleet.views.overview import overview
@@ -106,12 +107,12 @@ def test_no_message_can_break_the_history_or_what_is_made_from_it(sent):
         assert all(
             list(table(db, selection, now)) for table in (export.passages_csv, export.days_csv, export.levels_csv)
         )
-        assert generate_latest(FleetCollector(FleetState(history, intake.counts, time.time, str, list, int)))
+        assert generate_latest(FleetCollector(FleetState(history, intake.counts, time.time, str, list, int, list)))
         for name, page in pages.PAGES.items():
             context = page.context(db, selection, pages.Moment(now, now))
             assert pages.templates.get_template(f"{name}.html").render(context, selection=selection)
         (ais := AisStore()).watch((49, -123.5))
-        assert len(list(Checks(db, ais, Positions(db), 0).of_passages("a", 0, 2**33))) <= 4
+        assert len(list(Checks(db, ais, [], Positions(db)).of_passages(Span("a", 0, 2**33)))) <= 4
         assert len(list(passage_alerts(db, ["tanker"], now))) <= 2
 
 

@@ -2,118 +2,129 @@
 
 import math
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from edge_uatr.ais import matching
-from edge_uatr.ais.matching import AROUND_S, Match
+from edge_uatr.ais.evidence import Evidence, unpacked
+from edge_uatr.ais.matching import AROUND_S, Heard, Match
+from edge_uatr.ais.sources import Source, reception
+from edge_uatr.ais.store import AisStore
 from edge_uatr.ais.stretches import Radii, stretches
-from edge_uatr.ais.tracks import AisStore
+from edge_uatr.ais.tracks import reduced_to, tracks
 from edge_uatr.common import defaults
+from edge_uatr.core.geography import Place
 from edge_uatr.core.messages import Passage, decoded
+from edge_uatr.fleet.history import matches
+from edge_uatr.fleet.history.matches import LONGEST_PASSAGE_S, Span, StoredPassage
 from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 
-LONGEST_PASSAGE_S = 6 * 3600.0
+KEPT_KM = 2 * defaults.EMPTY_KM
+"""A ship that stayed further off has no bearing on a match, and is not stored with it."""
 SHOWN_SHIPS, SHOWN_MOMENTS, SHOWN_KM, MARGIN_S = 6, 41, 12.0, 180.0
-SAME_APPROACH_S = 600.0
 CLIP_SHARE = 0.8
+"""AIS must say the same of this share of a clip."""
 
-Change = tuple[str, tuple[object, ...]]
-"""A statement and its values."""
+Change = Callable[[sqlite3.Connection], None]
 
 
 class Checks:
-    """Reads the history and the AIS store, and gives the changes to write. `started` is when the store was begun."""
+    """Reads the history and the store of AIS reports, and gives the changes to write to the history."""
 
-    def __init__(self, db: sqlite3.Connection, store: AisStore, positions: Positions, started: float) -> None:
-        self._db, self._store, self._positions, self._started = db, store, positions, started
+    def __init__(
+        self, db: sqlite3.Connection, store: AisStore, sources: Sequence[Source], positions: Positions
+    ) -> None:
+        self._db, self._store, self._sources, self._positions = db, store, sources, positions
 
-    def of_passages(self, node: str, start: float, end: float) -> Iterator[Change]:
-        query = """
-            SELECT p.id, time, ais, message, details FROM passages p LEFT JOIN matches USING (node, id)
-            WHERE node = ?1 AND time BETWEEN ?2 - ?4 AND ?3 AND time + duration_s >= ?2 AND p.label != ''
-        """
-        for id_, time, before, payload, old in self._db.execute(
-            query, (node, start, end, LONGEST_PASSAGE_S)
-        ).fetchall():
-            if not (passage := decoded(payload, Passage)):
+    def of_passages(self, span: Span) -> Iterator[Change]:
+        for stored in matches.passages_in(self._db, span):
+            if passage := decoded(stored.message, Passage):
+                yield from self._of_passage(passage, stored)
+
+    def of_clips(self, span: Span) -> Iterator[Change]:
+        for name, time, duration_s, label in matches.clips_in(self._db, span):
+            kept = matches.evidence_of(self._db, span.node, name)
+            # A label with no evidence is from release 0.2.0, and may rest on more than is known now.
+            if not (place := self._positions.of(span.node, time)) or (label and not kept):
                 continue
-            found, details = self._match(passage, time)
-            # The reports that an earlier run went by are gone.
-            if found.verdict == "unknown" != before and passage.state == "end" and time < self._started:
-                continue
-            if (encoded := msgspec.json.encode(details)) != old or found.verdict != before:
-                mmsi, label, range_km = (ship.mmsi, ship.label, ship.range_km) if (ship := found.ship) else [None] * 3
-                yield (
-                    "UPDATE passages SET (ais, mmsi) = (?, ?) WHERE (node, id) = (?, ?)",
-                    (found.verdict, mmsi, node, id_),
-                )
-                yield "REPLACE INTO matches VALUES (?, ?, ?, ?, ?)", (node, id_, label, range_km, encoded)
+            evidence, changes = self._evidence(span.node, name, kept, place, Heard(time, time + duration_s))
+            was_receiving = partial(np.full_like, fill_value=not evidence.reception.why_no_proof, dtype=bool)
+            found = stretches(evidence, was_receiving, Radii(), time, duration_s)
+            longest = max(found, key=lambda stretch: stretch.end_s - stretch.start_s)
+            if longest.end_s - longest.start_s < CLIP_SHARE * duration_s:
+                longest = longest._replace(label=None)
+            if changes or longest.label != label:
+                yield from changes
+                yield partial(matches.keep_clip_label, node=span.node, name=name, stretch=longest)
 
-    def of_clips(self, node: str, start: float, end: float) -> Iterator[Change]:
-        query = "SELECT name, time, duration_s FROM clips WHERE time BETWEEN ? AND ? AND +node = ? AND is_synced"
-        update = "UPDATE clips SET (ais_label, mmsi, range_km, knots) = (?, ?, ?, ?) WHERE (node, name) = (?, ?)"
-        for name, time, duration_s in self._db.execute(query, (start, end, node)).fetchall():
-            place = self._positions.of(node, time)
-            if place and self._store.was_receiving(place, np.array([time, time + duration_s])).all():
-                longest = max(
-                    stretches(self._store, place, Radii(), time, duration_s), key=lambda s: s.end_s - s.start_s
-                )
-                label = longest.label if longest.end_s - longest.start_s >= CLIP_SHARE * duration_s else None
-                yield update, (label, longest.mmsi, longest.range_km, longest.knots, node, name)
-
-    def of_approaches(self, node: str, start: float, end: float) -> Iterator[Change]:
-        if not (place := self._positions.of(node, start)):
+    def of_approaches(self, span: Span) -> Iterator[Change]:
+        if not (place := self._positions.of(span.node, span.start)):
             return
-        times = np.arange(start - AROUND_S, end + AROUND_S, matching.STEP_S)
-        known = "SELECT time, label FROM approaches WHERE node = ? AND time BETWEEN ? AND ? AND mmsi = ?"
-        held = "SELECT time, mmsi FROM approaches WHERE node = ? AND time BETWEEN ? AND ?"
-        unconfirmed = set(self._db.execute(held, (node, start, end)))
-        for track in self._store.tracks(place, times):
+        times = np.arange(span.start - AROUND_S, span.end + AROUND_S, matching.STEP_S)
+        for track in tracks(self._store.evidence(place, times[0], times[-1]), times):
             for ship in matching.approaches(track, times, defaults.NEAR_KM):
-                near = node, ship.time - SAME_APPROACH_S, ship.time + SAME_APPROACH_S, ship.mmsi
-                time, label = self._db.execute(known, near).fetchone() or (ship.time, "")
-                unconfirmed.discard((time, ship.mmsi))
-                if label == "" or (ship.label and not label):
-                    yield (
-                        "REPLACE INTO approaches VALUES (?, ?, ?, ?, ?)",
-                        (node, time, ship.mmsi, ship.label, ship.range_km),
-                    )
-        # What a corrected log no longer shows.
-        for time, mmsi in unconfirmed:
-            if self._store.was_receiving(place, np.array([time - SAME_APPROACH_S, time, time + SAME_APPROACH_S])).all():
-                yield "DELETE FROM approaches WHERE (node, time, mmsi) = (?, ?, ?)", (node, time, mmsi)
+                if matches.is_new_approach(self._db, span.node, ship):
+                    yield partial(matches.keep_approach, node=span.node, ship=ship)
 
-    def _match(self, passage: Passage, time: float) -> tuple[Match, MatchDetails]:
-        place, why_not = self._positions.of(passage.node, time), None
-        if not passage.clock_synced:
-            why_not = "the node's clock was not synchronised"
-        elif passage.duration_s > LONGEST_PASSAGE_S:
-            why_not = "it lasted too long to be one ship's"
-        if why_not or not place:
-            return Match("unknown"), MatchDetails(
-                None, time, 1, [], why_not or "the node's position at that time is not known"
-            )
-        found = matching.match(self._store, place, matching.heard_in(passage))
-        margin_s = max(MARGIN_S, passage.duration_s / 4)
-        times = np.linspace(time - margin_s, time + passage.duration_s + margin_s, SHOWN_MOMENTS)
-        tracks = [track for track in self._store.tracks(place, times) if track.range_km.min() <= SHOWN_KM]
-        tracks.sort(key=lambda track: (not found.ship or track.mmsi != found.ship.mmsi, track.range_km.min()))
-        shown = [
-            RangeTrack(
-                track.mmsi,
-                track.particulars.name,
-                track.particulars.label,
-                [round(km, 2) if math.isfinite(km) else None for km in track.range_km.tolist()],
-            )
-            for track in tracks[:SHOWN_SHIPS]
-        ]
-        why = (
-            "AIS was not being received here, or a near ship's reports broke off"
-            if found.verdict == "unknown"
-            else None
+    def _of_passage(self, passage: Passage, stored: StoredPassage) -> Iterator[Change]:
+        node, place = passage.node, self._positions.of(passage.node, stored.time)
+        if (why := _why_not_checked(passage, place)) or not place:
+            found, changes = Match("unknown", why_unknown=why), list[Change]()
+            details = MatchDetails(None, stored.time, 1, [], why)
+        else:
+            kept, heard = matches.evidence_of(self._db, node, stored.id), matching.heard_in(passage)
+            evidence, changes = self._evidence(node, stored.id, kept, place, heard)
+            found = matching.match(evidence, heard)
+            # A verdict with no evidence is from release 0.2.0, and may rest on more than is known now.
+            if not kept and stored.ais != "unknown" and (stored.ais == "matched" or found.verdict != "matched"):
+                return
+            details = _details(evidence, heard, found)
+        yield from changes
+        if (encoded := msgspec.json.encode(details)) != stored.details or found.verdict != stored.ais:
+            yield partial(matches.keep_match, node=node, passage=stored, found=found, details=encoded)
+
+    def _evidence(
+        self, node: str, subject: str, kept: bytes | None, place: Place, heard: Heard
+    ) -> tuple[Evidence, list[Change]]:
+        """What was kept with a passage or a clip, and all that the store adds. The changes keep that in turn."""
+        times = heard.times
+        evidence = self._store.evidence(place, times[0], times[-1])
+        evidence = evidence._replace(reception=reception(self._store, self._sources, place, heard.start, heard.end))
+        if kept and (earlier := unpacked(kept)) and earlier.place == place:
+            evidence = earlier.merged(evidence)
+        near = (
+            track for track in tracks(evidence, times) if min(track.range_km.min(), track.least_km.min()) <= KEPT_KM
         )
-        return found, MatchDetails(found.ship, float(times[0]), float(times[1] - times[0]), shown, why)
+        content = reduced_to(evidence, near, times[0], times[-1]).packed()
+        keep = partial(matches.keep_evidence, node=node, subject=subject, content=content)
+        return evidence, [keep] if content != kept else []
+
+
+def _why_not_checked(passage: Passage, place: Place | None) -> str | None:
+    if not passage.clock_synced:
+        return "the node's clock was not synchronised"
+    if passage.duration_s > LONGEST_PASSAGE_S:
+        return "it lasted too long to be one ship's"
+    return None if place else "the node's position at that time is not known"
+
+
+def _details(evidence: Evidence, heard: Heard, found: Match) -> MatchDetails:
+    """The match, with the ranges of the nearest ships for the passage's page."""
+    margin_s = max(MARGIN_S, (heard.end - heard.start) / 4)
+    times = np.linspace(heard.start - margin_s, heard.end + margin_s, SHOWN_MOMENTS)
+    near = [track for track in tracks(evidence, times) if track.range_km.min() <= SHOWN_KM]
+    near.sort(key=lambda track: (not found.ship or track.mmsi != found.ship.mmsi, track.range_km.min()))
+    shown = [
+        RangeTrack(
+            track.mmsi,
+            track.particulars.name,
+            track.particulars.label,
+            [round(km, 2) if math.isfinite(km) else None for km in track.range_km.tolist()],
+        )
+        for track in near[:SHOWN_SHIPS]
+    ]
+    return MatchDetails(found.ship, float(times[0]), float(times[1] - times[0]), shown, found.why_unknown)

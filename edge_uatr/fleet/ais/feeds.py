@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from edge_uatr.ais import nmea
 from edge_uatr.ais.report import Report
+from edge_uatr.ais.sources import Source
 from edge_uatr.common.errors import UatrError
 from edge_uatr.fleet.history.chore import Chore
 
@@ -21,9 +22,9 @@ RECONNECT_S = 2.0
 
 
 class Feed(Chore):
-    """Puts reports in a queue. A sentence that has no time of its own gets that of its arrival."""
+    """Queues reports with the name of their source. A sentence with no time of its own gets that of its arrival."""
 
-    def __init__(self, url: str, queue: deque[Report], stopping: threading.Event) -> None:
+    def __init__(self, url: str, queue: deque[tuple[str, Report]], stopping: threading.Event) -> None:
         try:
             parts = urlsplit(url)
             self._is_tcp, self._address = parts.scheme == "tcp", (parts.hostname or "", parts.port or 0)
@@ -33,20 +34,28 @@ class Feed(Chore):
         except ValueError:
             raise UatrError("--ais takes a log file, tcp://HOST:PORT or udp://HOST:PORT.") from None
         super().__init__(f"AIS from {url}", stopping)
-        self._queue = queue
+        self.source, self._queue = Source(url, is_log=False), queue
         self._listener = None if self._is_tcp else self._listen()
 
     def turn(self) -> float:
         try:
-            for report in nmea.reports(self._lines(), complain=lambda _: None):
-                now = time.time()
-                if math.isnan(report.time):
-                    self._queue.append(report._replace(time=now))
-                elif report.time < now + AHEAD_S:
-                    self._queue.append(report)
+            for report in self.source.counted(self._reports()):
+                self._queue.append((self.source.name, report))
         except OSError as error:
             self.failed(f"{error.strerror or error}.")
         return RECONNECT_S
+
+    def _reports(self) -> Iterator[Report]:
+        for report in nmea.reports(self._lines(), self._count_bad_line):
+            if math.isnan(report.time):
+                yield report._replace(time=time.time())
+            elif report.time < time.time() + AHEAD_S:
+                yield report
+            else:
+                self._count_bad_line(0)
+
+    def _count_bad_line(self, _: int) -> None:
+        self.source.bad_lines += 1
 
     def _listen(self) -> socket.socket:
         listener = socket.socket(socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET, socket.SOCK_DGRAM)

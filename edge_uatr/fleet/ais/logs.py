@@ -1,70 +1,77 @@
-"""AIS log files, which a receiver may still be writing, or someone may replace."""
+"""Following AIS log files, which a receiver may still be writing, or may rotate."""
 
 import logging
 import math
 import time
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-from edge_uatr.ais.log import AisLog
-from edge_uatr.ais.report import Report
-from edge_uatr.ais.tracks import AisStore
+import msgspec
+
+from edge_uatr.ais.log import PACKED, AisLog
+from edge_uatr.ais.sources import Source
+from edge_uatr.ais.store import AisStore, DamagedStoreError
 from edge_uatr.common.errors import UatrError
+from edge_uatr.core.messages import decoded
 
 REST = 8
-"""How many times as long as the reading took before it is done again."""
-CHUNK_BYTES = 1 << 20
+"""The logs are left alone for this many times as long as it took to read them."""
+CHECKED_BYTES = 4096
+UNFINISHED_S = 5.0
+"""A last line without its end may be half written, unless the file has stood still for this long."""
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Reading:
-    """What a log held when it was read."""
+class _Bookmark(msgspec.Struct):
+    """How far a log has been read. It is kept in the store, so that a restart reads on from there."""
 
-    size: int = 0
+    source: Source
+    offset: int = 0
     checksum: int = 0
-    first: float = math.inf
-    last: float = -math.inf
-
-    def reports(self, path: Path) -> Iterator[Report]:
-        self.size = path.stat().st_size
-        self.checksum = _checksum(path, self.size)
-        for report in AisLog(path):
-            self.first, self.last = min(self.first, report.time), max(self.last, report.time)
-            yield report
-
-    def is_corrected_by(self, path: Path) -> bool:
-        """Whether the file now tells of the same times in other words. One that has grown, or was rotated, does not."""
-        if _checksum(path, self.size) == self.checksum:
-            return False
-        return any(self.first < report.time < self.last for report in AisLog(path))
+    """It covers the first bytes of the file, and the last before `offset`."""
+    modified_ns: int = 0
+    forgotten_until: float = 0
+    """The store no longer holds this log's reports from before this time."""
 
 
 class Logs:
-    """Reads each log into the store whenever it has changed."""
+    """Adds each log's new lines to the store. A file that has been replaced is read from its start."""
 
     def __init__(self, paths: Sequence[Path], store: AisStore) -> None:
         self.problems: dict[Path, str] = {}
-        self._store, self._readings = store, {path: _Reading() for path in paths}
-        self._signatures: dict[Path, tuple[int, int]] = {}
-        self._due_s = 0.0
+        self._store, self._due_s, notes = store, 0.0, store.notes()
+        self._bookmarks = {
+            path: decoded(notes.get(str(path), b""), _Bookmark) or _Bookmark(Source(str(path), is_log=True))
+            for path in (each.absolute() for each in paths)
+        }
 
-    def __bool__(self) -> bool:
-        return bool(self._readings)
+    @property
+    def sources(self) -> list[Source]:
+        return [bookmark.source for bookmark in self._bookmarks.values()]
 
-    def start_over(self) -> None:
-        self._signatures.clear()
-        self._due_s = 0
+    def start_over(self, needed_from: float = -math.inf) -> bool:
+        """Have the logs read again, or only those whose reports of that time are forgotten. Return whether any is."""
+        again = [path for path, bookmark in self._bookmarks.items() if needed_from < bookmark.forgotten_until]
+        for path in again:
+            self._save(path, _Bookmark(self._bookmarks[path].source))
+            self._due_s = 0
+        return bool(again)
+
+    def note_forgotten(self, until: float) -> None:
+        for path, bookmark in self._bookmarks.items():
+            if (bookmark.source.first or math.inf) < until:
+                self._save(path, msgspec.structs.replace(bookmark, forgotten_until=until))
 
     def read_if_due(self) -> None:
         if (started_s := time.monotonic()) < self._due_s:
             return
-        for path in self._readings:
+        for path in self._bookmarks:
             try:
                 self._read(path)
+            except DamagedStoreError:
+                raise
             except (UatrError, OSError) as error:
                 if path not in self.problems:
                     log.warning("%s", error)
@@ -72,22 +79,36 @@ class Logs:
         self._due_s = started_s + REST * (time.monotonic() - started_s)
 
     def _read(self, path: Path) -> None:
-        if (signature := (path.stat().st_size, path.stat().st_mtime_ns)) == self._signatures.get(path):
+        mark, status, is_packed = self._bookmarks[path], path.stat(), path.suffix.lower() in PACKED
+        end = status.st_size
+        if not is_packed and time.time() - status.st_mtime < UNFINISHED_S:
+            end = _end_of_last_line(path, end)
+        if (end, status.st_mtime_ns) == (mark.offset, mark.modified_ns):
             return
-        self._signatures[path] = signature
-        if (before := self._readings[path]).is_corrected_by(path):
-            # The store does not know which log a report is from, so the others are read again too.
-            self._store.forget(before.first, before.last)
-            self._signatures = {path: signature}
-        self._readings[path] = reading = _Reading()
-        self._store.add(reading.reports(path))
+        has_grown = not is_packed and mark.offset < end and _checksum(path, mark.offset) == mark.checksum
+        start, reader, source = mark.offset if has_grown else 0, AisLog(path), mark.source
+        if not start:
+            source.reports = source.bad_lines = 0
+        checksum = _checksum(path, end)
+        if end:
+            self._store.add(source.counted(reader if is_packed else reader.between(start, end)), source.name)
+        source.bad_lines += reader.bad_lines
+        self._save(path, _Bookmark(source, end, checksum, status.st_mtime_ns, mark.forgotten_until if start else 0))
         self.problems.pop(path, None)
 
+    def _save(self, path: Path, bookmark: _Bookmark) -> None:
+        self._store.note(str(path), msgspec.json.encode(bookmark))
+        self._bookmarks[path] = bookmark
 
-def _checksum(path: Path, size: int) -> int:
-    """Of the file's first `size` bytes."""
-    checksum = 0
+
+def _end_of_last_line(path: Path, size: int) -> int:
     with path.open("rb") as file:
-        while chunk := file.read(min(CHUNK_BYTES, size - file.tell())):
-            checksum = zlib.crc32(chunk, checksum)
-    return checksum
+        start = file.seek(max(0, size - CHECKED_BYTES))
+        return start + file.read(size - start).rfind(b"\n") + 1
+
+
+def _checksum(path: Path, offset: int) -> int:
+    with path.open("rb") as file:
+        first = file.read(count := min(offset, CHECKED_BYTES))
+        file.seek(offset - count)
+        return zlib.crc32(first + file.read(count))

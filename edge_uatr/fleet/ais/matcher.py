@@ -1,115 +1,179 @@
 """Keeping the history's AIS matches up to date, as passages and AIS reports come in either order."""
 
+import itertools
+import logging
 import math
 import sqlite3
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from edge_uatr.ais.matching import AROUND_S
 from edge_uatr.ais.report import Report
-from edge_uatr.ais.tracks import PERIOD_S, AisStore
-from edge_uatr.core.geography import Place
+from edge_uatr.ais.sources import Source
+from edge_uatr.ais.store import PERIOD_S, AisStore, DamagedStoreError
 from edge_uatr.fleet.ais.checks import Change, Checks
 from edge_uatr.fleet.ais.logs import Logs
+from edge_uatr.fleet.history import matches
 from edge_uatr.fleet.history.chore import Chore
-from edge_uatr.fleet.history.intake import Intake
+from edge_uatr.fleet.history.matches import Span
 from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.history.store import FleetHistory
 
 REGION_KM = 40.0
-"""Nearer than for `label`, because here a wrong "no AIS" wakes someone up."""
-KEPT_S = 7 * 86_400.0
+"""Reports from this near show that AIS is received at a node. `label` allows more, but it wakes nobody up."""
+KEPT_S, FORGET_EVERY_S = 7 * 86_400.0, 3600.0
+"""Reports are kept this long for passages that come late. Each match keeps its own evidence for good."""
 MOST_QUEUED, REPLAYED = 200_000, 30_000
-TURN_S, WORK_S = 1.0, 0.25
+TURN_S, WORK_S, MOST_AT_ONCE = 1.0, 0.25, 200
 REST = 8
-"""How many times as long as a round took before the next."""
+"""After a round, the next waits for this many times as long as it took."""
 LONGEST_SPAN_S = 6 * 3600.0
 
-
-class _Job(NamedTuple):
-    node: str
-    start: float
-    end: float
+log = logging.getLogger(__name__)
 
 
 class Matcher(Chore):
-    """New passages are matched at once. What new reports bear on is gone through in rounds, with rests between."""
+    """New passages are matched at once. Those that new reports bear on are gone through in rounds, with rests between.
 
-    def __init__(self, logs: Sequence[Path], history: FleetHistory, intake: Intake, stopping: threading.Event) -> None:
+    Whatever is still to be done is on the disk, and is struck off only once its result is. So neither a restart nor a
+    full disk loses a match.
+    """
+
+    def __init__(self, logs: Sequence[Path], history: FleetHistory, stopping: threading.Event) -> None:
         super().__init__("matching by AIS", stopping)
-        self.queue: deque[Report] = deque(maxlen=MOST_QUEUED)
-        """For the feeds to fill."""
-        self.reports = 0
-        self._history, self._news, self._began = history, intake.news, time.time()
-        self._store, self._watched = AisStore(region_km=REGION_KM), set[tuple[str, Place]]()
-        self._latest: deque[Report] = deque(maxlen=REPLAYED)
-        self._logs = Logs(logs, self._store)
-        self._round: Iterator[_Job] = iter(())
-        self._round_took_s = self._round_due_s = self._forgotten_s = 0.0
+        self.queue: deque[tuple[str, Report]] = deque(maxlen=MOST_QUEUED)
+        self.feeds: list[Source] = []
+        """The feeds that fill the queue."""
+        self.live_reports = 0
+        self._history, self._log_paths = history, logs
+        self._unstored: list[tuple[str, Report]] = []
+        self._latest: deque[tuple[str, Report]] = deque(maxlen=REPLAYED)
+        self._unwritten: list[Change] = []
+        self._round: Iterator[Span] | None = None
+        self._round_took_s, self._round_due_s, self._forgotten_s = 0.0, 0.0, time.monotonic()
+        self._open_store()
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*self.feeds, *self._logs.sources]
 
     def turn(self) -> float:
-        positions = self._history.read(Positions)
-        self._watch({(node, place) for node, known in positions.by_node.items() for _, place in known if place})
-        reports = [self.queue.popleft() for _ in range(len(self.queue))]
-        self._store.add(reports)
-        self._latest += reports
-        self.reports += len(reports)
-        self._logs.read_if_due()
-        with self._history.reading() as db:
-            changes, has_more = self._work(Checks(db, self._store, positions, self._began), positions)
-        if changes:
-            self._history.write(lambda db: _apply(db, changes))
+        try:
+            positions = self._history.read(Positions)
+            self._take_reports(positions)
+            self._write()
+            with self._history.reading() as db:
+                checks, until_s = Checks(db, self._store, self.sources, positions), time.monotonic() + WORK_S
+                has_more = self._check_the_new(db, checks, until_s)
+                is_round_over = self._go_round(checks, list(positions.by_node), until_s)
+            self._write()
+            if is_round_over:
+                self._store.finish_changes()
+                self._forget_old_reports()
+        except DamagedStoreError:
+            self._store.close()
+            self._open_store(afresh=True)
+            return TURN_S
+        except sqlite3.Error:
+            self._round = None  # Its periods are still noted as changed, so the next round has them again.
+            raise
         self.problem = next(iter(self._logs.problems.values()), None)
-        return 0.02 if has_more else TURN_S
+        return 0.02 if has_more or self._round else TURN_S
 
-    def _watch(self, places: set[tuple[str, Place]]) -> None:
-        """A new place gets the latest reports, and the logs, over again."""
-        if new := places - self._watched:
-            since = self._latest[0].time if len(self._latest) == REPLAYED else -math.inf
-            for _, place in new:
-                self._store.watch(place, since)
-                self._store.mark_changed(place)
-            self._store.add(self._latest)
-            self._watched |= new
+    def _open_store(self, afresh: bool = False) -> None:
+        self._store = open_store(self._history.path, afresh)
+        self._logs, self._round = Logs(self._log_paths, self._store), None
+
+    def _take_reports(self, positions: Positions) -> None:
+        """A place that is new gets the latest reports, and the logs, over again."""
+        if sum(self._store.watch(place) for place in positions.places):
             self._logs.start_over()
+            self._add(self._latest)
+        self._unstored = self._unstored or [self.queue.popleft() for _ in range(len(self.queue))]
+        self._add(self._unstored)
+        self._latest += self._unstored
+        self.live_reports, self._unstored = self.live_reports + len(self._unstored), []
+        self._logs.read_if_due()
 
-    def _work(self, checks: Checks, positions: Positions) -> tuple[list[Change], bool]:
-        """For a moment only. Return the changes, and whether more is waiting."""
-        changes, until_s = list[Change](), time.monotonic() + WORK_S
-        while self._news and time.monotonic() < until_s:
-            node, start, end = self._news.popleft()
-            changes += [*checks.of_passages(node, start, start), *checks.of_clips(node, start, end)]
-        if time.monotonic() >= self._round_due_s:
-            self._round, self._round_took_s, self._round_due_s = self._jobs(list(positions.by_node)), 0, math.inf
+    def _add(self, reports: Iterable[tuple[str, Report]]) -> None:
+        by_source = defaultdict(list)
+        for source, report in reports:
+            by_source[source].append(report)
+        for source, own in by_source.items():
+            self._store.add(own, source)
+
+    def _check_the_new(self, db: sqlite3.Connection, checks: Checks, until_s: float) -> bool:
+        """Check the passages and clips that have just come. Return whether more are waiting."""
+        waiting = matches.unchecked(db, MOST_AT_ONCE)
+        if waiting and self._logs.start_over(min(span.start for span in waiting.values())):
+            return True
+        for number, span in waiting.items():
+            self._unwritten += [*checks.of_passages(span), *checks.of_clips(span)]
+            self._unwritten.append(partial(matches.note_checked, number=number))
+            if time.monotonic() > until_s:
+                return True
+        return len(waiting) == MOST_AT_ONCE
+
+    def _go_round(self, checks: Checks, nodes: list[str], until_s: float) -> bool:
+        """Go on with the round, or start one if it is due. Return whether this has finished it."""
         started_s = time.monotonic()
-        for job in self._round:
-            changes += [*checks.of_passages(*job), *checks.of_clips(*job), *checks.of_approaches(*job)]
+        if not self._round:
+            if started_s < self._round_due_s:
+                return False
+            self._round, self._round_took_s = _spans(self._store.take_changes(), nodes), 0
+        for span in self._round:
+            self._unwritten += [*checks.of_passages(span), *checks.of_clips(span), *checks.of_approaches(span)]
             if time.monotonic() > until_s:
                 self._round_took_s += time.monotonic() - started_s
-                return changes, True
-        if self._round_due_s == math.inf:
-            self._round_due_s = time.monotonic() + REST * (self._round_took_s + time.monotonic() - started_s)
-            self._forget_old_reports()
-        return changes, bool(self._news)
+                return False
+        self._round = None
+        self._round_due_s = time.monotonic() + REST * (self._round_took_s + time.monotonic() - started_s)
+        return True
 
-    def _jobs(self, nodes: list[str]) -> Iterator[_Job]:
-        spans: list[tuple[float, float]] = []
-        for period in self._store.take_changes():
-            is_joined = spans and period - AROUND_S <= spans[-1][1] < spans[-1][0] + LONGEST_SPAN_S
-            spans.append((spans.pop()[0] if is_joined else period - AROUND_S, period + 2 * PERIOD_S))
-        return (_Job(node, *span) for span in reversed(spans) for node in nodes)
+    def _write(self) -> None:
+        if self._unwritten:
+            self._history.write(lambda db: [change(db) for change in self._unwritten])
+            self._unwritten = []
 
     def _forget_old_reports(self) -> None:
-        """A log's are kept, because the passages that it explains may have yet to come."""
-        if not self._logs and time.monotonic() - self._forgotten_s > 3600:
-            self._forgotten_s = time.monotonic()
-            self._store.forget(0, min(time.time(), self._store.latest) - KEPT_S if self.reports else 0)
+        if time.monotonic() - self._forgotten_s > FORGET_EVERY_S and math.isfinite(self._store.latest):
+            self._forgotten_s, until = time.monotonic(), min(time.time(), self._store.latest) - KEPT_S
+            self._logs.note_forgotten(until)
+            self._store.forget(0, until)
 
 
-def _apply(db: sqlite3.Connection, changes: list[Change]) -> None:
-    for statement, values in changes:
-        db.execute(statement, values)
+def open_store(history: Path, afresh: bool = False) -> AisStore:
+    """The last week's reports lie in a file beside the history. One that is damaged is begun afresh."""
+    path = history.with_name(f"{history.name}.ais")
+    if not afresh:
+        try:
+            return AisStore(region_km=REGION_KM, path=path)
+        except DamagedStoreError:
+            pass
+    log.warning("%s cannot be read, and is begun afresh. The matches that were made keep their evidence.", path)
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    return AisStore(region_km=REGION_KM, path=path)
+
+
+def forget_ais(history: FleetHistory, start: float, end: float) -> int:
+    """Forget what AIS said of this time, and have every log read again. Return how many passages that bears on."""
+    with closing(open_store(history.path)) as store:
+        store.forget(start, end - 1)
+        for name in store.notes():
+            store.note(name, b"")
+    return history.write(lambda db: matches.forget(db, start, end))
+
+
+def _spans(periods: list[float], nodes: list[str]) -> Iterator[Span]:
+    """What reports in these ascending periods bear on, the latest first."""
+    spans: list[tuple[float, float]] = []
+    for period in periods:
+        is_joined = spans and period - AROUND_S <= spans[-1][1] < spans[-1][0] + LONGEST_SPAN_S
+        spans.append((spans.pop()[0] if is_joined else period - AROUND_S, period + 2 * PERIOD_S))
+    return (Span(node, *span) for span, node in itertools.product(reversed(spans), nodes))

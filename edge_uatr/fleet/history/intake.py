@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,13 +28,15 @@ from edge_uatr.core.messages import (
 from edge_uatr.core.messages.table import AnyMessage
 from edge_uatr.core.record.packing import unpack_untrusted
 from edge_uatr.core.record.rows import Rows
-from edge_uatr.fleet.history import arrivals, clips, losses, record
+from edge_uatr.fleet.history import arrivals, clips, losses, matches, positions, record
+from edge_uatr.fleet.history.matches import Span
 from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
 from edge_uatr.mqtt.session import Received
 
 FRESH_S = 5.0
 FIRST_MESSAGES = 10
-MOST_NEWS = 100_000
+RECHECKED_S = 7 * 86_400
+"""When a node's position is learned, its passages of this long are checked against AIS again."""
 
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(AnyMessage)
 log = logging.getLogger(__name__)
@@ -65,23 +67,20 @@ class Intake:
     def __init__(self, history: FleetHistory, clips_mb: float = FLEET_CLIPS_MB) -> None:
         self.counts: Counter[str] = Counter()
         """Messages since the start: stored, duplicate and malformed."""
-        self.news: deque[tuple[str, float, float]] = deque(maxlen=MOST_NEWS)
-        """The node, start and end of each passage or clip that has come or changed, for whoever takes them."""
         self._history, self._quota_bytes = history, clips_mb * 1e6
         history.write(lambda db: clips.keep_within(db, self._quota_bytes))
 
     def store(self, batch: Sequence[Received], is_caught_up: bool = True) -> bool:
         """When this returns, the messages are on the disk. It returns whether the broker's queue has been caught up."""
-        found, now, news = [], time.time(), list[tuple[str, float, float]]()
+        found, now = [], time.time()
         for received in batch:
             if checked := self._checked(received):
                 message, sent, rows = checked
                 is_caught_up |= not received.retained and bool(message.clock_synced) and abs(now - sent) < FRESH_S
                 is_live = is_caught_up and not received.retained
                 found.append(Arrival(message, received.payload, sent, now, received.retained, is_live, rows))
-        are_new = self._history.write(lambda db: [self._store(db, arrival, news) for arrival in found])
+        are_new = self._history.write(lambda db: [self._store(db, arrival) for arrival in found])
         self.counts.update("stored" if is_new else "duplicate" for is_new in are_new)
-        self.news += news
         return is_caught_up
 
     def _checked(self, received: Received) -> tuple[Message, float, Rows | None] | None:
@@ -103,17 +102,18 @@ class Intake:
             self.counts["malformed"] += 1
             return None
 
-    def _store(self, db: sqlite3.Connection, arrival: Arrival, news: list[tuple[str, float, float]]) -> bool:
+    def _store(self, db: sqlite3.Connection, arrival: Arrival) -> bool:
         """Return False for a duplicate."""
         message, sent = arrival.message, arrival.sent
-        if isinstance(message, Status):
+        if isinstance(message, Status | Health | Passage):
             _note_position(db, message, arrival)
+        if isinstance(message, Status):
             record.note_calibration(db, message.node, message.boot, message.hydrophone)
         _note_life(db, arrival)
         match message:
             case Passage():
                 if is_new := _store_passage(db, message, arrival):
-                    news.append((message.node, sent, sent + message.duration_s))
+                    matches.ask_for_check(db, Span(message.node, sent, sent + message.duration_s))
                 return is_new
             case Status():
                 return _store_status(db, message, arrival)
@@ -125,7 +125,7 @@ class Intake:
                 return True
             case Clip():
                 if clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
-                    news.append((message.node, sent, sent + clips.LONGEST_S))
+                    matches.ask_for_check(db, Span(message.node, sent, sent + clips.LONGEST_S))
                 return True
             case Summary():
                 _store_summary(db, message, arrival)
@@ -205,21 +205,20 @@ def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> b
     return True
 
 
-def _note_position(db: sqlite3.Connection, status: Status, arrival: Arrival) -> None:
-    """A new one holds from the start of its boot. Where the node was since it was last heard is not known."""
-    latest = db.execute("SELECT latitude, longitude FROM positions WHERE node = ? ORDER BY since DESC", (status.node,))
-    if not status.position or (before := latest.fetchone()) == (
-        place := (status.position.latitude, status.position.longitude)
-    ):
+def _note_position(db: sqlite3.Connection, message: Status | Health | Passage, arrival: Arrival) -> None:
+    """A health or a passage from before release 0.3.0 says nothing of the position."""
+    if message.position is msgspec.UNSET:
         return
-    if before and status.state == "offline":  # The will of an earlier boot may come late.
-        return
-    since = min(arrival.sent, arrival.now) - (status.uptime_s or 0)
-    if before:
-        (seen,) = db.execute("SELECT max(seen) FROM nodes WHERE node = ?", (status.node,)).fetchone()
-        since = max(since, (seen or 0) + 0.001)
-        db.execute("REPLACE INTO positions VALUES (?, ?, NULL, NULL)", (status.node, seen or 0))
-    db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", (status.node, since, *place))
+    is_passage = isinstance(message, Passage)
+    into_boot_s = message.offset_s if isinstance(message, Passage) else message.uptime_s or 0
+    # The will of an earlier boot may come late, and so may whatever waited in the outbox.
+    is_latest = message.state != "offline" if isinstance(message, Status) else arrival.is_live and not is_passage
+    began = (arrival.now if is_latest and arrival.is_live else min(arrival.sent, arrival.now)) - into_boot_s
+    (seen,) = db.execute("SELECT coalesce(max(seen), 0) FROM nodes WHERE node = ?", (message.node,)).fetchone()
+    place = message.position.place if message.position else None
+    changed_from = positions.note(db, message.node, message.boot, place, began, seen if is_latest else None)
+    if changed_from is not None:
+        matches.ask_for_check(db, Span(message.node, max(changed_from, arrival.now - RECHECKED_S), arrival.now))
 
 
 def _note_counts(db: sqlite3.Connection, counts: Status | OutboxHealth, arrival: Arrival) -> None:
@@ -240,8 +239,7 @@ def _store_passage(db: sqlite3.Connection, passage: Passage, arrival: Arrival) -
     if not db.execute(upsert, row).rowcount:
         return False
     if passage.state == "end":  # What AIS said of its beginning was provisional.
-        db.execute("UPDATE passages SET (ais, mmsi) = ('unknown', NULL) WHERE (node, id) = (?, ?)", row[:2])
-        db.execute("DELETE FROM matches WHERE (node, id) = (?, ?)", row[:2])
+        matches.drop_match(db, passage.node, passage.id)
     if passage.is_a_ships_end:
         add = "INSERT INTO passage_totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
         db.execute(add, (passage.node, passage.label))

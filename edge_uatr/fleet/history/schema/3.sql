@@ -15,5 +15,18 @@ CREATE TABLE calibrations (node TEXT, boot TEXT, calibration TEXT, PRIMARY KEY (
 CREATE TABLE summary_boots (node TEXT, boot TEXT, first INTEGER, last INTEGER, time REAL, PRIMARY KEY (node, boot)) WITHOUT ROWID;
 CREATE TABLE missing_summaries (node TEXT, id TEXT, time REAL, asks INTEGER, due REAL, PRIMARY KEY (node, id)) WITHOUT ROWID;
 
+-- What the match of a passage, or the label of a clip, rests on. `subject` is the passage's id or the clip's name.
+CREATE TABLE ais_evidence (node TEXT, subject TEXT, content BLOB, UNIQUE (node, subject));
+-- Times at which a node has passages or clips that have yet to be checked against AIS.
+CREATE TABLE unchecked (node TEXT, start REAL, end REAL);
+
+-- Each boot that has told its position, or that it has none, has a row.
+ALTER TABLE positions ADD COLUMN boot TEXT;
+
+-- Alerts of a lower rank go first.
+ALTER TABLE alerts ADD COLUMN rank INTEGER NOT NULL DEFAULT 3;
+-- The alerts up to a destination's `last` that it has yet to accept.
+CREATE TABLE undelivered (destination TEXT, alert INTEGER, PRIMARY KEY (destination, alert)) WITHOUT ROWID;
+
 PRAGMA user_version = 3;
 COMMIT;
