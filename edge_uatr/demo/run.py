@@ -46,7 +46,7 @@ def run_demo(paths: Sequence[Path], model: str, speed: float, port: int, stay: b
 
         feeds = [] if paths else [stack.enter_context(ais.receiver(began))]
         settings = FleetSettings(
-            broker, folder / "fleet.db", Access(port=port), feeds, [Destination("here", "", alert)]
+            broker, folder / "fleet.db", Access(port=port), feeds, [Destination("here", "", alert, 2000)]
         )
         fleet = stack.enter_context(serving(settings))
         session = stack.enter_context(Session.open(broker, "demo-subscriber"))

@@ -1,5 +1,6 @@
 """The fleet process: its subscribers, its history, AIS, alerts and its web server."""
 
+import logging
 import socket
 import threading
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_uatr.common.defaults import FLEET_CLIPS_MB
-from edge_uatr.common.errors import UatrError
+from edge_uatr.common.errors import UatrError, did_you_mean
 from edge_uatr.fleet.ais.feeds import Feed
 from edge_uatr.fleet.ais.matcher import Matcher
 from edge_uatr.fleet.alerts.destinations import Destination
@@ -19,11 +20,14 @@ from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.receiving.resend import Resender
 from edge_uatr.fleet.receiving.subscriber import SESSIONS, Subscriber
+from edge_uatr.fleet.views import passages
 from edge_uatr.fleet.web.server import Access, WebServer
 from edge_uatr.fleet.web.state import FleetState
 from edge_uatr.mqtt.broker import Broker
 
 STOP_S = 3.0
+
+log = logging.getLogger(__name__)
 
 
 class FleetSettings(NamedTuple):
@@ -59,15 +63,16 @@ class Fleet:
             raise UatrError(
                 f"the AIS log {absent} does not exist. --ais takes a file, tcp://HOST:PORT or udp://HOST:PORT."
             )
-        matcher = Matcher(logs, history, intake, stopping)
-        if settings.ais:
-            self._chores += [matcher, *(Feed(url, matcher.queue, stopping) for url in settings.ais if "://" in url)]
+        matcher = Matcher(logs, history, stopping)
+        feeds = [Feed(url, matcher.queue, stopping) for url in dict.fromkeys(settings.ais) if "://" in url]
+        matcher.feeds = [feed.source for feed in feeds]
+        self._chores += [matcher, *feeds]
 
-        state = FleetState(
-            history, intake.counts, self._heard_until, self._problem, self._problems, lambda: matcher.reports
-        )
+        ais = (lambda: matcher.live_reports), (lambda: matcher.sources)
+        state = FleetState(history, intake.counts, self._heard_until, self._problem, self._problems, *ais)
         self._web = WebServer(state, listener, settings.access)
         self.url = self._web.url
+        _warn_of_unknown_types(settings.alerted_types, history)
         if settings.destinations:
             self._chores += [
                 Notifier(destination, history, self.url, stopping) for destination in settings.destinations
@@ -106,6 +111,13 @@ class Fleet:
 
     def _problems(self) -> list[str]:
         return [f"Trouble with {chore.name}: {chore.problem}" for chore in self._chores if chore.problem]
+
+
+def _warn_of_unknown_types(types: Sequence[str], history: FleetHistory) -> None:
+    known = history.read(passages.possible_labels)
+    for name in types:
+        if name not in known:
+            log.warning('No model is known to call a ship "%s". %s', name, did_you_mean(name, known))
 
 
 @contextmanager

@@ -67,27 +67,28 @@ def test_each_passage_is_matched_none_or_unknown_and_scored(idle_fleet, shore, t
     assert (card.heard, card.missed, card.right, card.wrong, card.without_ais, card.no_ship) == (2, 1, 1, 1, 1, 1)
 
 
-def test_a_corrected_log_replaces_the_old_one_and_a_rotated_one_adds_to_it(idle_fleet, shore, tmp_path):
+def test_a_rewritten_log_only_adds_until_its_time_is_forgotten(idle_fleet, shore, tmp_path):
     origin = time.time() // 3600 * 3600 - 9 * 3600
 
-    def write(first_s, closest_s):
-        fixes = far_away(first_s, first_s + 12_000, origin) + track(1, 80, closest_s, 1, origin=origin)
+    def write(first_s, mmsi, closest_s):
+        fixes = far_away(first_s, first_s + 12_000, origin) + track(mmsi, 80, closest_s, 1, origin=origin)
         write_log(tmp_path / "new.csv", fixes).replace(tmp_path / "ais.csv")
 
-    def wait_for(*verdicts, near_ships):
+    def wait_for(*verdicts):
         eventually(lambda: [ais for _, (ais, _) in sorted(matches(fleet).items())] == list(verdicts))
-        eventually(
-            lambda: f"{near_ships} of {near_ships}" in (page := fleet.get("scorecard")) and "left out" not in page
-        )
 
-    write(0, 3000)
+    write(0, 1, 3000)
     fleet = idle_fleet.start("--ais", tmp_path / "ais.csv")
-    publish(shore, status("a"), *(heard("a", n, origin + s) for n, s in enumerate((3000, 6600, 18_000), 1)))
-    wait_for("matched", "none", "unknown", near_ships=1)
-    write(0, 6600)
-    wait_for("none", "matched", "unknown", near_ships=1)
-    write(12_000, 18_000)
-    wait_for("none", "matched", "matched", near_ships=2)
+    publish(shore, status("a"), *(heard("a", n, origin + s) for n, s in enumerate((3000, 7600, 18_000), 1)))
+    wait_for("matched", "none", "unknown")
+    write(11_999, 2, 18_000)
+    wait_for("matched", "none", "matched")
+    fleet.kill()
+    write(0, 3, 7600)
+    times = [f"{datetime.fromtimestamp(origin + s, UTC):%Y-%m-%dT%H:%M}" for s in (0, 12_000)]
+    assert "2 passages" in uatr("forget-ais", "--db", fleet.db, "--from", times[0], "--until", times[1]).stdout
+    fleet.start("--ais", tmp_path / "ais.csv")
+    wait_for("none", "matched", "matched")
 
 
 def test_a_boat_without_ais_is_told_once_while_under_way_with_retries_and_no_secret(idle_fleet, shore, inbox):
@@ -115,16 +116,20 @@ def test_a_boat_without_ais_is_told_once_while_under_way_with_retries_and_no_sec
     eventually(lambda: not fleet.overview()["notices"])
     fleet.kill()
     fleet.start(*options, prelude=QUICK)
-    publish(shore, start | {"state": "end"}, status("b", 9, state="stopped"))
+    publish(shore, status("b", 9, state="stopped"))
     eventually(lambda: len(inbox.alerts) == 2)
     publish(shore, status("b", 10, health_every_s=0))
     eventually(lambda: len(inbox.alerts) == 3)
     assert [alert["title"] for alert in inbox.alerts[1:]] == ["b: silent", "b: recovered"]
+    publish(shore, start | {"state": "end", "ending": "ambient"})
+    assert eventually(lambda: inbox.alerts[3:])[0]["title"] == 'a: the "no AIS" alert is taken back'
+    assert fleet.metric('uatr_passages_total{label="tanker",node="b"}') == 0
     assert Inbox.SECRET not in fleet.log + fleet.get("metrics") + fleet.db.read_bytes().decode("latin-1")
 
 
 def test_a_backlog_of_chosen_types_gives_one_digest(idle_fleet, shore, inbox):
-    idle_fleet.start(*inbox.options, "--notify-type", "Tanker", prelude=QUICK).kill()
+    idle_fleet.start(*inbox.options, "--notify-type", "tnaker", prelude=QUICK).kill()
+    assert "tanker" in idle_fleet.log
     ages_s = [9000, *range(3000, 600, -300)]
     publish(
         shore,
@@ -167,5 +172,8 @@ def test_a_buoy_that_is_moved_has_each_position_from_the_start_of_its_boot(tmp_p
     with closing(FleetHistory(tmp_path / "fleet.db")) as history:
         store(history, status("a", at=now - 9000, uptime_s=1000), is_caught_up=False)
         store(history, status("a", boot="b2", position=(50, -124), uptime_s=3000))
+        store(history, status("a", boot="b3", position=None, uptime_s=1000))
+        store(history, health("a", 1, boot="b4", uptime_s=100, position={"latitude": 51, "longitude": 0}))
         positions = history.read(Positions)
-    assert [positions.of("a", now - ago_s) for ago_s in (9500, 5000, 2000)] == [(49, -123.5), None, (50, -124)]
+    expected = [(49, -123.5), None, (50, -124), None, (51, 0)]
+    assert [positions.of("a", now - ago_s) for ago_s in (9500, 5000, 2000, 500, 50)] == expected

@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -57,12 +58,14 @@ class Inbox(_Server):
     def __init__(self):
         super().__init__()
         self.alerts, self.refusals, self.url = [], 0, f"json://127.0.0.1:{self.server_port}/{self.SECRET}"
+        self.delay_s = 0
 
     def answer(self, _, body):
         if self.refusals:
             self.refusals -= 1
             return 500, [], b""
         self.alerts.append(json.loads(body))
+        time.sleep(self.delay_s)
         return 200, [], b""
 
 

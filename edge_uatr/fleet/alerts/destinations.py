@@ -1,25 +1,32 @@
 """Where alerts go. A destination's URL holds secrets, so it is known only by its line and a hash."""
 
+import copy
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apprise
 
 from edge_uatr.common.errors import UatrError
 
 MOST_BYTES = 100_000
+ANSWER_WITHIN_S = 60.0
+"""Apprise gives up after 4 s by default, when a slow service has the alert already and would get it again."""
+TARGET_LISTS = "targets", "topics", "channels"
+"""Nearly all of Apprise's services keep their recipients in a list of one of these names."""
 
 
 class Destination(NamedTuple):
-    """`send` takes a title and a body, and returns whether they were accepted."""
+    """One recipient. `send` takes a title and a body, and returns whether they were accepted."""
 
     name: str
     hash: str
     send: Callable[[str, str], bool]
+    most_characters: int
+    """The service's limit for a title and a body together."""
 
 
 def read_destinations(path: Path) -> list[Destination]:
@@ -31,18 +38,39 @@ def read_destinations(path: Path) -> list[Destination]:
         lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
     except UnicodeDecodeError:
         raise UatrError(f"{path} is not UTF-8 text. Save it so.") from None
-    found = {}
+    found: dict[str, Destination] = {}
     for number, url in enumerate(lines, 1):
         if url and not url.startswith("#"):
             if not (services := apprise.Apprise()).add(url):
                 raise UatrError(
                     f"{path}, line {number}: this is no URL that Apprise knows, such as mailto:// or ntfy://."
                 )
-            name, digest = f"line {number} of {path.name}", hashlib.sha256(url.encode()).hexdigest()[:16]
-            found[url] = Destination(name, digest, partial(_send, services))
+            found |= {each.hash: each for each in _destinations(services, url, f"line {number} of {path.name}")}
     if not found:
         raise UatrError(f"{path} holds no Apprise URL. Write one to a line.")
     return list(found.values())
+
+
+def _destinations(services: apprise.Apprise, url: str, line: str) -> Iterator[Destination]:
+    """Apprise only says whether all of a URL's recipients took a message, so each is made a destination of its own."""
+    singles = [single for service in services for single in _one_for_each_target(service, line)]
+    for number, service in enumerate(singles, 1):
+        if "rto=" not in url:
+            service.socket_read_timeout = ANSWER_WITHIN_S
+        name, key = (line, url) if len(singles) == 1 else (f"recipient {number} on {line}", f"{url} {number}")
+        digest = hashlib.sha256(key.encode()).hexdigest()[:16]
+        yield Destination(name, digest, partial(_send, apprise.Apprise(service)), service.body_maxlen)
+
+
+def _one_for_each_target(service: Any, line: str) -> Iterator[Any]:
+    if len(service) == 1:
+        yield service
+        return
+    if not (name := next((name for name in TARGET_LISTS if len(getattr(service, name, ())) == len(service)), None)):
+        raise UatrError(f"{line} has several recipients, which cannot be told apart. Write a line for each.")
+    for target in getattr(service, name):
+        setattr(single := copy.copy(service), name, [target])
+        yield single
 
 
 def _send(services: apprise.Apprise, title: str, body: str) -> bool:

@@ -3,36 +3,31 @@
 import sqlite3
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 from urllib.parse import urlencode
 
 from edge_uatr.core.messages import Passage, decoded
+from edge_uatr.fleet.history.alerts import Alert, Rank, problems_told
+from edge_uatr.fleet.views.matches import MatchDetails
 from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, MISSING, nodes
 from edge_uatr.fleet.views.passages import UNHEARD_S
 
 NEWS_FOR_S = 3600.0
+TAKEN_BACK_WITHIN_S = 86_400.0
+DOUBT_SETTLES_S = 1200.0
+"""Just after a passage has ended, its match is often `unknown` only because the next reports have yet to come."""
 SETTLE_S, LOSSES_SETTLE_S = 15.0, 300.0
 """How long a node's problems must stand. Lost passages mostly come when they are asked for."""
 FLAPPING_CHANGES, FLAPPING_WITHIN_S = 4, 3600.0
 FLAPPING = "on and off"
 
 
-class Alert(NamedTuple):
-    """As the table of alerts holds it."""
-
-    key: str
-    time: float
-    title: str
-    body: str
-    path: str
-
-
 def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -> Iterator[Alert]:
-    """A passage that the model alone opened may be the site's own sound, and is never one."""
+    """A passage that the model alone opened may be the site's own sound, and never raises an alert."""
     query = f"""
         SELECT message, ais FROM passages WHERE time > ?1 - 3 * {UNHEARD_S} AND time + duration_s > ?1 - {NEWS_FOR_S}
         AND label != '' AND (ais = 'none' OR label IN ({", ".join("?" * len(types))}))
         AND iif(ais = 'none', 'no AIS ', 'type ') || node || ' ' || id NOT IN (SELECT key FROM alerts)
+        AND node NOT IN (SELECT node FROM nodes WHERE retired IS NOT NULL)
     """
     for payload, ais in db.execute(query, (now, *types)).fetchall():
         if (passage := decoded(payload, Passage)) and not passage.no_history:
@@ -40,13 +35,45 @@ def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -
             verb = "passed" if passage.state == "end" else "is passing"
             rise = "" if passage.rise_db is None else f", {passage.rise_db:.0f} dB above the quiet"
             body = f"From {passage.time:%Y-%m-%d %H:%M} UTC, heard as {passage.label} ({passage.confidence:.2f}){rise}."
-            path = f"passage?{urlencode({'node': passage.node, 'id': passage.id})}"
-            yield Alert(f"{kind} {passage.node} {passage.id}", now, f"{passage.node}: {what} {verb}", body, path)
+            key, title = f"{kind} {passage.node} {passage.id}", f"{passage.node}: {what} {verb}"
+            yield Alert(key, now, title, body, _path_of(passage), Rank.NO_AIS if ais == "none" else Rank.CHOSEN_TYPE)
+
+
+def alerts_taken_back(db: sqlite3.Connection, now: float) -> Iterator[Alert]:
+    """An alert for each "no AIS" of the last day that has turned out to be wrong, or is no longer sure."""
+    query = """
+        SELECT key FROM alerts WHERE key GLOB 'no AIS *' AND time > ? AND 'not ' || key NOT IN (SELECT key FROM alerts)
+    """
+    for (key,) in db.execute(query, (now - TAKEN_BACK_WITHIN_S,)).fetchall():
+        node, _, passage_id = key.removeprefix("no AIS ").rpartition(" ")
+        changed = """
+            SELECT message, details FROM passages LEFT JOIN matches USING (node, id)
+            WHERE (node, id) = (?, ?) AND ended AND ais != 'none'
+        """
+        payload, details = db.execute(changed, (node, passage_id)).fetchone() or (b"", None)
+        passage = decoded(payload, Passage)
+        if passage and (why := _why_taken_back(passage, decoded(details or b"", MatchDetails), now)):
+            body = f"Of the passage from {passage.time:%Y-%m-%d %H:%M} UTC: {why}."
+            title = f'{node}: the "no AIS" alert is taken back'
+            yield Alert(f"not {key}", now, title, body, _path_of(passage), Rank.TAKEN_BACK)
+
+
+def _why_taken_back(passage: Passage, match: MatchDetails | None, now: float) -> str | None:
+    if not passage.is_a_ships_end:
+        return "it was the site's own sound"
+    if match and match.ship:
+        return f"it was {match.ship.name or f'MMSI {match.ship.mmsi}'}"
+    is_settled = passage.time and now > passage.time.timestamp() + passage.duration_s + DOUBT_SETTLES_S
+    return match.why_unknown if match and is_settled else None
+
+
+def _path_of(passage: Passage) -> str:
+    return f"passage?{urlencode({'node': passage.node, 'id': passage.id})}"
 
 
 @dataclass
-class _Course:
-    """Of one problem of one node."""
+class _ProblemHistory:
+    """How one problem of one node has come and gone."""
 
     is_present: bool
     changes: list[float]
@@ -70,24 +97,26 @@ class Troubles:
     """Follows each problem of each node. One that keeps coming and going is told once as that, and hides no other."""
 
     def __init__(self) -> None:
-        self._courses: dict[tuple[str, str], _Course] = {}
+        self._histories: dict[tuple[str, str], _ProblemHistory] = {}
 
     def alerts(self, db: sqlite3.Connection, now: float) -> Iterator[tuple[str, str, Alert]]:
         """Each with its node, and with what to remember as told."""
-        all_told = dict(db.execute("SELECT node, problems FROM told"))
+        all_told = problems_told(db)
         for node in (node for node in nodes(db, now) if not node.is_retired):
             before = all_told.get(node.name, "")
             told, beliefs = before.split(", "), []
             for name in ALL_PROBLEMS:
-                if name in node.problems or name in before or (node.name, name) in self._courses:
-                    course = self._courses.setdefault((node.name, name), _Course(name in node.problems, [now]))
-                    course.follow(name in node.problems, now)
-                    beliefs.append(course.words(name, told, now))
+                if name in node.problems or name in before or (node.name, name) in self._histories:
+                    history = self._histories.setdefault(
+                        (node.name, name), _ProblemHistory(name in node.problems, [now])
+                    )
+                    history.follow(name in node.problems, now)
+                    beliefs.append(history.words(name, told, now))
             if (problems := ", ".join(filter(None, beliefs))) != before:
                 reasons = " ".join(f"{name.capitalize()}: {why}" for name, why in node.problems.items())
                 title, path = f"{node.name}: {problems or 'recovered'}", f"#{urlencode({'node': node.name})}"
                 yield (
                     node.name,
                     problems,
-                    Alert(f"node {node.name} {now}", now, title, reasons or "It is well now.", path),
+                    Alert(f"node {node.name} {now}", now, title, reasons or "It is well now.", path, Rank.NODE),
                 )

@@ -3,19 +3,22 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection
 
-from edge_uatr.common.spreadsheet import printable
 from edge_uatr.fleet.alerts.destinations import Destination
-from edge_uatr.fleet.alerts.finder import Alert, Troubles, passage_alerts
+from edge_uatr.fleet.alerts.finder import Troubles, alerts_taken_back, passage_alerts
+from edge_uatr.fleet.alerts.wording import digest, single
+from edge_uatr.fleet.history import alerts
+from edge_uatr.fleet.history.alerts import Alert
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.store import FleetHistory
 
 FIND_EVERY_S, SEND_EVERY_S = 2.0, 1.0
 GATHER_S, LONGEST_GATHER_S = 3.0, 30.0
-MOST_SINGLY, MOST_LISTED = 2, 15
+"""Alerts that follow each other within the first time are gathered, for up to the second."""
+MOST_SINGLY = 2
 FIRST_RETRY_S, LONGEST_RETRY_S = 5.0, 600.0
-KEPT_S = 30 * 86_400
 
 
 class AlertFinder(Chore):
@@ -32,58 +35,64 @@ class AlertFinder(Chore):
         with self._history.reading() as db:
             # Without the broker, nothing is known of the nodes: neither trouble nor recovery.
             troubles = list(self._troubles.alerts(db, now)) if self._heard_until() >= now else []
-            alerts = [*passage_alerts(db, self._types, now), *(alert for _, _, alert in troubles)]
+            found = [*passage_alerts(db, self._types, now), *alerts_taken_back(db, now)]
 
         def write(db: sqlite3.Connection) -> None:
-            db.executemany("INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?)", alerts)
-            db.executemany("REPLACE INTO told VALUES (?, ?)", [trouble[:2] for trouble in troubles])
-            db.execute("DELETE FROM alerts WHERE id < (SELECT min(id) FROM alerts WHERE time > ?)", (now - KEPT_S,))
+            alerts.add(db, [*found, *(alert for _, _, alert in troubles)], now)
+            for node, problems, _ in troubles:
+                alerts.note_told(db, node, problems)
 
-        if alerts:
+        if found or troubles:
             self._history.write(write)
         self.problem = None
         return max(FIND_EVERY_S, 50 * (time.time() - now))
 
 
 class Notifier(Chore):
-    """One destination's, so that one which hangs holds up no other. Alerts that come together go as one digest."""
+    """Sends to one destination, so that one which hangs holds up no other. Alerts that come together go as a digest.
+
+    An alert that has been refused goes alone and behind the others from then on, so that it blocks none of them.
+    """
 
     def __init__(self, destination: Destination, history: FleetHistory, url: str, stopping: threading.Event) -> None:
         super().__init__(f"alerts to {destination.name}", stopping)
-        self._destination, self._history, self._url, self._retry_s = destination, history, url, FIRST_RETRY_S
-        enrol = "INSERT OR IGNORE INTO destinations SELECT ?, coalesce(max(id), 0) FROM alerts"
-        history.write(lambda db: db.execute(enrol, (destination.hash,)))
-        self._unrecorded: int | None = None
+        self._destination, self._history, self._url = destination, history, url
+        history.write(lambda db: alerts.enrol(db, destination.hash))
+        self._unrecorded: list[int] = []
+        self._refusals: Counter[int] = Counter()
+        self._was_digest_refused, self._newest_tried = False, 0
+        self._retry_s, self._retry_due_s = FIRST_RETRY_S, 0.0
 
     def turn(self) -> float:
-        if self._unrecorded:  # On a full disk this fails, and the alert must not go again meanwhile.
-            row = self._destination.hash, self._unrecorded
-            self._history.write(lambda db: db.execute("REPLACE INTO destinations VALUES (?, ?)", row))
-            self._unrecorded, self.problem, self._retry_s = None, None, FIRST_RETRY_S
-        query = (
-            "SELECT * FROM alerts WHERE id > coalesce((SELECT last FROM destinations WHERE hash = ?), 0) ORDER BY id"
-        )
-        rows = self._history.read(lambda db: db.execute(query, (self._destination.hash,)).fetchall())
-        waiting, now = {row[0]: Alert(*row[1:]) for row in rows}, time.time()
-        times = [alert.time for alert in waiting.values()]
-        if not times or (0 <= now - times[-1] < GATHER_S and now - times[0] < LONGEST_GATHER_S):
+        if self._unrecorded:  # On a full disk this fails, and the alerts must not go again meanwhile.
+            self._history.write(lambda db: alerts.note_delivered(db, self._destination.hash, self._unrecorded))
+            self._unrecorded = []
+        waiting = self._history.read(lambda db: alerts.waiting(db, self._destination.hash))
+        self._refusals = Counter({number: count for number, count in self._refusals.items() if number in waiting})
+        if not waiting:
+            self.problem = None
+        if not (waiting and self._is_due(waiting)):
             return SEND_EVERY_S
-        ids = list(waiting) if len(waiting) > MOST_SINGLY else [min(waiting)]
-        if not self._destination.send(*self._words([waiting[id_] for id_ in ids])):
-            self.failed("it did not accept an alert, which is tried again.")
-            wait_s, self._retry_s = self._retry_s, min(2 * self._retry_s, LONGEST_RETRY_S)
-            return wait_s
-        self._unrecorded = ids[-1]
-        return 0
+        numbers = sorted(waiting, key=lambda number: (self._refusals[number], waiting[number].rank, number))
+        fresh, limit = [number for number in numbers if not self._refusals[number]], self._destination.most_characters
+        if len(fresh) > MOST_SINGLY and not self._was_digest_refused:
+            title, body, count = digest([waiting[number] for number in fresh], self._url, limit)
+        else:
+            title, body, count = single(waiting[numbers[0]], self._url, limit)
+        self._newest_tried = max(waiting)
+        if self._destination.send(title, body):
+            self._unrecorded, self._was_digest_refused = numbers[:count], False
+            self._retry_s, self._retry_due_s = FIRST_RETRY_S, 0
+            return 0
+        self._was_digest_refused = count > 1
+        self._refusals[numbers[0]] += int(count == 1)
+        self._retry_due_s, self._retry_s = time.monotonic() + self._retry_s, min(2 * self._retry_s, LONGEST_RETRY_S)
+        self.failed("it did not accept an alert, which is tried again.")
+        return FIRST_RETRY_S
 
-    def _words(self, alerts: Sequence[Alert]) -> tuple[str, str]:
-        if len(alerts) == 1:
-            return _plain(alerts[0].title), f"{_plain(alerts[0].body)}\n{self._url}{alerts[0].path}"
-        lines = [f"{_plain(alert.title)} {self._url}{alert.path}" for alert in alerts[-MOST_LISTED:]]
-        earlier = [f"And {len(alerts) - MOST_LISTED} before those: {self._url}"] if len(alerts) > MOST_LISTED else []
-        return f"{len(alerts)} alerts from the fleet", "\n".join(lines + earlier)
-
-
-def _plain(text: str) -> str:
-    """A node's words must not become a chat service's mention or link."""
-    return printable(text[:500]).translate(str.maketrans("<>[]", "()()")).replace("@", "@\N{ZERO WIDTH SPACE}")
+    def _is_due(self, waiting: dict[int, Alert]) -> bool:
+        """A new alert does not wait for the retry of an earlier one."""
+        now, times = time.time(), [alert.time for number, alert in waiting.items() if number > self._newest_tried]
+        if not times:
+            return time.monotonic() >= self._retry_due_s
+        return not (0 <= now - max(times) < GATHER_S and now - min(times) < LONGEST_GATHER_S)

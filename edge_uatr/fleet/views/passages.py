@@ -6,7 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from edge_uatr.ais.report import TYPE_CODES
 from edge_uatr.core import Floats
+from edge_uatr.core.manifest import VESSEL
 from edge_uatr.core.messages import Passage, Picture, decoded
 from edge_uatr.fleet.history import losses
 from edge_uatr.fleet.views.matches import MatchDetails
@@ -101,6 +103,11 @@ def labels(db: sqlite3.Connection) -> list[str]:
         "SELECT label FROM passage_hours WHERE label != '' GROUP BY 1 HAVING sum(count) ORDER BY -sum(count) LIMIT 64"
     )
     return sorted(label for (label,) in db.execute(query))
+
+
+def possible_labels(db: sqlite3.Connection) -> list[str]:
+    """The labels that the shipped models give to ships, and any others that a passage has had."""
+    return list(dict.fromkeys([*TYPE_CODES, VESSEL, *labels(db)]))
 
 
 def is_under_way(passage: Passage, node: Node, now: float) -> bool:

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import Health
 from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, nodes
+from edge_uatr.fleet.views.passages import possible_labels
 from edge_uatr.fleet.web.state import FleetState
 
 GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
@@ -68,7 +69,10 @@ class FleetCollector(Collector):
         no_ais = gauge("passages_without_ais", "Passages of the last hour that no AIS ship fits.")
         plain = {name: gauge(name, text) for name, (text, _) in GAUGES.items()}
 
-        for name, label, count in passage_counts:
+        # Prometheus sees an increase only in a series that was there before, so each type starts at 0.
+        labels = state.history.read(possible_labels)
+        counts = {(node.name, label): 0 for node in active for label in labels}
+        for (name, label), count in (counts | {(name, label): count for name, label, count in passage_counts}).items():
             passages.add_metric([name, label], count)
         recent = dict(without_ais)
         for node in active:
@@ -126,6 +130,12 @@ class FleetCollector(Collector):
             "uatr_fleet_history_damaged", "Times that the history was set aside in the last day.", notices[0][0]
         )
         yield CounterMetricFamily("uatr_fleet_ais_reports", "AIS reports from live feeds.", state.ais_reports())
+        bad = CounterMetricFamily("uatr_fleet_ais_bad_lines", "Lines that could not be read.", labels=["source"])
+        latest = GaugeMetricFamily("uatr_fleet_ais_latest_timestamp_seconds", "Of its last report.", labels=["source"])
+        for source in state.ais_sources():
+            bad.add_metric([source.name], source.bad_lines)
+            latest.add_metric([source.name], source.last or 0)
+        yield from (bad, latest)
         received = CounterMetricFamily("uatr_fleet_messages", "Messages since the fleet started.", labels=["outcome"])
         for outcome in ("stored", "duplicate", "malformed"):
             received.add_metric([outcome], state.counts[outcome])

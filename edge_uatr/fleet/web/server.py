@@ -117,7 +117,7 @@ class WebServer:
     def _overview(self, request: Request) -> Response:
         state, selection = self._state, self._select(request, "node", "search", "hours")
         page = self._history.read(lambda db: overview(db, time.time(), state.heard_until(), selection))
-        page |= {"problem": state.problem(), "notices": page["notices"] + state.problems()}
+        page |= {"problem": state.problem(), "notices": page["notices"] + state.problems(), "ais": state.ais_sources()}
         return Response(msgspec.json.encode(page), media_type="application/json")
 
     def _clip(self, form: str, request: Request) -> Response:

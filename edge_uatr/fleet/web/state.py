@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from edge_uatr.ais.sources import Source
 from edge_uatr.fleet.history.store import FleetHistory
 
 
@@ -18,3 +19,5 @@ class FleetState(NamedTuple):
     problems: Callable[[], list[str]]
     """What else of it is failing."""
     ais_reports: Callable[[], int]
+    """How many have come from live feeds."""
+    ais_sources: Callable[[], list[Source]]

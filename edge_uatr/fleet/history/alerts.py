@@ -1,0 +1,65 @@
+"""Alerts in the history: each is stored once, and waits for each destination until that has accepted it."""
+
+import sqlite3
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+KEPT_S = 30 * 86_400
+
+
+class Rank(IntEnum):
+    """The order in which waiting alerts go."""
+
+    NO_AIS = 0
+    TAKEN_BACK = 1
+    CHOSEN_TYPE = 2
+    NODE = 3
+
+
+class Alert(NamedTuple):
+    """No two alerts have the same `key`. `path` is that of the alert's page."""
+
+    key: str
+    time: float
+    title: str
+    body: str
+    path: str
+    rank: int
+
+
+def add(db: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
+    db.executemany("INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, ?)", alerts)
+    db.execute("DELETE FROM alerts WHERE id < (SELECT min(id) FROM alerts WHERE time > ?)", (now - KEPT_S,))
+    db.execute("DELETE FROM undelivered WHERE alert < (SELECT min(id) FROM alerts)")
+
+
+def enrol(db: sqlite3.Connection, destination: str) -> None:
+    """A new destination gets only the alerts that come after it."""
+    db.execute("INSERT OR IGNORE INTO destinations SELECT ?, coalesce(max(id), 0) FROM alerts", (destination,))
+
+
+def waiting(db: sqlite3.Connection, destination: str) -> dict[int, Alert]:
+    """The alerts that a destination has yet to accept, by their numbers."""
+    query = f"""
+        SELECT id, {", ".join(Alert._fields)} FROM alerts
+        WHERE id > coalesce((SELECT last FROM destinations WHERE hash = ?1), 0)
+        OR id IN (SELECT alert FROM undelivered WHERE destination = ?1)
+    """
+    return {number: Alert(*fields) for number, *fields in db.execute(query, (destination,))}
+
+
+def note_delivered(db: sqlite3.Connection, destination: str, numbers: list[int]) -> None:
+    passed_over = [(destination, number) for number in waiting(db, destination) if number not in numbers]
+    db.execute("DELETE FROM undelivered WHERE destination = ?", (destination,))
+    db.executemany("INSERT INTO undelivered VALUES (?, ?)", passed_over)
+    db.execute("REPLACE INTO destinations SELECT ?, coalesce(max(id), 0) FROM alerts", (destination,))
+
+
+def problems_told(db: sqlite3.Connection) -> dict[str, str]:
+    """For each node, the problems of which the operator was last told."""
+    return dict(db.execute("SELECT node, problems FROM told"))
+
+
+def note_told(db: sqlite3.Connection, node: str, problems: str) -> None:
+    db.execute("REPLACE INTO told VALUES (?, ?)", (node, problems))
