@@ -213,9 +213,7 @@ def main(stack, folder, days):
             time.sleep(5)
     time.sleep(60)
     ended, missing, ships = soak.counted()
-    print(
-        f"{soak.plan.count(15)} ships passed, and the node made {len(soak.made)} passages. The fleet counts {ships:.0f} ships."
-    )
+    print(f"{soak.plan.count(15)} ships passed. The node made {len(soak.made)} passages; the fleet counts {ships:.0f}.")
     print(f"{len(soak.made & ended)} are in its history, {len(soak.made & missing)} are shown as missing", end=", ")
     print(f"and {len(soak.made - ended - missing)} are neither. At most {most_missing} were missing at once.")
     print(f"resident MB: {np.median(soak.memory_mb):.0f} as a rule, and {max(soak.memory_mb):.0f} at most")
