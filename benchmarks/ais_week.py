@@ -38,8 +38,9 @@ from edge_uatr.fleet.alerts.finder import alerts_taken_back, passage_alerts
 from edge_uatr.fleet.history import alerts
 from edge_uatr.fleet.history.store import FleetHistory
 
-TURN_S = 120
+TURN_S = 300
 """The fleet takes a turn after so much simulated time."""
+RESTART_SHARE = 0.05
 SITES = {
     "strait": {"ship": 60, "class B": 14, "no AIS": 14, "beacon": 4, "helicopter": 2},
     "reserve": {"ship": 4, "class B": 4, "no AIS": 14, "beacon": 4, "helicopter": 1},
@@ -160,7 +161,7 @@ def run_fleet(folder, passages, stations, days, restart_share):
     folder.mkdir()
     log, rng, passages = folder / "ais.csv", np.random.default_rng(0), list(reversed(passages))
     header, running = "time,mmsi,lat,lon,sog,ship_type\n", None
-    log.write_text(header)
+    log.touch()
     with closing(FleetHistory(folder / "fleet.db")) as history:
         fleet.store(history, fleet.status("a", at=NOON, boot=passages[0][1]["boot"]), is_caught_up=False)
         for now in NOON + np.arange(TURN_S, days * 86_400 + 3600, TURN_S):
@@ -201,7 +202,7 @@ def main(folder, seed, days):
         sent = broadcasts(rng, all_voyages, days)
         stations = [station(rng, sent, side, days) for side in (1, -1)]
         matches, keys, evidence_bytes = run_fleet(folder / site, passages, stations, days, 0)
-        restarted, restarted_keys, _ = run_fleet(folder / f"{site} restarted", passages, stations, days, 0.02)
+        restarted, restarted_keys, _ = run_fleet(folder / f"{site} restarted", passages, stations, days, RESTART_SHARE)
 
         ended = {id_: voyage for id_, voyage in truth.items() if id_ in matches}
         alerted = {voyage for id_, voyage in ended.items() if f"no AIS a {id_}" in keys}
@@ -222,7 +223,7 @@ def main(folder, seed, days):
         print(f"  matches that name the right ship: {share(sum(named), len(named))}")
         print(f"  alerts taken back: {sum(key.startswith('not ') for key in keys)}")
         changed = len(matches.items() ^ restarted.items()) + len(keys ^ restarted_keys)
-        print(f"  results changed by about {days * 86_400 / TURN_S * 0.02:.0f} restarts: {changed}")
+        print(f"  results changed by about {days * 86_400 / TURN_S * RESTART_SHARE:.0f} restarts: {changed}")
         print(f"  evidence stored with a passage: {evidence_bytes:.0f} bytes", flush=True)
 
 

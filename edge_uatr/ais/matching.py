@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_uatr.ais.evidence import Evidence
 from edge_uatr.ais.plausible import KM_PER_KNOT_S
@@ -18,16 +19,24 @@ AROUND_S = 1200.0
 """How far before and after a passage a ship's closest approach is looked for."""
 SLACK_S = 60.0
 DRAWN_OFF_KM = 0.2
-NEARLY_CLOSEST = 1.4
-"""At this many times its closest range a ship is only 3 dB quieter, so the loudest moment may well fall there."""
-NARROWEST_SHARE = 0.2
-"""A track says for how long its ship stays within 6 dB of its peak. A swell under this share of that is another's."""
-SMALL_CRAFT_SHARE = 0.5
-"""A small craft can be heard at this share of the range at which a ship can."""
-LOUD_SHIP_SHARE = 1.5
-"""On a calm day a loud ship is heard this many times as far. It is too far to be matched, but it casts doubt."""
+NEARLY_CLOSEST = 1.7
+"""At this many times its closest range a ship is only 4 dB quieter, so the loudest moment may well fall there."""
+NARROWEST_SHARE, WIDEST_SHARE = 0.2, 5.0
+"""A track says for how long its ship stays within 6 dB of its peak. The swell must last between these shares of it."""
+LONGEST_FADE_S = 350.0
+"""However far off a ship is, its sound may fade by 6 dB within this time."""
+FLAT_SHARE = 0.85
+"""A passage that was near its peak for this share of its time has no peak, and may be a part of a longer one."""
 FAINT_DB = 12.0
 """A swell that rose by less may be no more than a ship's sound fading in and out, however brief it was."""
+SMALL_CRAFT_SHARE = 0.5
+"""A small craft is matched within this share of the range at which a ship is."""
+SMALL_CRAFT_QUIETER = 6.0
+"""A small craft is about as loud as a ship at this many times its range."""
+CLEARLY_NEARER = 1.7
+"""A ship is named only if every other was this many times as far off at the loudest moment."""
+AUDIBLE_SHARE, LOUD_SHIP_SHARE = 1.5, 3.0
+"""A ship is often heard at the first of these times the range at which it is matched, and a loud one at the second."""
 
 Verdict = Literal["matched", "none", "unknown"]
 
@@ -66,19 +75,22 @@ class Match(NamedTuple):
     ship: Sighting | None = None
     why_unknown: str | None = None
     fitting: frozenset[int] = frozenset()
-    """The MMSIs of all the ships that fit. `ship` is the one that was nearest at the loudest moment."""
+    """The MMSIs of all the ships that fit. If one of them was clearly the loudest, it is `ship`."""
 
 
 def match(evidence: Evidence, heard: Heard, farthest_km: float = defaults.EMPTY_KM) -> Match:
-    fits, times, why_unknown = [], heard.times, evidence.reception.why_no_proof
-    for track in tracks(evidence, times):
-        earshot_km = farthest_km * (SMALL_CRAFT_SHARE if track.particulars.is_surely_small else 1)
-        if fit := _fit(track, times, heard, earshot_km):
-            fits.append(fit)
-        why_unknown = why_unknown or _doubt(track, times, heard, earshot_km)
-    if fits:
-        return Match("matched", min(fits, key=lambda fit: fit[0])[1], None, frozenset(ship.mmsi for _, ship in fits))
-    return Match("unknown" if why_unknown else "none", None, why_unknown)
+    times, why_unknown = heard.times, evidence.reception.why_no_proof
+    ships = sorted(tracks(evidence, times), key=lambda track: _loudness_km(track, times, heard))
+    fitting = [track for track in ships if _fits(track, times, heard, _earshot_km(track, farthest_km))]
+    if not fitting:
+        doubts = (_doubt(track, times, heard, _earshot_km(track, farthest_km)) for track in ships)
+        why_unknown = why_unknown or next(filter(None, doubts), None)
+        return Match("unknown" if why_unknown else "none", None, why_unknown)
+    best, mmsis = fitting[0], frozenset(track.mmsi for track in fitting)
+    rival = next((track for track in ships if track is not best), None)
+    if rival and _loudness_km(rival, times, heard) < CLEARLY_NEARER * _loudness_km(best, times, heard):
+        return Match("unknown", None, f"it may have been either {_name(best)} or {_name(rival)}", mmsis)
+    return Match("matched", closest(best, times), None, mmsis)
 
 
 def approaches(track: Track, times: Floats, within_km: float) -> Iterator[Sighting]:
@@ -101,46 +113,69 @@ def _sighting(track: Track, times: Floats, at: int) -> Sighting:
     return Sighting(track.mmsi, name, label, float(track.range_km[at]), float(track.knots[at]), float(times[at]))
 
 
-def _fit(track: Track, times: Floats, heard: Heard, earshot_km: float) -> tuple[float, Sighting] | None:
-    """If the ship could be the passage's: its range at the loudest moment, and its closest approach."""
-    during = (times >= heard.start - SLACK_S) & (times <= heard.end + SLACK_S)
-    ship, nearest_km = closest(track, times), float(track.range_km[during].min())
-    if nearest_km > earshot_km:
-        return None
+def _name(track: Track) -> str:
+    return track.particulars.name or f"MMSI {track.mmsi}"
+
+
+def _earshot_km(track: Track, farthest_km: float) -> float:
+    return farthest_km * (SMALL_CRAFT_SHARE if track.particulars.is_surely_small else 1)
+
+
+def _during(times: Floats, heard: Heard) -> NDArray[np.bool_]:
+    return (times >= heard.start - SLACK_S) & (times <= heard.end + SLACK_S)
+
+
+def _at_its_loudest(times: Floats, heard: Heard) -> NDArray[np.bool_]:
+    """If that moment is not known, it may be any of the passage's."""
+    return _during(times, heard) if heard.loudest is None else np.abs(times - heard.loudest) <= SLACK_S
+
+
+def _loudness_km(track: Track, times: Floats, heard: Heard) -> float:
+    """The range at which a usual ship under way would be as loud as this one probably was, at the loudest moment."""
+    moments = _at_its_loudest(times, heard)
+    is_quiet = track.particulars.is_surely_small or track.knots[moments].max(initial=0) < MOVING_KNOTS
+    return float(track.range_km[moments].min(initial=math.inf)) * (SMALL_CRAFT_QUIETER if is_quiet else 1)
+
+
+def _fits(track: Track, times: Floats, heard: Heard, earshot_km: float) -> bool:
+    during = _during(times, heard)
+    if (nearest_km := float(track.range_km[during].min())) > earshot_km:
+        return False
     if (knots := float(track.knots[during].max())) < MOVING_KNOTS:
         # A ship at anchor may be a steady sound, but never a swell.
-        return (nearest_km + earshot_km, ship) if heard.loudest is None and nearest_km <= earshot_km / 4 else None
+        return heard.loudest is None and nearest_km <= earshot_km / 4
     if heard.loudest is None:
-        return nearest_km, ship
-    loudest_km = float(track.range_km[np.abs(times - heard.loudest) <= SLACK_S].min(initial=math.inf))
-    is_timely = heard.start <= ship.time <= heard.end or loudest_km <= NEARLY_CLOSEST * ship.range_km
-    return (loudest_km, ship) if is_timely and _is_wide_enough(heard, ship.range_km, knots) else None
+        return True
+    closest_km = float(track.range_km.min())
+    loudest_km = float(track.range_km[_at_its_loudest(times, heard)].min(initial=math.inf))
+    is_too_wide = (heard.near_peak_s or 0) > max(LONGEST_FADE_S, WIDEST_SHARE * _near_peak_s(closest_km, knots))
+    return loudest_km <= NEARLY_CLOSEST * closest_km and _is_wide_enough(heard, closest_km, knots) and not is_too_wide
+
+
+def _near_peak_s(range_km: float, knots: float) -> float:
+    """For how long a ship that passes at this range stays within 6 dB of its peak."""
+    return 2 * math.sqrt(3) * range_km / (knots * KM_PER_KNOT_S)
 
 
 def _is_wide_enough(heard: Heard, range_km: float, knots: float) -> bool:
-    expected_s = 2 * math.sqrt(3) * range_km / (knots * KM_PER_KNOT_S)
-    return heard.near_peak_s is None or heard.near_peak_s >= NARROWEST_SHARE * expected_s
+    least_s = min(LONGEST_FADE_S, NARROWEST_SHARE * _near_peak_s(range_km, knots))
+    return heard.near_peak_s is None or heard.near_peak_s >= least_s
 
 
 def _doubt(track: Track, times: Floats, heard: Heard, earshot_km: float) -> str | None:
     """Why a ship that does not fit the passage may have made it all the same."""
-    during = (times >= heard.start - SLACK_S) & (times <= heard.end + SLACK_S)
-    ship, is_moving = track.particulars.name or f"MMSI {track.mmsi}", track.knots >= MOVING_KNOTS
+    during, is_moving = _during(times, heard), track.knots >= MOVING_KNOTS
     if (track.least_km <= np.where(is_moving, earshot_km, earshot_km / 4))[during].any():
-        return f"the reports of {ship} broke off while it was near"
-    ranges_km = np.minimum(track.range_km, track.least_km)
-    at_its_loudest = during if heard.loudest is None else np.abs(times - heard.loudest) <= SLACK_S
-    if not len(about := np.flatnonzero(at_its_loudest & is_moving & np.isfinite(ranges_km))):
+        return f"the reports of {_name(track)} broke off while it was near"
+    ranges_km = np.where(is_moving, np.minimum(track.range_km, track.least_km), np.inf)
+    nearest = int(np.where(_at_its_loudest(times, heard), ranges_km, np.inf).argmin())
+    range_km = float(ranges_km[_at_its_loudest(times, heard)].min(initial=math.inf))
+    if range_km > LOUD_SHIP_SHARE * earshot_km:
         return None
-    nearest = about[ranges_km[about].argmin()]
-    range_km, is_closing = float(ranges_km[nearest]), nearest == about[-1] and not track.particulars.is_surely_small
-    if heard.loudest is None:
-        could_be = range_km <= LOUD_SHIP_SHARE * earshot_km or (is_closing and range_km <= 2 * earshot_km)
-    else:
-        is_faint = heard.rise_db is not None and heard.rise_db < FAINT_DB and range_km <= LOUD_SHIP_SHARE * earshot_km
-        is_wide = range_km <= 2 * earshot_km and _is_wide_enough(heard, range_km, float(track.knots[nearest]))
-        could_be = is_faint or is_wide
-    return f"it may have been {ship}, which was under way at {range_km:.0f} km" if could_be else None
+    is_faint = heard.rise_db is not None and heard.rise_db < FAINT_DB and range_km <= AUDIBLE_SHARE * earshot_km
+    is_flat = (heard.near_peak_s or 0) >= FLAT_SHARE * (heard.end - heard.start)
+    could_be = is_faint or is_flat or _is_wide_enough(heard, range_km, float(track.knots[nearest]))
+    return f"it may have been {_name(track)}, which was under way at {range_km:.0f} km" if could_be else None
 
 
 def heard_in(passage: Passage) -> Heard:

@@ -8,6 +8,7 @@ import math
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_uatr.ais.report import Particulars
 from edge_uatr.core import Floats
@@ -37,17 +38,17 @@ def possible_tracks(fixes: Floats) -> list[Floats]:
 
     There is more than one track if two ships share the MMSI. A fix that nothing contradicts stays, alone if need be.
     """
-    if _could_follow(fixes[:-1], fixes[1:]).all():
+    if not len(jumps := np.flatnonzero(~_could_follow(fixes[:-1], fixes[1:]))):
         return [fixes]
-    chains: list[list[int]] = []
-    for index, fix in enumerate(fixes):
-        ends = fixes[[chain[-1] for chain in chains]]
-        if len(fitting := np.flatnonzero(_could_follow(ends, fix[None]))):
+    tracks: list[Floats] = []
+    for run in np.split(fixes, jumps + 1):
+        ends = np.array([track[-1] for track in tracks]).reshape(-1, fixes.shape[1])
+        if len(fitting := np.flatnonzero(_could_follow(ends, run[:1]))):
             # An old wild fix can reach anywhere in time, so the track that was heard last goes first.
-            chains[fitting[ends[fitting, TIME].argmax()]].append(index)
+            latest = fitting[ends[fitting, TIME].argmax()]
+            tracks[latest] = np.concatenate((tracks[latest], run))
         else:
-            chains.append([index])
-    tracks = [fixes[chain] for chain in chains]
+            tracks.append(run)
     return [track for track in tracks if not any(_is_wild_beside(track, other) for other in tracks)]
 
 
@@ -68,7 +69,7 @@ def is_a_ship(mmsi: int, particulars: Particulars, knots: Floats) -> bool:
     return not is_made_up and bool(particulars.label or fastest > USUAL_DRIFT_KNOTS)
 
 
-def _could_follow(earlier: Floats, later: Floats) -> Floats:
+def _could_follow(earlier: Floats, later: Floats) -> NDArray[np.bool_]:
     said_knots = np.fmax(earlier[:, KNOTS], later[:, KNOTS])
     knots = np.where(np.isnan(said_knots), FASTEST_KNOTS, SPEED_FACTOR * said_knots + SPEED_SLACK_KNOTS)
     change = later - earlier

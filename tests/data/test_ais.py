@@ -24,7 +24,7 @@ from edge_uatr.ais.tracks import reduced_to, tracks
 
 TANKER = track(316000001, 80, 3000, 1)
 RECEIVER = far_away(-600, 7200)
-SWELL = Heard(NOON + 2700, NOON + 3300, NOON + 3010, near_peak_s=500, rise_db=20)
+SWELL = Heard(NOON + 2700, NOON + 3300, NOON + 3010, near_peak_s=300, rise_db=20)
 
 
 def store_of(path):
@@ -153,6 +153,8 @@ def test_packed_logs_read_as_plain_ones_do(tmp_path, layout):
         (TANKER + RECEIVER, "matched", 316000001),
         (TANKER + track(2, 70, 3000, 5) + RECEIVER, "matched", 316000001),
         (TANKER + track(2, 70, 1900, 0.3) + RECEIVER, "matched", 316000001),
+        (TANKER + track(2, 70, 3000, -1.5) + RECEIVER, "unknown", None),
+        (TANKER + track(2, 30, 3000, 0.6) + RECEIVER, "matched", 316000001),
         (RECEIVER, "none", None),
         (track(2, 30, 3000, 0.2, knots=0) + RECEIVER, "none", None),
         (track(2, 70, 3000, 3, knots=0) + RECEIVER, "none", None),
@@ -161,7 +163,7 @@ def test_packed_logs_read_as_plain_ones_do(tmp_path, layout):
         ([fix for fix in RECEIVER if abs(fix.time - NOON - 3000) > 400], "unknown", None),
         ([fix for fix in TANKER if fix.time < NOON + 2400] + RECEIVER, "unknown", None),
         ([fix for fix in track(2, 70, 3000, 6) if abs(fix.time - NOON - 3000) > 200] + RECEIVER, "unknown", None),
-        (track(2, 0, 3000, 4.2) + RECEIVER, "matched", 2),
+        (track(2, 0, 3000, 4.2, knots=20) + RECEIVER, "matched", 2),
         ([fix._replace(longitude=10) for fix in RECEIVER], "unknown", None),
         (moved(track(2, 70, 3000, 14), 3000, 0.3) + RECEIVER, "none", None),
         (moved(track(2, 70, 3000, 60, reach_s=3000), 3000, 0.3) + RECEIVER, "none", None),
@@ -193,7 +195,9 @@ def test_a_passage_is_matched_by_its_time_of_closest_approach(tmp_path, fixes, v
         (Heard(NOON + 2950, NOON + 3050, NOON + 3000, near_peak_s=30, rise_db=7), 5, "unknown"),
         (Heard(NOON + 2000, NOON + 4000, NOON + 3000, near_peak_s=1800, rise_db=25), 10, "unknown"),
         (Heard(NOON + 1250, NOON + 1300), 1, "unknown"),
-        (Heard(NOON + 4700, NOON + 4750), 9, "none"),
+        (Heard(NOON + 2950, NOON + 3050, NOON + 3000, near_peak_s=95, rise_db=25), 20, "unknown"),
+        (Heard(NOON + 2950, NOON + 3000), 20, "unknown"),
+        (Heard(NOON + 2950, NOON + 3000), 26, "none"),
     ],
 )
 def test_a_far_ship_casts_doubt_on_a_swell_that_is_long_faint_or_not_yet_over(tmp_path, heard, north_km, verdict):

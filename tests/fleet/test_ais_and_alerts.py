@@ -98,9 +98,8 @@ def test_a_boat_without_ais_is_told_once_while_under_way_with_retries_and_no_sec
 
     def after_a_report(condition):
         with socket.socket(type=socket.SOCK_DGRAM) as sock:
-            sock.sendto(
-                encode_dict({"type": 4, "mmsi": 9, "lat": 49.1, "lon": -123.5})[0].encode(), ("127.0.0.1", port)
-            )
+            (sentence,) = encode_dict({"type": 4, "mmsi": 9, "lat": 49.1, "lon": -123.5}, sentence_type="VDM")
+            sock.sendto(sentence.encode(), ("127.0.0.1", port))
         return condition
 
     publish(shore, status("a", health_every_s=0), status("b", health_every_s=0))

@@ -23,7 +23,7 @@ from edge_uatr.fleet.history.matches import LONGEST_PASSAGE_S, Span, StoredPassa
 from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 
-KEPT_KM = 2 * defaults.EMPTY_KM
+KEPT_KM = matching.LOUD_SHIP_SHARE * defaults.EMPTY_KM
 """A ship that stayed further off has no bearing on a match, and is not stored with it."""
 SHOWN_SHIPS, SHOWN_MOMENTS, SHOWN_KM, MARGIN_S = 6, 41, 12.0, 180.0
 CLIP_SHARE = 0.8
