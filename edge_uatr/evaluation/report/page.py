@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from edge_uatr.common.defaults import CPU_POWER_W
 from edge_uatr.core.messages.builder import energy_uwh
-from edge_uatr.evaluation.report import charts
+from edge_uatr.evaluation.report import charts, ranking
 from edge_uatr.evaluation.report.charts import Evaluated
 from edge_uatr.evaluation.report.tables import Table, tables, text
 from edge_uatr.model.timing import Stopwatch
@@ -24,6 +24,8 @@ def report(entries: Sequence[Evaluated], data: str) -> str:
     return _templates.get_template("page.html").render(
         data=data,
         comparison=_comparison(entries),
+        own_scores=ranking.own_scores(entries),
+        verdict=len(entries) > 1 and ranking.verdict(entries),
         cpu_power_w=CPU_POWER_W,
         conditions=list(map(_png, charts.conditions(entries))) if has_conditions else [],
         models=[(e.evaluation, list(map(_png, charts.portrait(e))), list(tables(e.evaluation))) for e in entries],
