@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from edge_uatr.core.messages import Passage, decoded
 from edge_uatr.fleet.history.alerts import Alert, Rank, problems_told
 from edge_uatr.fleet.views.matches import MatchDetails
-from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, MISSING, nodes
+from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, MISSING, STILL_SENDING, nodes
 from edge_uatr.fleet.views.passages import UNHEARD_S
 
 NEWS_FOR_S = 3600.0
@@ -102,7 +102,7 @@ class Troubles:
     def alerts(self, db: sqlite3.Connection, now: float) -> Iterator[tuple[str, str, Alert]]:
         """Each with its node, and with what to remember as told."""
         all_told = problems_told(db)
-        for node in (node for node in nodes(db, now) if not node.is_retired):
+        for node in (node for node in nodes(db, now) if not node.is_retired and STILL_SENDING not in node.problems):
             before = all_told.get(node.name, "")
             told, beliefs = before.split(", "), []
             for name in ALL_PROBLEMS:

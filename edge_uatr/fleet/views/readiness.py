@@ -1,44 +1,54 @@
-"""Whether the fleet holds enough from a site for it to be worth teaching."""
+"""Whether a node needs teaching, and whether the fleet holds enough from its site for that."""
 
+import shlex
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
-from edge_uatr.core.proof import Tally
-from edge_uatr.fleet.views.teachable import teachable
+from edge_uatr.core.proof import WANTED_SHARE, Tally
+from edge_uatr.fleet.views import scorecard
+from edge_uatr.fleet.views.nodes import Node
+from edge_uatr.fleet.views.teachable import Teachable, teachable
 
 LEAST_TYPES = 2
 LEAST_VESSELS = Tally().more_needed
 """No type can be proven on fewer vessels than this."""
 
 
-class Readiness(NamedTuple):
-    """Of the clips that can be taught."""
+class Advice(NamedTuple):
+    """What to tell the operator. If it is worth teaching the node, `command` is the first step."""
 
-    vessels: dict[str, int]
-    """How many different ones there are of each type."""
-    empty_sea: int
-
-    @property
-    def is_ready(self) -> bool:
-        return sum(1 for count in self.vessels.values() if count >= LEAST_VESSELS) >= LEAST_TYPES
-
-    def in_words(self) -> str:
-        if not (self.vessels or self.empty_sea):
-            return "No clip has a label yet. Teaching takes clips.send_mb_per_day on the node, and AIS or verdicts."
-        counts = ", ".join(f"{count} {label}" for label, count in sorted(self.vessels.items())) or "none"
-        held = f"Vessels with clips: {counts}. Clips of empty sea: {self.empty_sea}."
-        if self.is_ready:
-            return f"Enough to be worth teaching: run edge-uatr label --fleet. {held}"
-        return f"Not enough for teaching yet: it takes {LEAST_VESSELS} vessels each of {LEAST_TYPES} types. {held}"
+    words: str
+    command: str | None = None
 
 
-def of(db: sqlite3.Connection, node: str) -> Readiness:
-    vessels, empty_sea = defaultdict(set), 0
-    for clip in teachable(db, node):
-        if clip.label == BACKGROUND:
-            empty_sea += 1
-        elif clip.label and clip.label != VESSEL:
+def advice(db: sqlite3.Connection, node: Node) -> Advice:
+    clips, vessels = list(teachable(db, node.name)), defaultdict(set)
+    if not any(clip.label for clip in clips):
+        return Advice(_why_no_labels(clips))
+    for clip in clips:
+        if clip.label not in (None, BACKGROUND, VESSEL):
             vessels[clip.label].add(clip.vessel)
-    return Readiness({label: len(each) for label, each in vessels.items()}, empty_sea)
+    counts = ", ".join(f"{len(vessels[label])} {label}" for label in sorted(vessels, key=str)) or "none"
+    held = f"Vessels with clips: {counts}. Clips of empty sea: {sum(clip.label == BACKGROUND for clip in clips)}."
+    card = scorecard.latest_cards(db, node.name).get(node.model or "", scorecard.Card())
+    known = card.right + card.wrong + card.unnamed
+    is_any_wrong = any(tally.standing == "wrong" for tally in card.named().values())
+    if known >= LEAST_VESSELS and card.right >= WANTED_SHARE * known and not is_any_wrong:
+        return Advice(f"It needs no teaching: its model named the right type {card.right} times of {known}. {held}")
+    if sum(len(each) >= LEAST_VESSELS for each in vessels.values()) < LEAST_TYPES:
+        return Advice(
+            f"Not enough for teaching yet: it takes {LEAST_VESSELS} vessels each of {LEAST_TYPES} types. {held}"
+        )
+    (history,) = db.execute("SELECT file FROM pragma_database_list WHERE name = 'main'").fetchone()
+    command = shlex.join(["edge-uatr", "label", "--fleet", history, "--node", node.name, "--out", "site.csv"])
+    return Advice(f"Enough to be worth teaching. {held}", command)
+
+
+def _why_no_labels(clips: list[Teachable]) -> str:
+    if not clips:
+        return "The fleet has no clips from this node. Teaching needs clips.send_mb_per_day in its config."
+    reasons = Counter(clip.why_not or "they sounded like a ship that AIS does not explain" for clip in clips)
+    commonest, _ = reasons.most_common()[0]
+    return f"None of its {len(clips)} clips has a label yet, mostly because {commonest}. A verdict gives a clip one."

@@ -4,93 +4,182 @@ import bisect
 import itertools
 import sqlite3
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from edge_uatr.ais.matching import SLACK_S
 from edge_uatr.common import defaults
 from edge_uatr.core.manifest import VESSEL
+from edge_uatr.core.messages import decoded
+from edge_uatr.core.proof import Naming, Tally, tallies
 from edge_uatr.fleet.history import losses
+from edge_uatr.fleet.history.matches import LONGEST_PASSAGE_S
 from edge_uatr.fleet.history.record import QUARTER_S
 from edge_uatr.fleet.history.store import HOUR_S
 from edge_uatr.fleet.views import sound
 from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection
+from edge_uatr.fleet.views.teachable import unidentified
 
+LATEST = 1000
+"""Whether a node's types are a problem is judged on so many passages."""
 HEARD_SHARE = 0.98
 """In a quarter of an hour with less than this of its audio sound and well dated, a ship is neither heard nor missed."""
 
 
+class Judged(NamedTuple):
+    """A passage whose ship's type is known, from a verdict or from AIS."""
+
+    vessel: int | str
+    true_type: str
+    label: str
+    likeliest: str
+    """The type that the model thought most probable, whether or not it named it."""
+
+
 @dataclass
 class Card:
-    """Counts, for one model on one node."""
+    """The counts for one model on one node."""
 
     heard: int = 0
     missed: int = 0
-    right: int = 0
-    wrong: int = 0
-    unnamed: int = 0
-    """Passages of a known type that were called `vessel`."""
     passages: int = 0
     without_ais: int = 0
     ais_unknown: int = 0
     no_ship: int = 0
+    judged: list[Judged] = field(default_factory=list)
+
+    @property
+    def right(self) -> int:
+        return sum(each.label == each.true_type != VESSEL for each in self.judged)
+
+    @property
+    def wrong(self) -> int:
+        return sum(each.label not in (each.true_type, VESSEL) for each in self.judged)
+
+    @property
+    def unnamed(self) -> int:
+        """How many passages of a known type were called `vessel`."""
+        return sum(each.label == VESSEL != each.true_type for each in self.judged)
+
+    def named(self) -> dict[str, Tally]:
+        """The standing of each type that was named."""
+        return _tallies([Naming(each.vessel, each.true_type, each.label) for each in self.judged])
+
+    def likeliest(self) -> dict[str, Tally]:
+        """The same, had every ship been given its likeliest type."""
+        return _tallies([Naming(each.vessel, each.true_type, each.likeliest) for each in self.judged])
+
+
+class _Passage(NamedTuple):
+    time: float
+    duration_s: float
+    label: str
+    ais: str
+    mmsi: int | None
+    verdict: str | None
+    ais_label: str | None
+    range_km: float | None
+    message: bytes
+
+
+class _Sent(msgspec.Struct):
+    """The part of a passage's message that is scored."""
+
+    model: str = "unknown"
+    clock_synced: bool | None = None
+    probabilities: dict[str, float] = {}
 
 
 class _Span(NamedTuple):
     start: float
     end: float
-    card: Card
-
-
-def _later(first: _Span, second: _Span) -> _Span:
-    return first if first.end > second.end else second
-
-
-def _field(name: str) -> str:
-    """SQL for a field of a passage's message."""
-    return f"iif(json_valid(CAST(message AS TEXT)), json_extract(CAST(message AS TEXT), '$.{name}'), NULL)"
+    model: str
 
 
 def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict[str, Card], int]:
-    """By model; and how many near ships passed while the node was not listening, or its passages were lost."""
+    """A card for each model, and how many near ships passed while the node could not have reported them."""
     found: dict[str, Card] = defaultdict(Card)
-    period, spans = (node, selection.start, selection.end), list[_Span]()
-    query = f"""
-        SELECT time, iif(ended, duration_s, duration_s + {UNHEARD_S / 4}), p.label, ais, verdict, m.label, m.range_km,
-            {_field("model")}, {_field("clock_synced")}
-        FROM passages p LEFT JOIN matches m USING (node, id)
-        WHERE node = ? AND time >= ? AND time < ? AND p.label != '' ORDER BY time
-    """
-    for time, duration_s, label, ais, verdict, ais_label, range_km, model, is_synced in db.execute(query, period):
-        card = found[model or "unknown"]
-        if is_synced:
-            spans.append(_Span(time - SLACK_S, time + duration_s + SLACK_S, card))
-        card.passages += 1
-        card.without_ais += int(ais == "none")
-        card.ais_unknown += int(ais == "unknown")
-        card.no_ship += int(verdict == NO_SHIP)
-        # A far ship that fits may not be the one that was heard.
-        truth = verdict or (ais_label if ais == "matched" and (range_km or 0) <= defaults.ALONE_KM else None)
-        if truth in (None, NO_SHIP) or (truth == VESSEL and (verdict or label == VESSEL)):
-            continue
-        card.unnamed += int(label == VESSEL)
-        card.right += int(label == truth)
-        card.wrong += int(label not in (truth, VESSEL))
+    spans = []
+    # A passage that begins outside the period may cover a ship's closest approach inside it.
+    around = selection.start - LONGEST_PASSAGE_S, selection.end + SLACK_S
+    for passage in _passages(db, node, "time >= ? AND time < ? ORDER BY time", *around):
+        sent = decoded(passage.message, _Sent) or _Sent()
+        if sent.clock_synced:
+            spans.append(_Span(passage.time - SLACK_S, passage.time + passage.duration_s + SLACK_S, sent.model))
+        if selection.start <= passage.time < selection.end:
+            _count(found[sent.model], node, passage, sent)
 
     latest_ends, unheard = list(itertools.accumulate(spans, _later)), []
-    for (time,) in db.execute("SELECT time FROM approaches WHERE node = ? AND time >= ? AND time < ?", period):
+    query = "SELECT time FROM approaches WHERE node = ? AND time >= ? AND time < ?"
+    for (time,) in db.execute(query, (node, selection.start, selection.end)):
         index = bisect.bisect(spans, time, key=lambda span: span.start) - 1
         if index >= 0 and time <= latest_ends[index].end:
-            latest_ends[index].card.heard += 1
+            found[latest_ends[index].model].heard += 1
         else:
             unheard.append(time)
     listening = _models_listening(db, node, unheard)
     for model in listening:
         found[model].missed += 1
     return dict(found), len(unheard) - len(listening)
+
+
+def latest_cards(db: sqlite3.Connection, node: str) -> dict[str, Card]:
+    """A card for each model, from the node's latest passages that have a match or a verdict."""
+    found: dict[str, Card] = defaultdict(Card)
+    for passage in _passages(db, node, "(ais = 'matched' OR verdict NOTNULL) ORDER BY time DESC LIMIT ?", LATEST):
+        sent = decoded(passage.message, _Sent) or _Sent()
+        _count(found[sent.model], node, passage, sent)
+    return dict(found)
+
+
+def wrong_types_in_words(db: sqlite3.Connection, node: str) -> dict[str, str]:
+    """For each model that has been shown to name some type wrongly at this node, a sentence that says so."""
+    found = {}
+    for model, card in latest_cards(db, node).items():
+        wrong = {label: tally for label, tally in card.named().items() if tally.standing == "wrong"}
+        counts = (f'"{label}" was right for {tally.right} of {tally.given} vessels' for label, tally in wrong.items())
+        if wrong:
+            found[model] = f"{', and '.join(counts)}. Teach the node its site, or roll its model back."
+    return found
+
+
+def _passages(db: sqlite3.Connection, node: str, condition: str, *values: object) -> Iterator[_Passage]:
+    query = f"""
+        SELECT time, iif(ended, duration_s, duration_s + {UNHEARD_S / 4}), p.label, ais, mmsi, verdict, m.label,
+            m.range_km, message
+        FROM passages p LEFT JOIN matches m USING (node, id) WHERE node = ? AND p.label != '' AND {condition}
+    """
+    return map(_Passage._make, db.execute(query, (node, *values)))
+
+
+def _count(card: Card, node: str, passage: _Passage, sent: _Sent) -> None:
+    card.passages += 1
+    card.without_ais += int(passage.ais == "none")
+    card.ais_unknown += int(passage.ais == "unknown")
+    card.no_ship += int(passage.verdict == NO_SHIP)
+    # A far ship that fits may not be the one that was heard.
+    is_near = passage.ais == "matched" and (passage.range_km or 0) <= defaults.ALONE_KM
+    truth = passage.verdict or (passage.ais_label if is_near else None)
+    # The verdict `vessel` says that the operator could not tell the type.
+    if truth and passage.verdict not in (NO_SHIP, VESSEL):
+        likeliest = max(sent.probabilities, key=sent.probabilities.__getitem__, default=passage.label)
+        vessel = passage.mmsi or unidentified(node, truth, passage.time)
+        card.judged.append(Judged(vessel, truth, passage.label, likeliest))
+
+
+def _tallies(namings: list[Naming]) -> dict[str, Tally]:
+    """Boats without AIS may be one boat or many. They are taken as one for a proof, and as many for a disproof."""
+    apart = (each if isinstance(each.vessel, int) else each._replace(vessel=(n,)) for n, each in enumerate(namings))
+    return tallies(namings) | {label: tally for label, tally in tallies(apart).items() if tally.standing == "wrong"}
+
+
+def _later(first: _Span, second: _Span) -> _Span:
+    return first if first.end > second.end else second
 
 
 def _models_listening(db: sqlite3.Connection, node: str, times: list[float]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from edge_uatr.ais.teaching import UNEXPLAINED_SOUND, Lesson, Sound, lesson
@@ -42,8 +43,8 @@ def teachable(db: sqlite3.Connection, node: str = "") -> Iterator[Teachable]:
         if verdict == NO_SHIP:
             yield clip._replace(label=BACKGROUND, source="verdict")
         elif verdict:
-            # Boats without AIS cannot be told apart, so all of a node's that have one label count as one vessel.
-            yield clip._replace(label=verdict, source="verdict", vessel=matched or f"{verdict} at {clip.node}")
+            vessel = matched or unidentified(clip.node, verdict, clip.time)
+            yield clip._replace(label=verdict, source="verdict", vessel=vessel)
         elif clip.heard_as == FAULT:
             yield clip._replace(why_not="the audio was dead or stuck")
         else:
@@ -54,6 +55,11 @@ def teachable(db: sqlite3.Connection, node: str = "") -> Iterator[Teachable]:
                 yield clip._replace(label=taught.label, source="ais", vessel=mmsi, range_km=range_km, knots=knots)
             else:
                 yield clip._replace(why_not=taught.why_not)
+
+
+def unidentified(node: str, verdict: str, time: float) -> str:
+    """A name for a boat without AIS. All that have one verdict at one node on one day count as one vessel."""
+    return f"{verdict} at {node} on {datetime.fromtimestamp(time, UTC):%Y-%m-%d}"
 
 
 def _sound_in(db: sqlite3.Connection, clip: Teachable, passage: str | None, near_mmsi: int | None) -> Sound:

@@ -28,5 +28,21 @@ ALTER TABLE alerts ADD COLUMN rank INTEGER NOT NULL DEFAULT 3;
 -- The alerts up to a destination's `last` that it has yet to accept.
 CREATE TABLE undelivered (destination TEXT, alert INTEGER, PRIMARY KEY (destination, alert)) WITHOUT ROWID;
 
+-- When the operator last gave a passage a verdict, or took it back.
+ALTER TABLE passages ADD COLUMN judged REAL;
+CREATE INDEX lately_judged ON passages (judged) WHERE judged IS NOT NULL;
+-- Every label that has been given as a verdict, in the order of first use, so that each keeps its key.
+CREATE TABLE verdict_labels (label TEXT UNIQUE);
+INSERT INTO verdict_labels SELECT verdict FROM passages WHERE verdict IS NOT NULL GROUP BY 1 ORDER BY min(rowid);
+
+-- For each node and model, the types that AIS and verdicts have shown to be wrong, in words.
+CREATE TABLE wrong_types (node TEXT, model TEXT, words TEXT, PRIMARY KEY (node, model)) WITHOUT ROWID;
+-- The nodes for which that has to be worked out again.
+CREATE TABLE unscored (node TEXT PRIMARY KEY) WITHOUT ROWID;
+INSERT INTO unscored SELECT node FROM nodes;
+CREATE TRIGGER truth_changed AFTER UPDATE OF ais, mmsi, verdict ON passages BEGIN
+    INSERT OR IGNORE INTO unscored VALUES (new.node);
+END;
+
 PRAGMA user_version = 3;
 COMMIT;
