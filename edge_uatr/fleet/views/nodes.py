@@ -1,32 +1,33 @@
 """Each node's latest messages, and what is wrong with it."""
 
+import math
 import sqlite3
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from edge_uatr.core.manifest import FAULT
 from edge_uatr.core.messages import Health, Model, Status, Summary, Window, decoded
+from edge_uatr.fleet.history import wrong_types
 
+SILENT, DEAF, LOW_VOLTAGE, WRONG_TYPES = "silent", "deaf", "low voltage", "wrong types"
+BAD_CLOCK, MISSING, STILL_SENDING, OTHER = "bad clock", "missing passages", "still sending", "other"
+ALL_PROBLEMS = (
+    *(SILENT, DEAF, "battery", LOW_VOLTAGE, "disk", WRONG_TYPES, "model", "name clash", BAD_CLOCK, MISSING),
+    *("dropouts", "backed up", "hot", "noisy", OTHER, STILL_SENDING),
+)
+"""The worst comes first."""
 PROBLEMS = {
-    "no_audio": "deaf",
-    "bad_signal": "deaf",
-    "level_drop": "deaf",
-    "spectrum_change": "deaf",
-    "dropouts": "dropouts",
-    "hum": "noisy",
-    "clipping": "noisy",
-    "hot": "hot",
-    "throttled": "hot",
-    "battery": "battery",
-    "disk": "disk",
-    "outbox": "backed up",
-    "refused": "backed up",
-    "name_clash": "name clash",
-    "model": "model",
+    **dict.fromkeys(("no_audio", "bad_signal", "level_drop", "spectrum_change"), DEAF),
+    **dict.fromkeys(("hum", "clipping"), "noisy"),
+    **dict.fromkeys(("outbox", "refused"), "backed up"),
+    **{alarm: alarm.replace("_", " ") for alarm in ("dropouts", "hot", "battery", "disk", "name_clash", "model")},
+    "throttled": LOW_VOLTAGE,
 }
-"""By alarm. One from a later release is `OTHER`."""
-SILENT, BAD_CLOCK, MISSING, OTHER = "silent", "bad clock", "missing passages", "other"
-ALL_PROBLEMS = tuple(dict.fromkeys((SILENT, *PROBLEMS.values(), BAD_CLOCK, MISSING, OTHER)))
+"""The problem that each alarm stands for. An alarm from a later release is `OTHER`."""
+UNDER_VOLTAGE_BITS = 0x10001
+"""In a Pi's `get_throttled`, these say that its voltage is too low, or has been."""
 
 NO_RECORD = (
     "this node sends no record of the sound, so it has no hours or levels. "
@@ -71,55 +72,89 @@ class Node(msgspec.Struct):
         return bool(self.status and not self.status.summary_every_s)
 
     @property
+    def patience_s(self) -> float | None:
+        """How long it may be silent. If it sends nothing regularly, only its last will can tell of its death."""
+        if (status := self.status) and status.health_every_s is not None:
+            every_s = status.health_every_s or status.summary_every_s or 0
+        else:
+            every_s = self.health.every_s if self.health else self.summary.duration_s if self.summary else 0
+        return max(LEAST_SILENCE_S, 2.5 * every_s) if every_s or self.window else None
+
+    @property
     def cost(self) -> Health | Window | Summary | None:
         """Whatever best tells a window's latency and energy."""
         return self.health if self.health and self.health.latency_ms else self.window or self.summary
 
 
+def node_names(db: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT node FROM nodes ORDER BY node")]
+
+
 def nodes(db: sqlite3.Connection, heard_until: float, only: str = "") -> list[Node]:
-    """Those with problems come first. Silence after `heard_until` is the broker's, and no node's."""
+    """The node with the worst problem comes first. Silence after `heard_until` is the broker's, and no node's."""
     losses = "SELECT node, count(*), sum(time > ?) FROM missing WHERE ?2 IN ('', node) GROUP BY node"
     missing = {node: counts for node, *counts in db.execute(losses, (heard_until - MISSING_FOR_S, only))}
     query = f"""
         SELECT node, seen, clock_error_s, status_at, retired, status, health, window, summary, model FROM nodes
         {"WHERE node = ?" if only else ""}
     """
-    found, kinds = [], (Status, Health, Window, Summary, Model)
+    found, kinds, wrong = [], (Status, Health, Window, Summary, Model), wrong_types.all_known(db)
     for name, seen, clock_error_s, status_at, retired, *payloads in db.execute(query, [only] if only else []):
         latest: list[Any] = [payload and decoded(payload, kind) for payload, kind in zip(payloads, kinds, strict=True)]
         ever, lately = missing.get(name, (0, 0))
-        node = Node(name, seen, clock_error_s, status_at, retired is not None, ever, {}, *latest)
+        node = Node(name, seen, clock_error_s, status_at, False, ever, {}, *latest)
         if node.status and node.status.health_every_s == 0:
             node.health = None  # It is from before the config left it out.
-        if not node.is_retired:
-            node.problems = _problems(node, heard_until, lately)
+        troubles = list(_troubles(node, heard_until, lately, wrong.get((name, node.model or ""))))
+        if retired is not None:
+            node.is_retired = seen <= retired or any(problem == SILENT for problem, _ in troubles)
+            troubles.append((STILL_SENDING, "it was retired. Switch it off, or bring it back."))
+        for problem, why in [] if node.is_retired else sorted(troubles, key=lambda each: ALL_PROBLEMS.index(each[0])):
+            node.problems[problem] = f"{node.problems[problem]} Also, {why}" if problem in node.problems else why
         found.append(node)
-    return sorted(found, key=lambda node: (not node.problems, node.name))
+    return sorted(found, key=lambda node: (min(map(ALL_PROBLEMS.index, node.problems), default=math.inf), node.name))
 
 
-def _problems(node: Node, heard_until: float, missing: int) -> dict[str, str]:
-    problems, health = {}, node.health
-    if node.state == "stopped":
-        problems[SILENT] = "it was stopped."
-    elif node.state == "offline" and node.status_at <= heard_until:
-        problems[SILENT] = "its connection was lost."
-    elif (patience_s := _patience_s(node)) and heard_until - node.seen > patience_s:
-        problems[SILENT] = f"nothing for over {patience_s / 60:.0f} minutes."
+def _troubles(node: Node, heard_until: float, missing: int, wrong: str | None) -> Iterator[tuple[str, str]]:
+    """Each problem with a reason. A problem may come with several."""
+    health = node.health
+    if why := _why_silent(node, heard_until):
+        yield SILENT, why
+    elif not health and (why := _why_deaf_without_health(node, heard_until)):
+        yield DEAF, why
     for alarm, why in health.alarms.items() if health else ():
-        problems.setdefault(PROBLEMS.get(alarm, OTHER), why if alarm in PROBLEMS else f"{alarm}: {why}")
+        is_heat = alarm == "throttled" and health and health.throttled and not health.throttled & UNDER_VOLTAGE_BITS
+        yield "hot" if is_heat else PROBLEMS.get(alarm, OTHER), why if alarm in PROBLEMS else f"{alarm}: {why}"
     if health and health.outbox and health.outbox.waiting >= BACKLOG:
-        problems.setdefault("backed up", f"{health.outbox.waiting} messages are waiting.")
+        yield "backed up", f"{health.outbox.waiting} messages are waiting."
     if abs(node.clock_error_s) > CLOCK_ERROR_S:
-        problems[BAD_CLOCK] = f"its clock is {'ahead' if node.clock_error_s > 0 else 'not synchronised, and behind'}."
+        yield BAD_CLOCK, f"its clock is {'ahead' if node.clock_error_s > 0 else 'not synchronised, and behind'}."
     if missing:
-        problems[MISSING] = f"{missing} of the last day's did not arrive."
-    return problems
+        yield MISSING, f"{missing} of the last day's did not arrive."
+    if wrong:
+        yield WRONG_TYPES, wrong
 
 
-def _patience_s(node: Node) -> float | None:
-    """None for a node that sends nothing regularly. Only its last will can tell of its death."""
-    status = node.status
-    if status and status.health_every_s is not None:
-        return max(LEAST_SILENCE_S, 2.5 * status.health_every_s) if status.health_every_s else None
-    every_s = node.health.every_s if node.health else node.summary.duration_s if node.summary else 0
-    return max(LEAST_SILENCE_S, 2.5 * every_s) if every_s or node.window else None
+def _why_silent(node: Node, heard_until: float) -> str | None:
+    if node.state == "stopped":
+        return "it was stopped."
+    if node.state == "offline" and node.status_at <= heard_until:
+        return "its connection was lost."
+    if (patience_s := node.patience_s) and heard_until - node.seen > patience_s:
+        return f"nothing for over {patience_s / 60:.0f} minutes."
+    return None
+
+
+def _why_deaf_without_health(node: Node, heard_until: float) -> str | None:
+    """Go by the windows and the summaries of the boot that is running."""
+    status, window, summary = node.status, node.window, node.summary
+    if window and window.time and (not status or status.boot == window.boot):
+        age_s = heard_until - window.time.timestamp() + node.clock_error_s
+        if window.label == FAULT:
+            return "its windows are faults."
+        if age_s <= LEAST_SILENCE_S:
+            return None
+        if not (status and status.bytes_per_day):  # A budget may hold windows back.
+            return "its windows have stopped."
+    is_of_this_boot = summary and (not status or status.boot == summary.boot)
+    return "its last summary has no audio." if summary and is_of_this_boot and summary.heard_s == 0 else None

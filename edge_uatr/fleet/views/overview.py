@@ -11,7 +11,7 @@ from edge_uatr.core.record.totals import Totals
 from edge_uatr.fleet.history import record
 from edge_uatr.fleet.history.store import HOUR_S
 from edge_uatr.fleet.views import passages, readiness
-from edge_uatr.fleet.views.nodes import NO_RECORD, SILENT, Node, nodes
+from edge_uatr.fleet.views.nodes import DEAF, NO_RECORD, SILENT, Node, nodes
 from edge_uatr.fleet.views.selection import Selection
 
 SHOWN_NODES = 200
@@ -39,12 +39,13 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
         "retired": len(everyone) - len(active),
         "matching": len(matching),
         "troubled": sum(1 for node in active if node.problems),
+        "unwatched": sum(1 for row in rows if not row["is_watched"] and row["state"] != "retired"),
         "problems": Counter(problem for node in active for problem in node.problems),
         "notices": [text for (text,) in db.execute("SELECT text FROM notices WHERE time > ?", (now - NOTICE_S,))],
         "nodes": matching[:SHOWN_NODES],
         "chosen": focus,
         "record": focus and focus.lacks_record and NO_RECORD,
-        "teaching": focus and readiness.of(db, focus.name).in_words(),
+        "teaching": focus and readiness.advice(db, focus),
         "supply": focus and _supply(db, focus.name, now, hours),
         "timeline": _timeline(db, now, hours, focus),
         "missing": passages.missing(db, Selection(selection.given, now - hours * HOUR_S)),
@@ -67,10 +68,11 @@ def _open_passages(db: sqlite3.Connection, now: float) -> dict[str, Passage]:
 
 def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
     """The last label of a node that is deaf or silent, or has stopped sending windows, says nothing of the sea now."""
-    window, can_hear = node.window, not node.problems.keys() & {"deaf", SILENT} and not node.is_retired
+    window, can_hear = node.window, not node.problems.keys() & {DEAF, SILENT} and not node.is_retired
     is_passing = bool(can_hear and passage and passages.is_under_way(passage, node, now))
     is_fresh = window and window.time and now - window.time.timestamp() + node.clock_error_s < FRESH_WINDOW_S
     heard = passage if is_passing else window if can_hear and is_fresh else None
+    health = node.health
     return {
         "name": node.name,
         "state": node.state,
@@ -80,23 +82,47 @@ def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
         "label": heard and heard.label,
         "confidence": heard and heard.confidence,
         "passing": passage.id if passage and is_passing else None,
+        "is_watched": bool(node.health or is_fresh),
+        "level": can_hear and _latest_level(node),
+        "supply_v": health and health.supply_v,
+        "charge_percent": health and health.charge_percent,
+        "version": node.status and node.status.version,
         "model": node.model,
         "latency_ms": node.cost and node.cost.latency_ms,
         "energy_uwh": node.cost and node.cost.energy_uwh,
     }
 
 
+def _latest_level(node: Node) -> tuple[float, str] | None:
+    """The broadband level and its unit: the median of the latest health or, without health, the latest summary's."""
+    if node.health:
+        return (levels.broadband[1], levels.unit) if (levels := node.health.levels) else None
+    return (mean.broadband, mean.unit) if node.summary and (mean := node.summary.levels) else None
+
+
 def _words_of(row: dict[str, Any]) -> str:
     state = [word for problem in row["problems"].items() for word in problem] or [row["state"]]
     return " ".join(
-        [row["name"], *state, row["label"] or "", row["model"] or "", "passing" if row["passing"] else ""]
+        [
+            row["name"],
+            *state,
+            row["label"] or "",
+            row["model"] or "",
+            row["version"] or "",
+            "passing" if row["passing"] else "",
+        ]
     ).casefold()
 
 
 def _listed(shown: passages.Shown) -> dict[str, Any]:
     passage, ship = shown.passage, shown.match and shown.match.ship
-    own = "node", "id", "time", "label", "confidence", "state", "duration_s", "several", "clock_synced", "rise_db"
-    added = {"course": shown.course, "ais": shown.ais, "ship": ship and (ship.name or str(ship.mmsi))}
+    own = "node", "id", "label", "confidence", "state", "duration_s", "several", "clock_synced", "rise_db"
+    added = {
+        "time": shown.time,
+        "course": shown.course,
+        "ais": shown.ais,
+        "ship": ship and (ship.name or str(ship.mmsi)),
+    }
     return {name: getattr(passage, name) for name in own} | added
 
 

@@ -2,28 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from edge_uatr.core.messages import Levels, Picture
+from edge_uatr.core.messages import Picture
 from edge_uatr.core.record.days import DAY_S
 from edge_uatr.fleet.web import sound
 
 TIME_STEPS_S = (
-    5,
-    10,
-    30,
-    60,
-    120,
-    300,
-    600,
-    1200,
-    1800,
-    3600,
-    7200,
-    21_600,
-    43_200,
+    *(5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21_600, 43_200),
     *(days * DAY_S for days in (1, 2, 7, 14, 30, 90)),
 )
 TICKS_HZ = 30, 100, 300, 1000, 3000, 10_000
@@ -88,16 +76,18 @@ def path(points: Iterable[tuple[float, float | None]], across: Axis, up: Axis) -
 def lines(xs: Sequence[float], series: Sequence[Sequence[float | None]], across: Axis, ticks: Ticks) -> Chart:
     """With a vertical axis of round numbers that holds them all."""
     values = [value for each in series for value in each if value is not None] or [0]
-    step = next(s for s in (0.5, 1, 2, 5, 10, 20, 50, 1000) if (max(values) - min(values)) / s <= 4)
+    spread = max(values) - min(values)
+    step = next((s for s in (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if spread / s <= 4), spread / 4)
     up = Axis(step * math.floor(min(values) / step), step * (math.floor(max(values) / step) + 1))
     return Chart(ticks, up.ticks(step), [path(zip(xs, each, strict=False), across, up) for each in series])
 
 
-def spectrum(levels: Levels) -> Chart:
-    names = list(levels.bands)
+def spectrum(bands: Mapping[str, Sequence[float]]) -> Chart:
+    """Each band has a level for each line."""
+    names = list(bands)
     across = Axis(0, len(names) - 1)
     ticks = [(across.at(index), f"{name} Hz") for index, name in enumerate(names) if name in ("100", "1000", "10000")]
-    return lines(range(len(names)), [list(levels.bands.values())], across, ticks)
+    return lines(range(len(names)), list(zip(*bands.values(), strict=True)), across, ticks)
 
 
 def spectrogram(start: float, duration_s: float, zone: tzinfo) -> Chart:
