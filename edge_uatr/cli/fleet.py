@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 @click.option("--port", type=click.IntRange(0, 65_535), default=8080)
 @click.option("--host", default="127.0.0.1", help="The address to serve on. Anyone who reaches it can read the pages.")
 @click.option("--public-url", metavar="URL", help="Where a proxy serves the pages. Alerts link to it.")
-@click.option("--web-password-file", type=options.PATH, metavar="FILE", help="For verdicts from other machines.")
+@click.option(
+    "--web-password-file", type=options.PATH, metavar="FILE", help="Asked for with verdicts, in place of a token."
+)
 @click.option("--db", type=options.OUT, default="fleet.db", help="The history.")
 @click.option("--clips-mb", type=options.Between(0, 1e7), default=defaults.FLEET_CLIPS_MB, help="The quota for clips.")
 @click.option(
@@ -69,7 +71,7 @@ def command(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     with serving(settings) as fleet:
-        log.info("The fleet is at %s, and its history in %s.", fleet.url, db)
+        log.info("The fleet is at %s and its history is in %s.", fleet.url_with_token, db)
         while not stopping.wait(1):
             if not fleet.is_alive:
                 raise RuntimeError("a thread of the fleet has died")

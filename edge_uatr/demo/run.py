@@ -53,7 +53,7 @@ def run_demo(paths: Sequence[Path], model: str, speed: float, port: int, stay: b
         session.subscribe(topic(FEATURED, "#"))
         while not fleet.is_receiving:
             show_arrivals(session)
-        click.echo(f"Broker: {broker}   Fleet page: {fleet.url}", err=True)
+        click.echo(f"Broker: {broker}   Fleet page: {fleet.url_with_token}", err=True)
         click.echo("Each window shows its latency, and its estimated energy without the idle board.", err=True)
 
         nodes = _Nodes(stack, folder, broker, str(modelfile.locate(model).absolute()), session)

@@ -15,6 +15,7 @@ from edge_uatr.fleet.ais.feeds import Feed
 from edge_uatr.fleet.ais.matcher import Matcher
 from edge_uatr.fleet.alerts.destinations import Destination
 from edge_uatr.fleet.alerts.notifier import AlertFinder, Notifier
+from edge_uatr.fleet.alerts.type_watcher import TypeWatcher
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.fleet.history.store import FleetHistory
@@ -56,7 +57,7 @@ class Fleet:
         self._subscribers = {
             name: Subscriber(name, broker, client_id, intake, last_heard, stopping) for name in SESSIONS
         }
-        self._chores: list[Chore] = [Resender(broker, client_id, history, stopping)]
+        self._chores: list[Chore] = [Resender(broker, client_id, history, stopping), TypeWatcher(history, stopping)]
 
         logs = [Path(source) for source in settings.ais if "://" not in source]
         if absent := next((path for path in logs if not path.is_file()), None):
@@ -71,7 +72,7 @@ class Fleet:
         ais = (lambda: matcher.live_reports), (lambda: matcher.sources)
         state = FleetState(history, intake.counts, self._heard_until, self._problem, self._problems, *ais)
         self._web = WebServer(state, listener, settings.access)
-        self.url = self._web.url
+        self.url, self.url_with_token = self._web.url, self._web.url_with_token
         _warn_of_unknown_types(settings.alerted_types, history)
         if settings.destinations:
             self._chores += [

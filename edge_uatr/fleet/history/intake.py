@@ -28,7 +28,7 @@ from edge_uatr.core.messages import (
 from edge_uatr.core.messages.table import AnyMessage
 from edge_uatr.core.record.packing import unpack_untrusted
 from edge_uatr.core.record.rows import Rows
-from edge_uatr.fleet.history import arrivals, clips, losses, matches, positions, record
+from edge_uatr.fleet.history import arrivals, clips, losses, matches, operator, positions, record
 from edge_uatr.fleet.history.matches import Span
 from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
 from edge_uatr.mqtt.session import Received
@@ -201,7 +201,7 @@ def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> b
     if status.state == "online":
         _note_clock(db, arrival)
         losses.ask_again_soon(db, node, now)
-        db.execute("UPDATE nodes SET retired = NULL WHERE node = ? AND retired < seen", (node,))
+        operator.retire(db, node, None)
     return True
 
 

@@ -1,96 +1,134 @@
-"""The two things that the operator can change: a passage's verdict, and whether a node is retired."""
+"""The two things that the operator can change: a passage's verdict, and whether a node is retired.
 
-import hmac
+The pages post plain forms, and are sent on to the next page only once the change is on the disk. Scripts post JSON.
+"""
+
 import sqlite3
-import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core.manifest import BACKGROUND, FAULT, label_name
+from edge_uatr.fleet.history import operator
 from edge_uatr.fleet.history.store import FleetHistory
-from edge_uatr.fleet.views.selection import NO_SHIP, UNJUDGED, NotFoundError
-from edge_uatr.mqtt.broker import is_loopback
+from edge_uatr.fleet.views import passages
+from edge_uatr.fleet.views.selection import CARRIED, NO_SHIP, UNJUDGED, NotFoundError, Selection, select
+from edge_uatr.fleet.web import review
+from edge_uatr.fleet.web.gate import Gate
+from edge_uatr.fleet.web.templating import passage_query, templates
 
 MOST_BYTES = 4096
-WRONG_PASSWORD_S = 1.0
-PROXY_HEADERS = {"forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via"}
+LONGEST_LABEL = 32
+
+T = TypeVar("T")
+Fields = dict[str, str]
+FormWork = Callable[[sqlite3.Connection, Selection, Fields], str]
+"""It makes the change, and returns the address of the page to go on to."""
 
 
-class _Write(msgspec.Struct, forbid_unknown_fields=True):
+class _Json(msgspec.Struct, forbid_unknown_fields=True):
     node: str
     id: str = ""
     verdict: str | None = None
     retired: bool = True
     password: str = ""
+    token: str = ""
 
 
 class Writes:
-    """`is_shared` means that the page is known to be reached from beyond this machine."""
+    """The handlers of every request that changes the history."""
 
-    def __init__(self, history: FleetHistory, password: str | None, is_shared: bool) -> None:
-        self._history, self._password, self._is_shared = history, password, is_shared
-        self._guessing = threading.Lock()
+    def __init__(self, history: FleetHistory, gate: Gate) -> None:
+        self._history, self._gate = history, gate
 
-    async def verdict(self, request: Request) -> Response:
-        return await self._write(request, _set_verdict)
+    async def verdict_form(self, request: Request) -> Response:
+        return await run_in_threadpool(self._form, request, await _body(request), review.PARAMETERS, _judge_and_go_on)
 
-    async def retire(self, request: Request) -> Response:
-        return await self._write(request, _retire)
+    async def retire_form(self, request: Request) -> Response:
+        return await run_in_threadpool(self._form, request, await _body(request), CARRIED, _retire_and_go_back)
 
-    async def _write(self, request: Request, work: Callable[[sqlite3.Connection, _Write], int]) -> Response:
-        # Another site's page can post JSON only if we consent, and we never do.
-        is_json = request.headers.get("content-type", "").partition(";")[0] == "application/json"
-        if not is_json or request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
-            raise HTTPException(403, "only this page may write, and only JSON.")
-        if not 0 < int(request.headers.get("content-length", 0)) <= MOST_BYTES:
-            raise HTTPException(413, f"a request has a stated length of up to {MOST_BYTES} bytes.")
+    async def verdict_json(self, request: Request) -> Response:
+        return await self._json(request, lambda db, sent: _judge(db, sent.node, sent.id, sent.verdict or None))
+
+    async def retire_json(self, request: Request) -> Response:
+        return await self._json(request, lambda db, sent: _retire(db, sent.node, sent.retired))
+
+    def _form(self, request: Request, body: bytes, parameters: tuple[str, ...], work: FormWork) -> Response:
+        fields = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+        key, secret = fields.pop("key", ""), fields.pop("secret", "")
+        if not self._gate.admits(key, secret):
+            context = {"fields": fields, "is_token": bool(self._gate.token), "was_wrong": bool(secret)}
+            return HTMLResponse(templates.get_template("secret.html").render(context, selection=Selection()), 403)
+        given = request.query_params.multi_items()
+        following = self._write(lambda db: work(db, select(db, given, parameters, time.time()), fields))
+        return self._gate.give_key(RedirectResponse(following, 303))
+
+    async def _json(self, request: Request, work: Callable[[sqlite3.Connection, _Json], None]) -> Response:
+        # Another site's page can post JSON only if we consent, and we never do. So here the cookie is proof enough.
+        if request.headers.get("content-type", "").partition(";")[0] != "application/json":
+            raise HTTPException(403, "this address takes only JSON.")
         try:
-            write = msgspec.json.decode(await request.body(), type=_Write)
+            sent = msgspec.json.decode(await _body(request), type=_Json)
         except (ValueError, RecursionError) as error:
             raise UatrError(f"{error}.") from None
-        await run_in_threadpool(self._admit, request, write.password)
-        if not await run_in_threadpool(self._history.write, lambda db: work(db, write)):
-            raise NotFoundError("there is no such node or passage.")
+        secret = sent.password or sent.token or request.query_params.get("token", "")
+        if not await run_in_threadpool(self._gate.admits, self._gate.key_of(request), secret):
+            if self._gate.token:
+                raise HTTPException(403, "writing needs the token that the fleet printed when it started.")
+            raise HTTPException(401, "writing needs the password.")
+        await run_in_threadpool(self._write, lambda db: work(db, sent))
         return Response(status_code=204)
 
-    def _admit(self, request: Request, password: str) -> None:
-        if not self._password:
-            is_local = request.client and is_loopback(request.client.host) and is_loopback(request.url.hostname or "")
-            if self._is_shared or not is_local or PROXY_HEADERS & set(request.headers):
-                raise HTTPException(
-                    403, "beyond this machine, writing needs a password. Give fleet --web-password-file."
-                )
-            return
-        if not password:
-            raise HTTPException(401, "this needs the password.")
-        with self._guessing:
-            if not hmac.compare_digest(password.encode(), self._password.encode()):
-                time.sleep(WRONG_PASSWORD_S)
-                raise HTTPException(401, "that is not the password.")
+    def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return self._history.write(work)
+        except sqlite3.Error as error:
+            raise UatrError(f"the history cannot be written: {error}.") from error
 
 
-def _set_verdict(db: sqlite3.Connection, write: _Write) -> int:
-    """A blank one takes the verdict back."""
-    verdict = label_name(write.verdict or "")
-    verdict = NO_SHIP if verdict == BACKGROUND else verdict
-    if (
-        len(verdict) > 32
-        or not verdict.isprintable()
-        or verdict in (FAULT, UNJUDGED)
-        or not (verdict or "a")[0].isalnum()
-    ):
-        raise UatrError(f'a label starts with a letter or a digit, has up to 32 characters, and is not "{FAULT}".')
-    update = "UPDATE passages SET verdict = ? WHERE (node, id) = (?, ?)"
-    return db.execute(update, (verdict or None, write.node, write.id)).rowcount
+async def _body(request: Request) -> bytes:
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise HTTPException(403, "another site's page may not write here.")
+    if not 0 < int(request.headers.get("content-length", 0)) <= MOST_BYTES:
+        raise HTTPException(413, f"a request has a stated length of up to {MOST_BYTES} bytes.")
+    return await request.body()
 
 
-def _retire(db: sqlite3.Connection, write: _Write) -> int:
-    update = "UPDATE nodes SET retired = ? WHERE node = ?"
-    return db.execute(update, (time.time() if write.retired else None, write.node)).rowcount
+def _judge_and_go_on(db: sqlite3.Connection, selection: Selection, fields: Fields) -> str:
+    node, passage_id, now = selection.node, selection.given.get("id", ""), time.time()
+    among = review.among(selection, now)
+    _judge(db, node, passage_id, None if "take_back" in fields else fields.get("verdict", ""))
+    own, saved = passage_query(among, node, passage_id), urlencode({"saved": f"{passage_id} {node}"})
+    if "take_back" in fields:
+        return f"passage?{own}"
+    older = passages.neighbour(db, among, passages.one(db, node, passage_id, now), is_older=True)
+    return f"passage?{passage_query(among, *older)}&{saved}" if older else f"end?{own}&{saved}"
+
+
+def _retire_and_go_back(db: sqlite3.Connection, selection: Selection, fields: Fields) -> str:
+    _retire(db, selection.node, fields.get("retired") == "yes")
+    return f"./?{selection.query(*CARRIED)}"
+
+
+def _judge(db: sqlite3.Connection, node: str, passage_id: str, typed: str | None) -> None:
+    """None takes the verdict back."""
+    verdict = None if typed is None else label_name(typed)
+    if verdict is not None and not (verdict[:1].isalnum() and verdict.isprintable() and len(verdict) <= LONGEST_LABEL):
+        raise UatrError(f"a label starts with a letter or a digit, and has up to {LONGEST_LABEL} characters.")
+    if verdict in (FAULT, UNJUDGED):
+        raise UatrError(f'"{verdict}" has a meaning of its own, and cannot be a label.')
+    if not operator.give_verdict(db, node, passage_id, NO_SHIP if verdict == BACKGROUND else verdict, time.time()):
+        raise NotFoundError("there is no such passage.")
+
+
+def _retire(db: sqlite3.Connection, node: str, is_retired: bool) -> None:
+    if not operator.retire(db, node, time.time() if is_retired else None):
+        raise NotFoundError("there is no such node.")

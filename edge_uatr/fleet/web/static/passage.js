@@ -1,62 +1,46 @@
-// Giving a verdict, and stepping from passage to passage, by mouse or keyboard.
-import "./forms.js";
-import { warn, write } from "./write.js";
+// Keys for the passage's page. Its forms and links work without this, which is loaded before they are drawn.
 
-const $ = (selector) => document.querySelector(selector);
-const { node, id } = $("#verdict").dataset;
-const [label, player] = [$("#verdict input"), $("audio")];
-const buttons = [...document.querySelectorAll("#verdict button[data-key]")];
+// Once the page is being left, it takes nothing more: a second key would cancel the first, or judge the wrong passage.
+let isLeaving = false;
 
-// A step to the next passage waits for this, so that a quick typist loses no verdict.
-let saving = Promise.resolve(true);
-
-function mark() {
-  for (const button of buttons) button.setAttribute("aria-pressed", button.value === $("#verdict output").value);
+function leave(words) {
+  isLeaving = true;
+  Object.assign(document.querySelector("#waiting"), { hidden: false, textContent: `${words} Press Esc to reload.` });
 }
 
-function give(verdict) {
-  saving = saving.then(async () => {
-    const problem = await write("api/verdict", { node, id, verdict });
-    warn(problem);
-    if (!problem) $("#verdict output").value = verdict.trim().toLowerCase() || "not given";
-    mark();
-    return !problem;
-  });
-}
+addEventListener("submit", (event) => (isLeaving ? event.preventDefault() : leave("Saving…")));
 
-async function step(relation) {
-  if (await saving) $(`a[rel=${relation}]`)?.click();
-  saving = Promise.resolve(true);
-}
-
-for (const button of buttons) button.addEventListener("click", () => give(button.value));
-$("#verdict form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  give(label.value);
-  label.value = "";
-  label.blur();
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]:not([download])");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (isLeaving) event.preventDefault();
+  else leave("Loading…");
 });
 
-const KEYS = {
-  j: () => step("next"),
-  ArrowRight: () => step("next"),
-  k: () => step("prev"),
-  ArrowLeft: () => step("prev"),
-  n: () => label.focus(),
-  p: () => (player?.paused ? player.play() : player?.pause()),
-  ...Object.fromEntries(buttons.map((button) => [button.dataset.key, () => button.click()])),
-};
+const ARROWS = { ArrowRight: "j", ArrowLeft: "k" };
 
 addEventListener("keydown", (event) => {
-  const isTaken = event.target.closest("input, dialog") || (event.target === player && event.key.startsWith("Arrow"));
-  if (isTaken || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key)) return;
+  if (event.key === "Escape" && isLeaving) return location.reload();
+  if (event.target.closest("input") || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  const key = ARROWS[event.key] ?? event.key;
+  const target = [...document.querySelectorAll("[data-key]")].find((element) => element.dataset.key === key);
+  if (!target) return;
   event.preventDefault();
-  KEYS[event.key]();
+  if (target.matches("audio")) target.paused ? target.play() : target.pause();
+  else if (target.matches("input")) target.focus();
+  else target.click();
 });
-mark();
+
+// The player's own controls keep every key to themselves while they have the focus.
+for (const name of ["play", "pause", "seeked", "volumechange"]) addEventListener(name, ({ target }) => target.blur(), true);
+
+// A page that Back brings from the browser's memory may show an old verdict.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 // A browser can seek only in what it holds whole, because the server sends no ranges.
-if (player) {
+addEventListener("DOMContentLoaded", async () => {
+  const player = document.querySelector("audio");
+  if (!player) return;
   const whole = await (await fetch(player.src)).blob();
   if (player.paused) player.src = URL.createObjectURL(whole);
-}
+});

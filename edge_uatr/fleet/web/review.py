@@ -1,0 +1,82 @@
+"""The pages on which the operator goes through passages and gives verdicts."""
+
+import sqlite3
+from typing import Any
+
+from edge_uatr.core.manifest import VESSEL
+from edge_uatr.fleet.history.operator import verdict_labels
+from edge_uatr.fleet.views import passages
+from edge_uatr.fleet.views.matches import MatchDetails
+from edge_uatr.fleet.views.passages import Shown
+from edge_uatr.fleet.views.selection import FILTERS, NO_SHIP, SINCE, UNJUDGED, Selection
+from edge_uatr.fleet.web import charts
+from edge_uatr.fleet.web.state import Moment
+
+USUAL_VERDICTS = "cargo", "passenger", "tanker", "tug", VESSEL
+PARAMETERS = *FILTERS, SINCE, "id", "only", "saved"
+"""`node` and `id` name the passage. The other filters, with `only` for the node, say what its neighbours are.
+
+`saved` is the id and the node of the passage that was judged last, with a space between.
+"""
+
+
+def verdicts(db: sqlite3.Connection) -> list[str]:
+    """The usual labels, and then the operator's own. Each keeps its place for good, and so its key."""
+    return [label for label in dict.fromkeys([*USUAL_VERDICTS, *verdict_labels(db)]) if label != NO_SHIP]
+
+
+def among(selection: Selection, now: float) -> Selection:
+    """The passages that are being gone through."""
+    given = {**selection.given, "node": selection.given.get("only", "")}
+    return Selection(given, selection.start, selection.end, selection.zone).under_review(now)
+
+
+def passage(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dict[str, Any]:
+    shown, others = _named(db, selection, moment), among(selection, moment.now)
+    found, levels, zone = passages.evidence(db, shown.passage), shown.passage.levels, selection.zone
+    bands = {hz: [level] for hz, level in levels.bands.items()} if levels else {}
+    return {
+        "shown": shown,
+        "among": others,
+        "saved": _saved(db, selection, moment),
+        "place": passages.place_in(db, others, shown),
+        "count": passages.count(db, others),
+        "newer": passages.neighbour(db, others, shown, is_older=False),
+        "older": passages.neighbour(db, others, shown, is_older=True),
+        "picture": found["picture"] and charts.cells(found["picture"], zone),
+        "clip": found["clip"],
+        "spectrogram": found["clip"] and charts.spectrogram(found["clip"][1], found["clip"][2], zone),
+        "spectrum": len(bands) > 1 and charts.spectrum(bands),
+        "ranges": shown.match and shown.match.tracks and _ranges(shown.match, selection),
+        "verdicts": verdicts(db),
+    }
+
+
+def end(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dict[str, Any]:
+    """The page after the last passage, which `node` and `id` name."""
+    others = among(selection, moment.now)
+    given = {name: value for name, value in others.given.items() if name != SINCE} | {"verdict": UNJUDGED}
+    unjudged = Selection(given, others.start, others.end)
+    return {
+        "shown": _named(db, selection, moment),
+        "among": others,
+        "saved": _saved(db, selection, moment),
+        "unjudged": unjudged,
+        "left": passages.count(db, unjudged),
+    }
+
+
+def _named(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Shown:
+    return passages.one(db, selection.node, selection.given.get("id", ""), moment.heard_until)
+
+
+def _saved(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Shown | None:
+    passage_id, _, node = selection.given.get("saved", "").partition(" ")
+    return passages.one(db, node, passage_id, moment.heard_until) if node else None
+
+
+def _ranges(match: MatchDetails, selection: Selection) -> tuple[charts.Chart, charts.Axis]:
+    times = [match.start + index * match.step_s for index in range(len(match.tracks[0].range_km))]
+    axis, series = charts.Axis(times[0], times[-1]), [track.range_km for track in match.tracks]
+    chart = charts.lines(times, [*series, [0]], axis, charts.time_ticks(axis, selection.zone))
+    return chart._replace(paths=chart.paths[:-1]), axis
