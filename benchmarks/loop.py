@@ -128,7 +128,7 @@ def one_round(stack, folder, taught, kept_apart, sea):
     write_log(log, fixes)
     eventually(lambda: fleet.table("passages.csv?ais=matched"))
     time.sleep(20)
-    print(fleet.overview("node=buoy")["teaching"])
+    print(fleet.overview("node=buoy")["teaching"][0])
 
     started = time.perf_counter()
     for arguments in (

@@ -18,7 +18,7 @@ HOUR = 3600
 def watched(page):
     problems = []
     page.on("pageerror", problems.append)
-    page.on("response", lambda response: 401 != response.status >= 400 and problems.append(response.url))
+    page.on("response", lambda response: 403 != response.status >= 400 and problems.append(response.url))
     return problems
 
 
@@ -49,12 +49,11 @@ def test_a_passage_is_seen_heard_and_judged_by_keyboard_behind_a_proxy(
             page.get_by_text(words).wait_for()
             page.get_by_label("Password").fill(password)
             page.keyboard.press("Enter")
-        page.get_by_text("Verdict: tug").wait_for()
-        page.keyboard.press("j")
-        page.get_by_text("Verdict: not given").wait_for()
-        page.wait_for_load_state()
-        page.keyboard.type("nSmall\n")
-        page.get_by_text("Verdict: small").wait_for()
+        page.get_by_text("Saved tug").wait_for()
+        page.locator("audio").click(position={"x": 22, "y": 27})
+        eventually(lambda: page.evaluate("!document.querySelector('audio').paused"))
+        page.keyboard.type("n Small \n")
+        page.get_by_text("Saved small").wait_for()
         for name in ("History", "Scorecard", "Report", "Live"):
             page.get_by_role("link", name=name).click()
             page.wait_for_load_state()
@@ -63,22 +62,92 @@ def test_a_passage_is_seen_heard_and_judged_by_keyboard_behind_a_proxy(
 
 
 @pytest.mark.parametrize(
-    ("headers", "verdict", "code"),
+    ("headers", "fields", "code"),
     [
-        ({"Content-Type": "text/plain"}, "tug", 403),
-        ({"Sec-Fetch-Site": "cross-site"}, "tug", 403),
-        ({"Host": "rebound.invalid"}, "tug", 400),
-        ({"X-Forwarded-For": "192.0.2.7"}, "tug", 403),
-        ({}, "=cmd()", 400),
-        ({}, "x" * 5000, 413),
+        ({"Content-Type": "text/plain"}, {}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, {}, 403),
+        ({"Host": "rebound.invalid"}, {}, 400),
+        ({}, {"token": ""}, 403),
+        ({}, {"verdict": "=cmd()"}, 400),
+        ({}, {"verdict": "   "}, 400),
+        ({}, {"verdict": "x" * 5000}, 413),
     ],
 )
-def test_only_this_machines_own_page_may_write_without_a_password(fleet, shore, headers, verdict, code):
+def test_a_write_needs_the_token_and_a_real_label(fleet, shore, headers, fields, code):
     publish(shore, passage("a", 1))
     fleet.settle(1)
+    fleet.post("api/verdict", node="a", id="b1-1", verdict="tanker")
     with pytest.raises(urllib.error.HTTPError, match=str(code)):
-        fleet.post("api/verdict", headers, node="a", id="b1-1", verdict=verdict)
-    assert fleet.table("passages.csv")[0]["verdict"] == ""
+        fleet.post("api/verdict", headers, **{"node": "a", "id": "b1-1", "verdict": "tug"} | fields)
+    assert fleet.table("passages.csv")[0]["verdict"] == "tanker"
+
+
+def test_a_review_over_a_slow_link_loses_no_verdict_and_has_an_end(fleet, shore, later):
+    def verdicts():
+        return {row["id"]: row["verdict"] for row in fleet.table("passages.csv")}
+
+    def press(keys, then):
+        page.keyboard.type(keys)
+        page.get_by_text(then).wait_for()
+        page.wait_for_load_state()
+
+    publish(shore, *(passage("a", n, MIDNIGHT) for n in (1, 2, 3)))
+    fleet.settle(3)
+    later((proxy := Proxy(fleet)).close)
+    with chromium() as page:
+        page.goto(f"{proxy.url}history?verdict=not+given&token={fleet.token}")
+        assert "token" not in page.url
+        page.locator("tbody a").first.click()
+        press("", "1 of 3")
+        # The cookie goes with any form, but another site's page cannot know the key.
+        assert page.request.post(page.url, form={"verdict": "tug"}).status == 403
+
+        proxy.delay_s = 1
+        key_down = "document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+        page.evaluate(f"[...'4j1'].forEach((key, i) => setTimeout(() => {key_down}, 100 * i))")
+        page.get_by_text("2 of 3").wait_for()
+        proxy.delay_s = 0
+        assert verdicts() == {"b1-3": "tug", "b1-2": "", "b1-1": ""}
+        page.go_back()
+        press("", "Verdict: tug")
+        press("j", "2 of 3")
+        press("nsmall\n", "3 of 3")
+        press("nfishing\n", "All have a verdict")
+        press("1k", "Verdict: fishing")
+        press("k", "Verdict: small")
+        press("u", "Verdict: not given")
+        press("7", "Saved fishing")
+        proxy.is_failing = True
+        press("1", "Bad Gateway")
+    assert verdicts() == {"b1-3": "tug", "b1-2": "fishing", "b1-1": "fishing"}
+
+
+def test_the_zone_node_and_dates_go_from_page_to_page_and_an_error_keeps_the_form(fleet, shore, later):
+    publish(shore, health("Buoy 7", 1), passage("Buoy 7", 2, MIDNIGHT))
+    fleet.settle(2)
+    later((proxy := Proxy(fleet)).close)
+    with chromium(timezone_id="Asia/Calcutta") as page:
+        page.goto(f"{proxy.url}history?node=+buoy7")
+        page.get_by_text("2026-03-01 05:30:00").wait_for()
+        for label, text in {"From": "2026-03-09", "To": "2026-03-02"}.items():
+            page.get_by_label(label, exact=True).fill(text)
+        page.get_by_role("button", name="Show").click()
+        page.get_by_text("From must come before to").wait_for()
+        page.get_by_label("To", exact=True).fill("2026-03-10")
+        page.get_by_role("button", name="Show").click()
+        page.get_by_text("No passage fits").wait_for()
+        for name, words in (("Report", "March 2026"), ("Live", "Passages at Buoy 7"), ("History", "No passage fits")):
+            page.get_by_role("link", name=name).click()
+            page.get_by_text(words).first.wait_for()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="days").click()
+        assert download.value.suggested_filename == "days-Buoy_7-2026-03-09-to-2026-03-10.csv"
+
+        page.goto(proxy.url)
+        page.get_by_text("all well").wait_for()
+        proxy.is_failing = True
+        page.get_by_text("has not answered since").wait_for()
+        assert not {"all well", "Gateway"} & set(re.findall("all well|Gateway", page.inner_text("body")))
 
 
 def test_history_is_filtered_paged_and_exported_as_shown_and_the_report_prints(fleet, shore):
@@ -88,14 +157,10 @@ def test_history_is_filtered_paged_and_exported_as_shown_and_the_report_prints(f
     with chromium(viewport={"width": 375, "height": 700}) as page:
         problems = watched(page)
         page.goto(f"{fleet.url}history")
-        for label, text in {
-            "From": "2026-03-01",
-            "To": "2026-03-02",
-            "Time zone": "America/Vancouver",
-            "Node": "a",
-        }.items():
+        for label, text in {"From": "2026-03-01", "To": "2026-03-02"}.items():
             page.get_by_label(label, exact=True).fill(text)
-        page.locator("select[name=type]").select_option("tug")
+        for label, text in {"Time zone": "America/Vancouver", "Node": "a", "Type": "tug"}.items():
+            page.get_by_label(label, exact=True).select_option(text)
         page.get_by_role("button", name="Show").click()
         page.get_by_text("72 passages").wait_for()
         assert "2026-03-02 23:40:00" in page.locator("tbody tr").first.inner_text()
@@ -112,6 +177,7 @@ def test_history_is_filtered_paged_and_exported_as_shown_and_the_report_prints(f
         for path in ("history", "scorecard", "passage?node=a&id=b1-1", "report?month=2026-03"):
             page.goto(fleet.url + path)
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.locator(".grid").first.bounding_box()["width"] < 375
         assert "40.0 of 744.0" in page.inner_text("main")
         assert "02 Mar 16:00 to 01 Apr 00:00" in page.inner_text("main")
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 4
@@ -130,17 +196,17 @@ def test_the_live_page_says_only_what_is_still_true(fleet, shore):
     publish(shore, health("dead", 0, now - 2 * HOUR, 1, supply_v=12.5))
     fleet.settle(11)
     with chromium(viewport={"width": 844, "height": 390}) as page:
-        page.goto(fleet.url)
+        page.goto(f"{fleet.url}?token={fleet.token}")
         page.locator("#nodes").get_by_text("tug 0.90, passing").wait_for()
         assert "tanker" not in page.inner_text("#nodes")
         assert page.locator("#passages .flag").all_inner_texts() == ["under way", "end unknown", "cut short"]
-        assert page.locator("#nodes .problem").locator("..").bounding_box()["width"] > 300
+        assert page.locator("#nodes .problem").first.locator("..").bounding_box()["width"] > 300
 
         (link := page.locator("#nodes").get_by_role("link", name="thin")).focus()
         publish(shore, health("thin", 9, alarms={"hot": "too hot."}))
         page.get_by_text("too hot.").wait_for()
         assert link.evaluate("link => link === document.activeElement")
-        for words, name in (("connection lost", "dead"), ("online", "stale"), ("tug", "thin")):
+        for words, name in (("connection lost", "dead"), ("windows stopped", "stale"), ("tug", "thin")):
             assert [node["name"] for node in fleet.overview(f"search={words.replace(' ', '+')}")["nodes"]] == [name]
 
         page.goto(f"{fleet.url}#node=ded")
@@ -150,11 +216,12 @@ def test_the_live_page_says_only_what_is_still_true(fleet, shore):
         page.get_by_label("Hourly levels").wait_for()
         page.get_by_role("img", name="Supply").wait_for()
         page.get_by_role("button", name="Retire").click()
+        page.get_by_role("button", name="Retire dead").dblclick()
         page.get_by_text("2 nodes").wait_for()
         assert 'node="dead"' not in fleet.get("metrics")
 
         fleet.kill()
         page.mouse.wheel(0, 9999)
-        page.get_by_text("This page is out of date").wait_for()
+        page.get_by_text("has not answered since").wait_for()
         eventually(lambda: page.evaluate("scrollY"))
         assert 0 <= page.locator("#warning").bounding_box()["y"] < 50

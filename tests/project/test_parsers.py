@@ -3,7 +3,7 @@
 import json
 import time
 from contextlib import closing, nullcontext, suppress
-from datetime import timedelta
+from datetime import UTC, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -30,9 +30,10 @@ from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import export
 from edge_uatr.fleet.views.overview import overview
 from edge_uatr.fleet.views.selection import Selection, select
-from edge_uatr.fleet.web import pages
+from edge_uatr.fleet.web import live, pages
 from edge_uatr.fleet.web.metrics import FleetCollector
-from edge_uatr.fleet.web.state import FleetState
+from edge_uatr.fleet.web.state import FleetState, Moment
+from edge_uatr.fleet.web.templating import templates
 from edge_uatr.model import modelfile
 from edge_uatr.mqtt.session import Received
 from edge_uatr.node import commands
@@ -109,8 +110,12 @@ def test_no_message_can_break_the_history_or_what_is_made_from_it(sent):
         )
         assert generate_latest(FleetCollector(FleetState(history, intake.counts, time.time, str, list, int, list)))
         for name, page in pages.PAGES.items():
-            context = page.context(db, selection, pages.Moment(now, now))
-            assert pages.templates.get_template(f"{name}.html").render(context, selection=selection)
+            context = {"selection": selection, "key": "", "choices": pages.choices(db)}
+            assert templates.get_template(f"{name}.html").render(
+                context | page.context(db, selection, Moment(now, now))
+            )
+        found = overview(db, now, now, selection) | {"problem": None, "ais": []}
+        assert templates.get_template("live_part.html").render(found | live.drawings(found, UTC), selection=selection)
         (ais := AisStore()).watch((49, -123.5))
         assert len(list(Checks(db, ais, [], Positions(db)).of_passages(Span("a", 0, 2**33)))) <= 4
         assert len(list(passage_alerts(db, ["tanker"], now))) <= 2

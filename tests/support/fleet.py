@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import json
+import re
 import subprocess
 import time
 import urllib.request
@@ -37,6 +38,10 @@ class Fleet:
     def log(self):
         return self.db.with_suffix(".log").read_text()
 
+    @property
+    def token(self):
+        return ["", *re.findall(r"token=(\w+)", self.log)][-1]
+
     def kill(self):
         if self.process:
             self.process.kill()
@@ -52,7 +57,11 @@ class Fleet:
         return self.fetch(path, **headers).decode()
 
     def post(self, path, headers=(), **fields):
-        self.fetch(path, json.dumps(fields).encode(), **{"Content-Type": "application/json", **dict(headers)})
+        self.fetch(
+            path,
+            json.dumps({"token": self.token} | fields).encode(),
+            **{"Content-Type": "application/json", **dict(headers)},
+        )
 
     def problems(self):
         return {node["name"]: list(node["problems"]) for node in self.overview()["nodes"]}

@@ -38,7 +38,8 @@ class _Server(ThreadingHTTPServer):
                 for header in headers:
                     request.send_header(*header)
                 request.end_headers()
-                request.wfile.write(content)
+                with suppress(ConnectionError):
+                    request.wfile.write(content)
 
             do_POST = do_GET
 
@@ -70,16 +71,20 @@ class Inbox(_Server):
 
 
 class Proxy(_Server):
-    """Serves a fleet under /boats/, as nginx would."""
+    """Serves a fleet under /boats/, as nginx's plain `proxy_pass` would. It can be slow, or fail."""
 
     def __init__(self, fleet):
         super().__init__()
         self.url, self._port = f"http://127.0.0.1:{self.server_port}/boats/", fleet.port
+        self.delay_s, self.is_failing = 0, False
 
     def answer(self, request, body):
+        time.sleep(self.delay_s)
+        if self.is_failing:
+            return 502, [("Content-Type", "text/html")], b"<h1>502 Bad Gateway</h1>"
         if not request.path.startswith("/boats/"):
             return 404, [], b""
-        headers = dict(request.headers) | {"Host": f"127.0.0.1:{self._port}", "X-Forwarded-For": "192.0.2.7"}
+        headers = dict(request.headers) | {"Host": f"127.0.0.1:{self._port}"}
         upstream = http.client.HTTPConnection("127.0.0.1", self._port)
         upstream.request(request.command, request.path.removeprefix("/boats"), body, headers)
         with upstream.getresponse() as response:

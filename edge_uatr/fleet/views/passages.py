@@ -49,7 +49,7 @@ class Shown(msgspec.Struct):
 def latest(db: sqlite3.Connection, selection: Selection, heard_until: float, count: int = PAGE) -> list[Shown]:
     """The selection's page, newest first."""
     where, values = selection.where()
-    query = f"SELECT rowid FROM passages WHERE {where} ORDER BY time DESC LIMIT ? OFFSET ?"
+    query = f"SELECT rowid FROM passages WHERE {where} ORDER BY time DESC, node DESC, id DESC LIMIT ? OFFSET ?"
     rowids = db.execute(query, (*values, count, count * (selection.page - 1))).fetchall()
     return [shown for (rowid,) in rowids if (shown := _shown(db, heard_until, "p.rowid = ?", rowid))]
 
@@ -59,6 +59,18 @@ def count(db: sqlite3.Connection, selection: Selection) -> int:
     where, values = selection.where()
     query = f"SELECT count(*) FROM (SELECT 1 FROM passages WHERE {where} LIMIT {MOST_COUNTED + 1})"
     return int(db.execute(query, values).fetchone()[0])
+
+
+def place_in(db: sqlite3.Connection, selection: Selection, shown: Shown) -> int:
+    """The passage's number in the selection, counted from the newest, up to one more than `MOST_COUNTED`."""
+    where, values = selection.where()
+    query = f"""
+        SELECT count(*) FROM (
+            SELECT 1 FROM passages WHERE {where} AND time >= ? AND (time, node, id) > (?, ?, ?) LIMIT {MOST_COUNTED}
+        )
+    """
+    own = shown.time, shown.time, shown.passage.node, shown.passage.id
+    return 1 + int(db.execute(query, (*values, *own)).fetchone()[0])
 
 
 def times(db: sqlite3.Connection, selection: Selection) -> Floats:

@@ -53,8 +53,10 @@ class Report:
 
 
 def month_of(selection: Selection, now: float) -> tuple[date, Selection]:
-    """The first day of the month that is asked for, or of this one, and the selection narrowed to it."""
-    text = selection.given.get("month", f"{selection.local(now):%Y-%m}")
+    """The first day of the month that is asked for, or that `from` is in, or of this one; and that month."""
+    text = selection.given.get(
+        "month", f"{selection.local(selection.start if 'from' in selection.given else now):%Y-%m}"
+    )
     if not re.fullmatch("2[01][0-9][0-9]-(0[1-9]|1[0-2])|19[7-9][0-9]-(0[1-9]|1[0-2])", text):
         raise UatrError("month is written like 2027-03.")
     first = date.fromisoformat(f"{text}-01")

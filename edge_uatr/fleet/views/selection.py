@@ -1,18 +1,25 @@
 """Which passages a page or an export is of, as the address says it."""
 
+import functools
 import re
 import sqlite3
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from urllib.parse import urlencode
+from zoneinfo import available_timezones
 
 from edge_uatr.audio.time_zones import time_zone
 from edge_uatr.common.errors import UatrError, did_you_mean
+from edge_uatr.core.manifest import label_name
 from edge_uatr.fleet.history.store import HOUR_S
+from edge_uatr.fleet.views.nodes import node_names
 
 PERIOD = "from", "to", "hours", "tz"
 FILTERS = "node", "type", "ais", "verdict", *PERIOD
+CARRIED = "node", *PERIOD
+"""These go along from page to page."""
+SINCE = "since"
 AIS = "matched", "none", "unknown"
 UNJUDGED, NO_SHIP = "not given", "no ship"
 MOST_HOURS = 24 * 366 * 50
@@ -40,20 +47,33 @@ class Selection:
     def page(self) -> int:
         return _whole_number(self.given, "page", 10**6) or 1
 
+    @property
+    def review_began(self) -> float:
+        """A passage that has been judged since then stays in the selection, whatever its verdict has become."""
+        return int(self.given[SINCE]) / 1000 if SINCE in self.given else END_OF_TIME
+
+    def under_review(self, now: float) -> "Selection":
+        """The same passages, which will not drop out as they are judged."""
+        since = {SINCE: str(int(1000 * now))} if "verdict" in self.given else {}
+        return replace(self, given=since | dict(self.given))
+
     def query(self, *names: str, **changes: object) -> str:
         """For a link: these parameters, or else all filters, with some changed."""
-        kept = {name: self.given[name] for name in names or FILTERS if name in self.given} | changes
+        kept = {name: self.given[name] for name in names or (*FILTERS, SINCE) if name in self.given} | changes
         return urlencode({name: value for name, value in kept.items() if value})
 
     def where(self) -> tuple[str, list[object]]:
         """A condition on the table of passages, and its values."""
         terms: dict[str, object] = {"label != ?": "", "time >= ?": self.start, "time < ?": self.end}
-        for name, column in (("node", "node"), ("type", "label"), ("ais", "ais"), ("verdict", "verdict")):
+        for name, column in (("node", "node"), ("type", "label"), ("ais", "ais")):
             if value := self.given.get(name):
-                # Only `=` lets SQLite use the index of the passages that have a verdict.
-                is_null = (name, value) == ("verdict", UNJUDGED)
-                terms[f"{column} {'IS' if is_null else '='} ?"] = None if is_null else value
-        return " AND ".join(terms), list(terms.values())
+                terms[f"{column} = ?"] = value
+        conditions, values = list(terms), list(terms.values())
+        if verdict := self.given.get("verdict"):
+            # Only `=` lets SQLite use the index of the passages that have a verdict.
+            conditions.append(f"(verdict {'IS' if verdict == UNJUDGED else '='} ? OR judged >= ?)")
+            values += [None if verdict == UNJUDGED else verdict, self.review_began]
+        return " AND ".join(conditions), values
 
     def local(self, time: float) -> datetime:
         return datetime.fromtimestamp(time, self.zone)
@@ -67,8 +87,15 @@ def select(db: sqlite3.Connection, pairs: Iterable[tuple[str, str]], allowed: It
             raise UatrError(f'"{name}" is no parameter here. {did_you_mean(name, allowed)}')
         if name in given:
             raise UatrError(f"{name} is given twice.")
-        if value := value.strip() if name != "tz" else value.replace(" ", "+"):
-            given[name] = value
+        # In an address, a plus that is not escaped arrives as a space.
+        if value := (re.sub(r" (?=\d)", "+", value) if name == "tz" else value).strip():
+            given[name] = label_name(value) if name in ("type", "verdict") else value
+    if "tz" in given:
+        given["tz"] = _meant(given["tz"], zone_names())
+    if "node" in given:
+        given["node"] = _node_called(db, given["node"])
+    if not re.fullmatch("[0-9]{1,15}", given.get(SINCE, "0")):
+        raise UatrError(f"{SINCE} is a count of milliseconds since 1970.")
     zone = time_zone(given.get("tz", "UTC"))
     start, end = _moment(given, "from", zone), _moment(given, "to", zone)
     if hours := _whole_number(given, "hours", MOST_HOURS):
@@ -79,10 +106,29 @@ def select(db: sqlite3.Connection, pairs: Iterable[tuple[str, str]], allowed: It
         raise UatrError("from must come before to.")
     if given.get("ais", AIS[0]) not in AIS:
         raise UatrError(f"ais is one of {', '.join(AIS)}.")
-    if (node := given.get("node")) and not db.execute("SELECT 1 FROM nodes WHERE node = ?", (node,)).fetchone():
-        near = did_you_mean(node, [name for (name,) in db.execute("SELECT node FROM nodes LIMIT 2000")])
-        raise NotFoundError(f'no node is called "{node}". {near[:200]}')
     return Selection(given, max(0, start or 0), END_OF_TIME if end is None else end, zone)
+
+
+@functools.cache
+def zone_names() -> list[str]:
+    return ["UTC", *sorted(name for name in available_timezones() if "/" in name and not name.startswith("Etc/"))]
+
+
+def _node_called(db: sqlite3.Connection, text: str) -> str:
+    names = node_names(db)
+    if (name := _meant(text, names)) not in names:
+        raise NotFoundError(f'no node is called "{text}". {did_you_mean(text, names[:2000])[:200]}')
+    return name
+
+
+def _meant(text: str, names: list[str]) -> str:
+    """The one name that differs from the text only in case and spaces, or else the text."""
+
+    def folded(name: str) -> str:
+        return name.casefold().replace(" ", "").replace("_", "")
+
+    alike = [] if text in names else [name for name in names if folded(name) == folded(text)]
+    return alike[0] if len(alike) == 1 else text
 
 
 def day_start(day: date, zone: tzinfo) -> float:
@@ -96,7 +142,6 @@ def _moment(given: Mapping[str, str], name: str, zone: tzinfo) -> float | None:
     try:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
             return day_start(date.fromisoformat(text) + timedelta(days=1 if name == "to" else 0), zone)
-        # In an address, a plus that is not escaped arrives as a space.
         moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
         return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except (ValueError, OverflowError):

@@ -1,45 +1,38 @@
-"""The pages that the server fills in: history, a passage, the scorecard and the report."""
+"""The pages that the server fills in: what each takes, and the values of its template."""
 
 import functools
 import sqlite3
 from collections.abc import Callable
 from datetime import date
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
-import jinja2
-
-from edge_uatr.core.manifest import VESSEL
 from edge_uatr.core.record.days import DAY_S
 from edge_uatr.core.record.totals import Totals
 from edge_uatr.fleet.views import passages, readiness, report, scorecard
 from edge_uatr.fleet.views.days import days_of
-from edge_uatr.fleet.views.matches import MatchDetails
-from edge_uatr.fleet.views.nodes import NO_RECORD, nodes
-from edge_uatr.fleet.views.selection import AIS, FILTERS, NO_SHIP, PERIOD, UNJUDGED, Selection
+from edge_uatr.fleet.views.nodes import node_names, nodes
+from edge_uatr.fleet.views.selection import AIS, CARRIED, FILTERS, NO_SHIP, UNJUDGED, NotFoundError, Selection
 from edge_uatr.fleet.views.sound import Sound, life_of
-from edge_uatr.fleet.web import charts, long_spectrogram
+from edge_uatr.fleet.web import charts, long_spectrogram, review
+from edge_uatr.fleet.web.state import Moment
+from edge_uatr.fleet.web.templating import NODES_ON_A_PAGE
 
-NODES_ON_A_PAGE = 10
-USUAL_VERDICTS = "cargo", "passenger", "tanker", "tug", VESSEL
-MOST_VERDICTS = 9
 PICTURED_S = 93 * DAY_S
 
 Context = dict[str, Any]
 
 
-class Moment(NamedTuple):
-    """When a page is asked for, and up to when the fleet has heard."""
-
-    now: float
-    heard_until: float
-
-
 class Page(NamedTuple):
-    """The parameters that it takes, and what gives its template's values."""
+    """The parameters that a page takes, and the function that gives its template's values."""
 
     parameters: tuple[str, ...]
     context: Callable[[sqlite3.Connection, Selection, Moment], Context]
+
+
+def choices(db: sqlite3.Connection) -> Context:
+    """What the lists in a page's form offer."""
+    verdicts = [UNJUDGED, *review.verdicts(db), NO_SHIP]
+    return {"node": node_names(db), "type": passages.labels(db), "ais": AIS, "verdict": verdicts}
 
 
 def _history(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
@@ -48,11 +41,7 @@ def _history(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Co
         "rows": passages.latest(db, selection, moment.heard_until),
         "count": passages.count(db, selection),
         "missing": passages.missing(db, selection),
-        "choices": {
-            "type": passages.labels(db),
-            "ais": AIS,
-            "verdict": [UNJUDGED, *_verdicts(db), NO_SHIP],
-        },
+        "among": selection.under_review(moment.now),
     }
 
 
@@ -75,36 +64,17 @@ def _listening(db: sqlite3.Connection, selection: Selection, now: float) -> Cont
     }
 
 
-def _passage(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
-    """`node` and `id` name it. The other filters, with `only` for the node, say what its neighbours are."""
-    shown = passages.one(db, selection.node, selection.given.get("id", ""), moment.heard_until)
-    among = Selection({**selection.given, "node": selection.given.get("only", "")}, selection.start, selection.end)
-    found, levels = passages.evidence(db, shown.passage), shown.passage.levels
-    return {
-        "shown": shown,
-        "among": among,
-        "newer": passages.neighbour(db, among, shown, is_older=False),
-        "older": passages.neighbour(db, among, shown, is_older=True),
-        "picture": found["picture"] and charts.cells(found["picture"], selection.zone),
-        "clip": found["clip"],
-        "spectrogram": found["clip"] and charts.spectrogram(found["clip"][1], found["clip"][2], selection.zone),
-        "spectrum": levels and len(levels.bands) > 1 and charts.spectrum(levels),
-        "ranges": shown.match and shown.match.tracks and _ranges(shown.match, selection),
-        "verdicts": _verdicts(db),
-    }
-
-
-def _ranges(match: MatchDetails, selection: Selection) -> tuple[charts.Chart, charts.Axis]:
-    times = [match.start + index * match.step_s for index in range(len(match.tracks[0].range_km))]
-    axis, series = charts.Axis(times[0], times[-1]), [track.range_km for track in match.tracks]
-    chart = charts.lines(times, [*series, [0]], axis, charts.time_ticks(axis, selection.zone))
-    return chart._replace(paths=chart.paths[:-1]), axis
-
-
 def _scorecard(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
     names, total = _page_of_nodes(db, selection)
-    rows = [(name, *scorecard.cards(db, name, selection), readiness.of(db, name)) for name in names]
+    shown = (node for name in names for node in nodes(db, moment.heard_until, name))
+    rows = [(node, *scorecard.cards(db, node.name, selection), readiness.advice(db, node)) for node in shown]
     return {"rows": rows, "total": total}
+
+
+def _retire(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
+    if not selection.node:
+        raise NotFoundError("this page takes a node.")
+    return {"node": nodes(db, moment.heard_until, selection.node)[0]}
 
 
 def _report(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
@@ -117,7 +87,8 @@ def _report(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Con
         frame = long_spectrogram.frame(name, found.sound, found.passage_times, selection.zone)
         lacks_record = any(node.lacks_record for node in nodes(db, moment.now, name))
         sheets.append((found, _daily_levels(found, month), frame, lacks_record))
-    return {"month": month, "sheets": sheets, "total": total}
+    narrowed = {"selection": selection} if "month" in selection.given else {}
+    return {"month": month, "sheets": sheets, "total": total} | narrowed
 
 
 def _daily_levels(found: report.Report, month: date) -> tuple[charts.Chart, str] | None:
@@ -138,43 +109,16 @@ def _page_of_nodes(db: sqlite3.Connection, selection: Selection) -> tuple[list[s
     """Those that were not retired before the period began."""
     query = "SELECT node FROM nodes WHERE node = ?1 OR (?1 = '' AND coalesce(retired, ?2) >= ?2) ORDER BY node"
     names = [name for (name,) in db.execute(query, (selection.node, selection.start))]
+    if "all" in selection.given:
+        return names, len(names)
     return names[NODES_ON_A_PAGE * (selection.page - 1) :][:NODES_ON_A_PAGE], len(names)
-
-
-def _verdicts(db: sqlite3.Connection) -> list[str]:
-    """The usual ones, and then the operator's own in the order of their first use, so that each keeps its key."""
-    query = "SELECT verdict FROM passages WHERE verdict IS NOT NULL GROUP BY 1 ORDER BY min(rowid)"
-    own = [verdict for (verdict,) in db.execute(query) if verdict != NO_SHIP]
-    return list(dict.fromkeys([*USUAL_VERDICTS, *own]))[:MOST_VERDICTS]
 
 
 PAGES = {
     "history": Page((*FILTERS, "page"), _history),
-    "passage": Page((*FILTERS, "id", "only"), _passage),
-    "scorecard": Page(("node", *PERIOD, "page"), _scorecard),
-    "report": Page(("node", "month", "tz", "page"), _report),
-}
-
-
-def span(seconds: float) -> str:
-    size, unit = next(((s, u) for s, u in ((86_400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * s), (1, "s"))
-    return f"{round(seconds / size)} {unit}"
-
-
-def passage_link(among: Selection, node: str, passage_id: str) -> str:
-    return f"passage?{urlencode({'node': node, 'id': passage_id})}&{among.query(node='', only=among.node)}".rstrip("&")
-
-
-templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-)
-templates.filters["span"] = span
-templates.globals |= {
-    "passage_link": passage_link,
-    "ENDINGS": passages.ENDINGS,
-    "PAGE": passages.PAGE,
-    "MOST_COUNTED": passages.MOST_COUNTED,
-    "NODES_ON_A_PAGE": NODES_ON_A_PAGE,
-    "NO_SHIP": NO_SHIP,
-    "NO_RECORD": NO_RECORD,
+    "passage": Page(review.PARAMETERS, review.passage),
+    "end": Page(review.PARAMETERS, review.end),
+    "scorecard": Page((*CARRIED, "page", "all"), _scorecard),
+    "report": Page((*CARRIED, "month", "page", "all"), _report),
+    "retire": Page(CARRIED, _retire),
 }

@@ -8,6 +8,13 @@ from edge_uatr.ais.sources import Source
 from edge_uatr.fleet.history.store import FleetHistory
 
 
+class Moment(NamedTuple):
+    """When a page is asked for, and up to when the fleet has heard from the broker."""
+
+    now: float
+    heard_until: float
+
+
 class FleetState(NamedTuple):
     """Any thread may use it."""
 
