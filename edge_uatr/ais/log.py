@@ -19,6 +19,7 @@ from edge_uatr.common.errors import UatrError
 
 OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".zst": zstandard.open}
 PACKED = (*OPENERS, ".zip")
+BEGUN_BYTES = 1000
 READ_ERRORS = OSError, EOFError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError, RuntimeError
 
 
@@ -48,7 +49,8 @@ class AisLog:
                 reports = csv_log.reports(lines, 0 if start else header[0], *header[1:], self._bad)
             else:
                 reports = nmea.reports(lines, self._bad)
-            yield from reports if start else self._checked(reports)
+            # A log that has only just been begun may hold nothing but its header.
+            yield from reports if start or end < BEGUN_BYTES else self._checked(reports)
 
     def _checked(self, reports: Iterator[Report]) -> Iterator[Report]:
         timed = untimed = 0

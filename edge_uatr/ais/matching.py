@@ -162,6 +162,13 @@ def _is_wide_enough(heard: Heard, range_km: float, knots: float) -> bool:
     return heard.near_peak_s is None or heard.near_peak_s >= least_s
 
 
+def _heads_past(track: Track, earshot_km: float) -> bool:
+    """Whether it is a large ship on a course that comes within hearing, or has come from there."""
+    (east_km, north_km), course = track.fixes[0, 1:3], track.fixes[-1, 1:3] - track.fixes[0, 1:3]
+    passing_km = abs(east_km * course[1] - north_km * course[0]) / max(float(np.hypot(*course)), 1e-6)
+    return bool(course.any() and passing_km <= AUDIBLE_SHARE * earshot_km and not track.particulars.is_surely_small)
+
+
 def _doubt(track: Track, times: Floats, heard: Heard, earshot_km: float) -> str | None:
     """Why a ship that does not fit the passage may have made it all the same."""
     during, is_moving = _during(times, heard), track.knots >= MOVING_KNOTS
@@ -170,7 +177,7 @@ def _doubt(track: Track, times: Floats, heard: Heard, earshot_km: float) -> str 
     ranges_km = np.where(is_moving, np.minimum(track.range_km, track.least_km), np.inf)
     nearest = int(np.where(_at_its_loudest(times, heard), ranges_km, np.inf).argmin())
     range_km = float(ranges_km[_at_its_loudest(times, heard)].min(initial=math.inf))
-    if range_km > LOUD_SHIP_SHARE * earshot_km:
+    if math.isinf(range_km) or (range_km > LOUD_SHIP_SHARE * earshot_km and not _heads_past(track, earshot_km)):
         return None
     is_faint = heard.rise_db is not None and heard.rise_db < FAINT_DB and range_km <= AUDIBLE_SHARE * earshot_km
     is_flat = (heard.near_peak_s or 0) >= FLAT_SHARE * (heard.end - heard.start)

@@ -25,7 +25,7 @@ from edge_uatr.core.geography import Place, km_from
 FORMAT_VERSION = 1
 REGION_KM = 200.0
 """By default, only reports from this near show that AIS was being received at a place."""
-APPROACH_KM = 16.0
+APPROACH_KM = 24.0
 """Ships are followed from this far beyond earshot."""
 SLOT_S, PERIOD_S = 30, 600
 """A ship keeps one fix in each slot. Reception is a bit for each slot, and those of a period make one number."""

@@ -12,7 +12,7 @@ from edge_uatr.ais import matching
 from edge_uatr.ais.evidence import Evidence, unpacked
 from edge_uatr.ais.matching import AROUND_S, Heard, Match
 from edge_uatr.ais.sources import Source, reception
-from edge_uatr.ais.store import AisStore
+from edge_uatr.ais.store import APPROACH_KM, AisStore
 from edge_uatr.ais.stretches import Radii, stretches
 from edge_uatr.ais.tracks import reduced_to, tracks
 from edge_uatr.common import defaults
@@ -23,7 +23,7 @@ from edge_uatr.fleet.history.matches import LONGEST_PASSAGE_S, Span, StoredPassa
 from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 
-KEPT_KM = matching.LOUD_SHIP_SHARE * defaults.EMPTY_KM
+KEPT_KM = defaults.EMPTY_KM + APPROACH_KM
 """A ship that stayed further off has no bearing on a match, and is not stored with it."""
 SHOWN_SHIPS, SHOWN_MOMENTS, SHOWN_KM, MARGIN_S = 6, 41, 12.0, 180.0
 CLIP_SHARE = 0.8
