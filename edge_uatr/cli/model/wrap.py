@@ -34,8 +34,16 @@ from edge_uatr.common.errors import UatrError
 @click.option("--min-db", type=float)
 @click.option("--max-db", type=float)
 @click.option("--frames-first", is_flag=True, help="The network takes frames by bands, not bands by frames.")
+@click.option("--repeat-channels", is_flag=True, help="The network takes one spectrogram in each of three channels.")
 def command(
-    source: Path, out: Path, labels: str, background: str | None, paper: str, frames_first: bool, **changes: Any
+    source: Path,
+    out: Path,
+    labels: str,
+    background: str | None,
+    paper: str,
+    frames_first: bool,
+    repeat_channels: bool,
+    **changes: Any,
 ) -> None:
     """Make a model file from a plain ONNX classifier of log-Mel spectrograms."""
 
@@ -48,7 +56,9 @@ def command(
         raise UatrError("--out would overwrite the source. Choose another name.")
     names = tuple(label.strip() for label in labels.split(","))
     background = background or next((name for name in names if name.lower() == BACKGROUND), None)
-    content = wrap.wrap(source, out.stem[:64], names, background, front_end, frames_first=frames_first)
+    content = wrap.wrap(
+        source, out.stem[:64], names, background, front_end, frames_first=frames_first, repeat_channels=repeat_channels
+    )
     model = modelfile.parse(content, str(source))
     write_atomically(options.writable(out), content)
     options.warn(model.caveat)
