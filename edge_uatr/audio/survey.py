@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from edge_uatr.audio import channels
 from edge_uatr.audio.bursts import bursts_of
 from edge_uatr.audio.clip_tag import ClipTag, clip_tag
 from edge_uatr.audio.reader import STDIN, AudioFile, Raw
@@ -14,6 +15,8 @@ from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import as_text
 
 DATED_FOLDER = r"(?<!\d)(?:19|20)\d\d(?:[-_./]?[01]\d(?:[-_./]?[0-3]\d(?:[-_/T]?[0-2]\d)?)?)?(?!\d)|(?<=/)\d{6}(?=/)"
+MARK_OF_A_COPY = r"(?i)^copy of |( - | )copy( \(?\d+\)?)?$| ?\(\d+\)$"
+"""File managers and browsers add these to a name that is taken."""
 
 
 class Piece(Struct, frozen=True, array_like=True):
@@ -30,6 +33,8 @@ class Piece(Struct, frozen=True, array_like=True):
     tag: ClipTag | None = None
     is_burst: bool = False
     """Its file has other pieces too."""
+    louder_channel: int | None = None
+    """Another channel of the file, if that is far louder than the one that is read."""
 
     @property
     def path(self) -> Path:
@@ -76,6 +81,7 @@ class Reading(NamedTuple):
             warnings.append(f"{error} Until then it has no time.")
         duration_s, error_text = (audio.duration_s or 0, None) if audio.has_its_stated_length() else self._read(audio)
         bursts = bursts_of(audio, duration_s)
+        louder_channel = channels.far_louder_in(audio.path, self.channel) if audio.channels > 1 else None
         pieces = [
             Piece(
                 str(audio.path),
@@ -86,6 +92,7 @@ class Reading(NamedTuple):
                 audio.seeks_exactly,
                 tag,
                 len(bursts) > 1,
+                louder_channel,
             )
             for burst in bursts
         ]
@@ -106,9 +113,10 @@ class Reading(NamedTuple):
 
     def _recorder(self, audio: AudioFile) -> str:
         """The file's path without what changes from one file to the next, and what its header says of the hardware."""
-        stem = self.dating.without_stamps(audio.path.stem)
+        whole_stem = re.sub(MARK_OF_A_COPY, "", audio.path.stem)
+        stem = self.dating.without_stamps(whole_stem)
         serial = re.search(r"by AudioMoth (\w+)", audio.comment)
-        if stem == audio.path.stem:
+        if stem == whole_stem:
             # It is dated by its header, and numbered.
             stem = "" if serial else re.sub(r"\d+(?=\D*$)", "", stem)
         folder = re.sub(DATED_FOLDER, "", f"/{audio.path.parent}/")[1:]

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
     default="all",
     help="Which recordings, by the split saved in the model.",
 )
+@options.channel
 @click.option("--quick", is_flag=True, help="Skip the changed conditions and the passages.")
 @click.option(
     "--scene-hours",
@@ -36,6 +37,7 @@ def command(
     models: tuple[str, ...],
     data: Path,
     split: "Subset",
+    channel: int,
     quick: bool,
     scene_hours: float,
     seed: int,
@@ -56,7 +58,7 @@ def command(
 
         options.writable(page_path)
     classifiers, entries = list(map(Classifier.load, models)), []
-    chosen = select(classifiers, dataset.read(data), split)
+    chosen = select(classifiers, dataset.read(data, channel=channel), split)
     for classifier in classifiers:
         evaluation = evaluate([(classifier, chosen)], quick, scene_hours=scene_hours, seed=seed)
         entries.append((classifier, chosen, evaluation))

@@ -3,7 +3,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from click.core import ParameterSource
 
 from edge_uatr.cli import options
 from edge_uatr.common import defaults
@@ -13,18 +12,6 @@ if TYPE_CHECKING:
     from edge_uatr.data.label.csv_file import LabelCsv
 
 KM = options.Between(0.01, 100)
-
-
-def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
-    try:
-        latitude, longitude = map(float, text.split(","))
-        if abs(latitude) <= 90 and abs(longitude) <= 180:
-            return latitude, longitude
-    except ValueError:
-        pass
-    raise click.BadParameter("give the latitude and then the longitude in degrees, like 49.04,-123.43")
 
 
 @click.command("label")
@@ -37,15 +24,14 @@ def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[
     multiple=True,
     help="NMEA, JSON or CSV, packed or not. Repeat it for more.",
 )
-@click.option(
-    "--position", metavar="LAT,LON", callback=_position, help="Of the hydrophone. A node's clips carry their own."
-)
+@options.position
 @click.option("--fleet", type=options.PATH, metavar="DB", help="Take clips, AIS matches and verdicts from a fleet.db.")
 @click.option("--node", "nodes", metavar="NAME", multiple=True, help="With --fleet: only this node's. Repeatable.")
 @click.option("--out", type=options.OUT, required=True, help="The CSV to write, for `train`.")
 @click.option("--near-km", type=KM, default=defaults.NEAR_KM, help="A moving ship this near gives its type...")
 @click.option("--alone-km", type=KM, default=defaults.ALONE_KM, help="...if no other is this near.")
 @click.option("--empty-km", type=KM, default=defaults.EMPTY_KM, help="With no ship this near, it is background.")
+@options.channel
 @options.dating
 @click.option("--trust-clock", is_flag=True, help="Use a node's clips even if its clock was not synchronised.")
 @options.model
@@ -59,6 +45,7 @@ def command(
     near_km: float,
     alone_km: float,
     empty_km: float,
+    channel: int,
     dating: "Dating",
     trust_clock: bool,
     model: str,
@@ -85,8 +72,8 @@ def command(
     from edge_uatr.model.classifier import Classifier
 
     classifier, table = Classifier.load(model), LabelCsv(options.writable(out))
-    collection = Collection(folders.expand(paths), Reading(dating))
-    job = LabelJob(logs, position, Radii(near_km, alone_km, empty_km), trust_clock)
+    collection = Collection(folders.expand(paths), Reading(dating, channel))
+    job = LabelJob(logs, position, Radii(near_km, alone_km, empty_km), trust_clock, options.is_given("channel"))
     AudioLabeller(collection, job, table).run(classifier)
     table.save()
     _describe(table, out)
@@ -98,8 +85,7 @@ def _label_fleet(fleet: Path, nodes: tuple[str, ...], out: Path) -> None:
     from edge_uatr.fleet.teaching import label_fleet
 
     context = click.get_current_context()
-    given = {name for name in context.params if context.get_parameter_source(name) == ParameterSource.COMMANDLINE}
-    if given - {"fleet", "nodes", "out", "paths"} or context.params["paths"]:
+    if set(filter(options.is_given, context.params)) - {"fleet", "nodes", "out", "paths"} or context.params["paths"]:
         raise click.UsageError("The fleet has done the matching, so --fleet takes only --node and --out.")
     table = LabelCsv(options.writable(out))
     label_fleet(fleet, nodes, out.with_name(f"{out.stem}-clips"), table)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from edge_uatr.common import defaults
 from edge_uatr.common.errors import UatrError
@@ -31,6 +32,29 @@ OUT = click.Path(path_type=Path, dir_okay=False)
 model = click.option("--model", default=defaults.MODEL, metavar="M", help="A shipped model's name, or a model file.")
 config = click.option("--config", "config_path", type=PATH, required=True, help="The node's node.yaml.")
 channel = click.option("--channel", type=click.IntRange(1), default=1, help="Counted from 1.")
+
+
+def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        latitude, longitude = map(float, text.split(","))
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return latitude, longitude
+    except ValueError:
+        pass
+    raise click.BadParameter("give the latitude and then the longitude in degrees, like 49.04,-123.43")
+
+
+position = click.option("--position", metavar="LAT,LON", callback=_position, help="Of the hydrophone, in degrees.")
+jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use.  [default: one for each core]")
+history = click.option("--db", type=OUT, default="fleet.db", help="The fleet's history.")
+
+
+def is_given(name: str) -> bool:
+    """Whether the user typed this option, rather than leaving it at its default."""
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
+
 
 Command = Callable[..., None]
 
@@ -101,6 +125,16 @@ def broker(command: Command) -> Command:
         command(broker=chosen, **values)
 
     return with_broker
+
+
+def node_name(name: str) -> str:
+    from edge_uatr.core.messages import check_node_name
+
+    try:
+        check_node_name(name)
+    except ValueError as error:
+        raise UatrError(f"{error}.") from None
+    return name
 
 
 def required(chosen: "Broker | None") -> "Broker":

@@ -18,6 +18,7 @@ COUNT = click.IntRange(1)
 @click.option("--folds", type=click.IntRange(2, 20), help="Score by cross-validation, then train on everything.")
 @click.option("--fold-epochs", type=COUNT, help="Epochs for each fold.  [default: epochs / folds]")
 @click.option("--split-by", type=click.Choice(["recording", "vessel", "site"]), help="[default: the recipe's]")
+@options.channel
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 @click.option("--threads", type=COUNT, help="[default: one for each core]")
 @click.option("--gamma", type=click.Choice([8, 16, 32, 64]), help="ShuffleFAC's width.  [default: 16]")

@@ -11,6 +11,12 @@ FORMAT_VERSION = 2
 BACKGROUND = "background"
 VESSEL = "vessel"
 FAULT = "fault"
+SYNONYMS = {
+    **dict.fromkeys(("passengers", "passengership"), "passenger"),
+    **dict.fromkeys(("naturalambientnoise", "ambientnoise", "backgroundnoise"), BACKGROUND),
+    "tugboat": "tug",
+}
+"""What DeepShip and ShipsEar call our labels, without spaces."""
 MAX_SAMPLE_RATE = 768_000
 MAX_CHANNELS = 64
 MAX_WATERS = 64
@@ -221,4 +227,4 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 def label_name(text: str) -> str:
     """The one spelling of a label that someone has typed."""
     label = " ".join(text.casefold().split())
-    return "passenger" if label == "passengership" else label
+    return SYNONYMS.get(label.replace("_", "").replace("-", "").replace(" ", ""), label)

@@ -3,20 +3,21 @@
 import hashlib
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_uatr.audio import folders
+from edge_uatr.audio import channels, folders
 from edge_uatr.audio.reader import AudioFile
 from edge_uatr.common import csv_reader
 from edge_uatr.common.errors import UatrError, did_you_mean
 from edge_uatr.common.files import as_text
 from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL, Part, label_name
-from edge_uatr.data import deepship
+from edge_uatr.data import deepship, pieces
 
 PARTS: dict[str, Part] = {
     "train": "train",
@@ -52,6 +53,9 @@ class Recording:
     duration_s: float = 0.0
     fingerprint: str = ""
     """A hash of the whole file's samples, so it survives a change of name or of lossless format."""
+    channel: int = 1
+    cut_from: str = ""
+    """If the file is one piece of a longer recording, this names that recording."""
 
     @property
     def identity(self) -> str:
@@ -59,7 +63,7 @@ class Recording:
         return self.vessel or self.fingerprint
 
     def blocks(self) -> Iterator[Samples]:
-        with AudioFile(self.path) as audio:
+        with AudioFile(self.path, self.channel) as audio:
             yield from audio.blocks(start_s=self.start_s, end_s=self.end_s)
 
 
@@ -70,17 +74,17 @@ def labels_of(recordings: Sequence[Recording]) -> tuple[str, ...]:
     return (*types, *found & {BACKGROUND})
 
 
-def read(*data: Path) -> list[Recording]:
+def read(*data: Path, channel: int = 1) -> list[Recording]:
     """One data set, or several as one."""
-    return measured({each: listed(each) for each in data})
+    return measured({each: listed(each, channel) for each in data})
 
 
-def listed(data: Path) -> list[Recording]:
-    """A data set's recordings with their labels, without reading any audio."""
+def listed(data: Path, channel: int = 1) -> list[Recording]:
+    """A data set's recordings with their labels, without reading any audio. A CSV's `channel` column goes first."""
     if not data.exists():
         raise UatrError(f"{data} does not exist. Give a CSV, or a folder of class folders.")
     table = _table_of(data)
-    recordings = list(_from_csv(table)) if table else _from_folders(data)
+    recordings = list(_from_csv(table, channel)) if table else _from_folders(data, channel)
     if not recordings:
         raise UatrError(
             f"{table or data} holds no labelled audio. Give a CSV with labels, or a folder of class folders."
@@ -97,7 +101,7 @@ def measured(listed_by_source: Mapping[Path, list[Recording]]) -> list[Recording
         found = _with_lengths(unread)
         if not _table_of(data):
             found = [replace(r, vessel=deepship.vessel_of(r.path, r.duration_s)) for r in found]
-        recordings += found
+        recordings += _with_pieces_together(found)
     _refuse_contradictions(recordings)
     return recordings
 
@@ -109,7 +113,7 @@ def _table_of(data: Path) -> Path | None:
     return data / "recordings.csv" if (data / "recordings.csv").is_file() else None
 
 
-def _from_folders(root: Path) -> list[Recording]:
+def _from_folders(root: Path, channel: int) -> list[Recording]:
     paths = sorted(folders.find(root))
     # Folders that hold everything, as an unpacked archive leaves them, are no class.
     depth = 0
@@ -129,11 +133,13 @@ def _from_folders(root: Path) -> list[Recording]:
             raise UatrError(f"{path} is in no class folder. Move it into one that is named for its label.")
         part = PARTS[parts[depth].casefold()] if is_split else None
         class_folder = parts[depth + 1 if is_split else depth]
-        recordings.append(Recording(path, as_text("/".join(parts)), label_name(class_folder), part=part))
+        recordings.append(
+            Recording(path, as_text("/".join(parts)), label_name(class_folder), part=part, channel=channel)
+        )
     return recordings
 
 
-def _from_csv(path: Path) -> Iterator[Recording]:
+def _from_csv(path: Path, channel: int) -> Iterator[Recording]:
     blank = 0
     for line, row in csv_reader.rows(path, {"path", "label"}):
         where = f"{path}, line {line}"
@@ -149,6 +155,8 @@ def _from_csv(path: Path) -> Iterator[Recording]:
         split = row.get("split", "").casefold()
         if split and split not in PARTS:
             raise UatrError(f'{where}: "{split}" is no split. {did_you_mean(split, PARTS)}')
+        if not re.fullmatch("([1-9][0-9]?)?", row.get("channel", "")):
+            raise UatrError(f'{where}: the channel is "{row["channel"]}". Count it from 1.')
         name = row["path"].replace("\\", "/")
         yield Recording(
             path.parent / name,
@@ -159,6 +167,7 @@ def _from_csv(path: Path) -> Iterator[Recording]:
             vessel=" ".join(row.get("vessel", "").upper().split()),
             site=row.get("site", "").casefold(),
             part=PARTS.get(split),
+            channel=int(row.get("channel") or channel),
         )
     if blank:
         log.info("Passed over %d rows of %s that have no label.", blank, path)
@@ -184,13 +193,18 @@ class _File(NamedTuple):
     """Up to any damage."""
     fingerprint: str
     damage: str | None
+    louder_channel: int | None
 
 
 def _with_lengths(unread: list[Recording]) -> list[Recording]:
-    files = {path: _read_through(path) for path in dict.fromkeys(recording.path for recording in unread)}
+    files = {key: _read_through(*key) for key in dict.fromkeys((each.path, each.channel) for each in unread)}
+    if louder := next(
+        ((str(path), file.louder_channel) for (path, _), file in files.items() if file.louder_channel), None
+    ):
+        log.warning("%s", channels.in_words(*louder))
     recordings, problems = [], []
     for recording in unread:
-        rate, length_s, fingerprint, damage = files[recording.path]
+        rate, length_s, fingerprint, damage, _ = files[recording.path, recording.channel]
         duration_s = min(length_s, recording.end_s or length_s) - recording.start_s
         if damage and (recording.end_s or math.inf) > length_s + 0.01:
             problems.append(damage)
@@ -202,11 +216,11 @@ def _with_lengths(unread: list[Recording]) -> list[Recording]:
     return recordings
 
 
-def _read_through(path: Path) -> _File:
-    digest, count, rate, damage = hashlib.sha256(), 0, 1, None
+def _read_through(path: Path, channel: int) -> _File:
+    digest, count, rate, damage, louder = hashlib.sha256(), 0, 1, None, None
     try:
-        with AudioFile(path) as audio:
-            rate = audio.sample_rate
+        with AudioFile(path, channel) as audio:
+            rate, louder = audio.sample_rate, channels.far_louder_in(path, channel) if audio.channels > 1 else None
             if audio.warning:
                 log.warning("%s", audio.warning)
             for block in audio.blocks(1):
@@ -214,7 +228,17 @@ def _read_through(path: Path) -> _File:
                 count += len(block)
     except UatrError as error:
         damage = str(error)
-    return _File(rate, count / rate, digest.hexdigest()[:12], damage)
+    return _File(rate, count / rate, digest.hexdigest()[:12], damage, louder)
+
+
+def _with_pieces_together(recordings: list[Recording]) -> list[Recording]:
+    """Where no vessel is named, the recording that a piece was cut from stands for it."""
+    by_label: dict[tuple[str, Part | None], dict[Path, float]] = defaultdict(dict)
+    for each in recordings:
+        if not (each.vessel or each.start_s or each.end_s):
+            by_label[each.label, each.part][each.path] = each.duration_s
+    wholes = pieces.recordings_cut_from(by_label.values())
+    return [replace(r, vessel=wholes[r.path], cut_from=wholes[r.path]) if r.path in wholes else r for r in recordings]
 
 
 def _refuse_contradictions(recordings: list[Recording]) -> None:

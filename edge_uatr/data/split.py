@@ -78,7 +78,9 @@ def _groups(recordings: Sequence[Recording], by: SplitBy) -> list[Group]:
     sites = defaultdict(set)
     for recording in recordings:
         sites[recording.label].add(recording.site)
-    links = [(r.fingerprint, f"vessel {r.vessel}") for r in recordings if r.vessel and by != "recording"]
+    links = [
+        (r.fingerprint, f"vessel {r.vessel}") for r in recordings if r.cut_from or (r.vessel and by != "recording")
+    ]
     if by == "site":
         # A label heard at one site only would have to sit out training altogether.
         links += [(r.fingerprint, f"site {r.site}") for r in recordings if r.site and len(sites[r.label]) > 1]

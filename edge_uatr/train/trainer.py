@@ -75,6 +75,7 @@ class Job:
     fold_epochs: int | None = None
     split_by: split.SplitBy | None = None
     seed: int = 0
+    channel: int = 1
 
     @property
     def run_folder(self) -> Path:
@@ -111,7 +112,7 @@ class Trainer:
             raise UatrError("the papers' recipes have no teachers. Leave out --teacher or --recipe.")
         teachers = [modelfile.load(teacher) for teacher in job.teachers]
 
-        listed = {data: dataset.listed(data) for data in job.data}
+        listed = {data: dataset.listed(data, job.channel) for data in job.data}
         for data, unread in listed.items():
             refuse_misspelled_labels(unread, self.parent.manifest if self.parent else None, data)
         recordings = dataset.measured(listed)

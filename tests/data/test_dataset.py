@@ -1,4 +1,5 @@
 import csv
+import itertools
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -155,3 +156,18 @@ def test_folds_leave_out_each_recording_once_and_whole_sites():
     left_out = [[r for r in fold if r.part == "validation"] for fold in folds(recordings, 2, "site", 0)]
     assert sorted(r.name for fold in left_out for r in fold) == sorted(r.name for r in recordings)
     assert {r.site for r in left_out[0]} & {r.site for r in left_out[1]} == {"strait"}
+
+
+@pytest.mark.parametrize("layout", ["{label}/{whole}/{piece}.wav", "{label}/{whole}_{piece}.wav"])
+def test_the_pieces_of_a_recording_stay_together_and_shipsears_labels_are_ours(tmp_path, layout):
+    names = ("Passengers", "Natural ambient noise"), "abcd", range(3)
+    for seed, (label, whole, piece) in enumerate(itertools.product(*names)):
+        (path := tmp_path / layout.format(label=label, whole=whole, piece=piece)).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        wav(path, ("background", 3), seed=seed)
+    recordings = split(dataset.read(tmp_path), {"train": 0.5, "test": 0.5}, "recording", 0)
+    assert len({(r.label, r.name.split("/")[1][0], r.part) for r in recordings}) == 8
+    assert {(r.label, r.part) for r in recordings} == set(
+        itertools.product(("passenger", "background"), ("train", "test"))
+    )

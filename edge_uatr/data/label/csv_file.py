@@ -34,6 +34,7 @@ class Row(NamedTuple):
     heard_as: str | None = None
     spectrogram: Path | None = None
     site: str = ""
+    channel: int = 1
 
 
 class LabelCsv:
@@ -64,7 +65,9 @@ class LabelCsv:
         ais = row.vessel, row.range_km and round(row.range_km, 2), row.speed_kn and round(row.speed_kn, 1)
         origin = datetime.fromtimestamp(row.time, UTC), row.source, row.heard_as
         picture = row.spectrogram and self._relative(row.spectrogram)
-        self._writer.writerow([path, *cells([label, *seconds, *ais, *origin]), picture, *cells([row.site])])
+        self._writer.writerow(
+            [path, *cells([label, *seconds, *ais, *origin]), picture, *cells([row.site, row.channel])]
+        )
 
     def save(self) -> None:
         content = self._text.getvalue().encode()

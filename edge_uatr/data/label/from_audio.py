@@ -21,6 +21,7 @@ from edge_uatr.archive.results import Wanted, results_of
 from edge_uatr.archive.spans import SpanClassifier
 from edge_uatr.audio.joining import Collection, Placed
 from edge_uatr.audio.pictures import Spectrogram, label_times, picture_path
+from edge_uatr.audio.survey import Piece
 from edge_uatr.common import parallel
 from edge_uatr.core.geography import Place
 from edge_uatr.core.levels import Scale
@@ -63,6 +64,8 @@ class LabelJob:
     position: Place | None
     radii: Radii
     trust_clock: bool = False
+    trust_channel: bool = False
+    """The user has named the channel, so a file in which another is far louder is labelled all the same."""
 
 
 class AudioLabeller:
@@ -71,6 +74,8 @@ class AudioLabeller:
     def __init__(self, collection: Collection, job: LabelJob, out: LabelCsv) -> None:
         self._collection, self._job, self._out = collection, job, out
         collection.keep(lambda piece: places.why_unusable(piece, job.position, job.trust_clock))
+        if not job.trust_channel:
+            collection.keep(_why_not_this_channel)
         self._ais = places.read_ais(job.logs, collection, job.position, job.radii.empty)
         collection.keep(lambda piece: self._why_misdated(piece.file, piece.start or 0, piece.duration_s or 0))
         self._pictures: dict[tuple[int, Spell], _Picture] = {}
@@ -155,6 +160,7 @@ class AudioLabeller:
             time=start + into_s,
             source="ais",
             site=piece.tag.node if piece.tag else "",
+            channel=self._collection.reading.channel,
         )
         if unexplained:
             # Named with the time, because recorders in different folders give their files the same names.
@@ -178,6 +184,11 @@ class AudioLabeller:
             label_times(axes, (first.piece.start or 0) - first.offset_s)
             axes.set_title(f"{first.piece.path.name}: heard as {heard_as}, and no AIS ship fits", fontsize=10)
         figure.savefig(picture_path(path))
+
+
+def _why_not_this_channel(piece: Piece) -> str | None:
+    louder = piece.louder_channel
+    return f"{piece.file} is not labelled: give --channel {louder}, or --channel 1 to insist." if louder else None
 
 
 def _parts_by_sound(stretch: Stretch, heard: _Heard) -> Iterator[tuple[Stretch, Sound, Spell | None]]:
