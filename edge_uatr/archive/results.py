@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from edge_uatr.archive.batch import Event
 from edge_uatr.audio.joining import Placed
+from edge_uatr.audio.survey import Piece
 from edge_uatr.common.files import as_text
 from edge_uatr.core import messages
 from edge_uatr.core.levels import Response, Scale
@@ -21,6 +22,11 @@ from edge_uatr.core.waters import WITHHELD
 from edge_uatr.model.classifier import Classifier
 
 EPSILON_S = 1e-6
+MANY_WINDOWS = 6
+WHY_NO_PASSAGE = (
+    "A passage needs the level to swell by 6 dB. A recorder's automatic gain control flattens that swell, "
+    "and a far or steady ship makes none."
+)
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +43,10 @@ class Result(NamedTuple):
     """Its start and end, with all files laid end to end."""
     scale: Scale
     rise_db: float | None = None
-    """Of a window, above the quiet."""
+    """How far a window is above the quiet."""
+    picture: messages.Picture | None = None
+    loudest: tuple[Piece, float] | None = None
+    """For a passage's end, these are its picture, and the piece and the time of its loudest moment."""
 
 
 class Recorded(NamedTuple):
@@ -83,6 +92,7 @@ class _Stream:
         self._pieces: list[_Laid] = []
         self._faults_in: Placed = first
         self._windows, self._faults = 0, Counter[str]()
+        self.passages = self.ship_windows = 0
 
     def add(self, laid: _Laid) -> None:
         self._pieces.append(laid)
@@ -97,19 +107,27 @@ class _Stream:
             self._builder.window(timed),
             self._tracker.push(window) if window.fault or window.seconds else [],
         )
-        if self._wanted.on_record:
-            self._recorder.push(window, message.latency_ms, message.energy_uwh)
-            self._hand_over(self._recorder.take_decided())
+        self.ship_windows += bool(window.seconds) and window.is_ship
         result = self._located(message, window)
         self._count_fault(result.placed, window)
         yield result._replace(rise_db=self._tracker.rise_db) if self._wanted.rise and not window.fault else result
-        yield from (self._located(self._builder.passage(passage), passage) for passage in passages)
+        yield from map(self._of_passage, passages)
+        if self._wanted.on_record:
+            self._recorder.push(window, message.latency_ms, message.energy_uwh)
+            self._hand_over(self._recorder.take_decided())
 
     def close(self) -> Iterator[Result]:
         self._report_faults()
-        passages = self._tracker.finish()
+        yield from map(self._of_passage, self._tracker.finish())
         self._hand_over(self._recorder.waiting())
-        return (self._located(self._builder.passage(passage), passage) for passage in passages)
+
+    def _of_passage(self, passage: Passage) -> Result:
+        result = self._located(message := self._builder.passage(passage), passage)
+        if not message.is_a_ships_end:
+            return result
+        self.passages += 1
+        loudest = self._at(passage.loudest_offset_s).placed.piece, self._time_at(passage.loudest_offset_s)
+        return result._replace(picture=passage.picture and self._builder.picture(passage.picture), loudest=loudest)
 
     def _hand_over(self, minutes: list[Minute]) -> None:
         if minutes and self._wanted.on_record:
@@ -166,17 +184,27 @@ class _Stream:
 def results_of(events: Iterable[Event], classifier: Classifier, wanted: Wanted) -> Iterator[Result]:
     """Each stream starts with no history of its site."""
     sender, stream, laid, withheld = Sender("classify"), None, None, Counter[bool]()
+    unexplained = 0
+
+    def closed(ended: _Stream | None) -> Iterator[Result]:
+        nonlocal unexplained
+        if ended:
+            yield from ended.close()
+            unexplained += ended.ship_windows if ended.ship_windows >= MANY_WINDOWS and not ended.passages else 0
+
     for event in events:
         if isinstance(event, Placed):
             if not stream or event.stream != stream.number:
-                yield from stream.close() if stream else ()
+                yield from closed(stream)
                 stream = _Stream(event, classifier, sender, wanted)
             stream.add(laid := _after(laid, event))
         elif stream:
             if event.window.is_ship:
                 withheld[event.window.is_type_withheld] += 1
             yield from stream.push(event)
-    yield from stream.close() if stream else ()
+    yield from closed(stream)
+    if unexplained and classifier.manifest.background:
+        log.info("%d windows sounded like a ship, and made no passage. %s", unexplained, WHY_NO_PASSAGE)
     if withheld[True] > withheld.total() / 10:
         log.info("%d of %d windows with a ship are `vessel`: %s", withheld[True], withheld.total(), WITHHELD)
 

@@ -11,7 +11,8 @@ from edge_uatr.audio.reader import AudioFile
 from edge_uatr.audio.wav_header import Layout
 
 HARP_COUNT_AT, HARP_HEADER_BYTES = 36, 56
-HARP_ENTRY = struct.Struct("<6BHII16x")
+HARP_ENTRY = "<6BHII{}x"
+HARP_ENTRY_PADDING = 16
 HARP_SLACK_S = 0.05
 MOTH_BLOCK_BYTES, MOTH_COUNT_BITS = 512, 32
 MOTH_BLOCKS_AT_ONCE = 8192
@@ -40,9 +41,12 @@ def _of_harp(audio: AudioFile, layout: Layout) -> Iterator[Burst]:
     """The `harp` chunk lists the raw files that were joined, each with its time and its place."""
     chunk, bytes_per_s = layout.chunks[b"harp"], audio.frame_bytes * audio.sample_rate
     count = int.from_bytes(chunk[HARP_COUNT_AT : HARP_COUNT_AT + 2], "little")
-    if not count or len(chunk) != HARP_HEADER_BYTES + count * HARP_ENTRY.size:
+    # Version 2 adds four bytes for each channel to the head, and to each entry.
+    added = 4 * audio.channels if chunk[:1] == b"\x02" else 0
+    entry = struct.Struct(HARP_ENTRY.format(HARP_ENTRY_PADDING + added))
+    if not count or len(chunk) != HARP_HEADER_BYTES + added + count * entry.size:
         return
-    entries = list(HARP_ENTRY.iter_unpack(chunk[HARP_HEADER_BYTES:]))
+    entries = list(entry.iter_unpack(chunk[HARP_HEADER_BYTES + added :]))
     try:
         times = [datetime(2000 + y, m, d, h, minute, s, 1000 * ms) for y, m, d, h, minute, s, ms, _, _ in entries]
     except ValueError:

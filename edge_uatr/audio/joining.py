@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from edge_uatr.audio import channels
+from edge_uatr.audio.overlaps import FOLLOWS_WITHIN_S, Untangler, end_of, start_of
 from edge_uatr.audio.survey import Piece, Reading, Surveyed
 from edge_uatr.common import parallel
 from edge_uatr.common.files import as_text
 
-FOLLOWS_WITHIN_S = 0.999
-"""Names give whole seconds, so a smaller gap or overlap between two files cannot be told from none."""
 SURVEYED_AT_ONCE = 200
+MOST_COMPARED = 4
+"""Many recorders may start their files together, and comparing each with every other would be slow."""
 
 log = logging.getLogger(__name__)
 
@@ -44,20 +46,30 @@ class Collection:
         self.reading = reading
         self.failures = 0
         """How many files could not be read, or not to their end. Each has been named in the log."""
-        self.duration_s = 0.0
         self._db = sqlite3.connect("")
-        self._db.execute("CREATE TABLE pieces (first_seen, start, recorder, piece)")
+        self._db.execute("CREATE TABLE pieces (first_seen, start, duration_s, recorder, chain, piece)")
         first_seen: dict[str, int] = {}
+        louder: dict[int, str] = {}
         for number, (recorder, pieces, warnings, error) in enumerate(_surveyed(paths, reading, jobs)):
             for warning in warnings:
                 log.warning("%s", warning)
             if error:
                 self.fail(error)
+            if pieces and pieces[0].louder_channel:
+                louder.setdefault(pieces[0].louder_channel, pieces[0].file)
             rank = first_seen.setdefault(recorder, number) if recorder else number
-            self.duration_s += sum(piece.duration_s or 0 for piece in pieces)
-            self._db.executemany(
-                "INSERT INTO pieces VALUES (?, ?, ?, ?)", [(rank, p.start, recorder, pickle.dumps(p)) for p in pieces]
-            )
+            rows = [(rank, p.start, p.duration_s, recorder, pickle.dumps(p)) for p in pieces]
+            self._db.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, NULL, ?)", rows)
+        for channel, file in louder.items():
+            log.warning("%s", channels.in_words(file, channel))
+        self._untangler = Untangler(reading)
+        self._drop_copies()
+        self._make_chains()
+        self._untangler.report()
+
+    @property
+    def duration_s(self) -> float:
+        return float(self._db.execute("SELECT total(duration_s) FROM pieces").fetchone()[0])
 
     def fail(self, problem: str) -> None:
         log.error("%s", problem)
@@ -65,42 +77,78 @@ class Collection:
 
     def keep(self, why_not: Callable[[Piece], str | None]) -> None:
         """Drop the pieces for which there is a reason, and name each such file once."""
-        dropped, named = [], None
-        for rowid, content in self._db.execute("SELECT rowid, piece FROM pieces"):
-            if problem := why_not(piece := pickle.loads(content)):
-                dropped.append((rowid,))
-                if piece.file != named:
-                    self.fail(problem)
+        named = None
+
+        def is_unwanted(piece: Piece) -> bool:
+            nonlocal named
+            if (problem := why_not(piece)) and piece.file != named:
+                self.fail(problem)
                 named = piece.file
+            return bool(problem)
+
+        self.drop(is_unwanted)
+
+    def drop(self, is_unwanted: Callable[[Piece], bool]) -> None:
+        rows = self._db.execute("SELECT rowid, piece FROM pieces")
+        dropped = [(rowid,) for rowid, content in rows if is_unwanted(pickle.loads(content))]
         self._db.executemany("DELETE FROM pieces WHERE rowid = ?", dropped)
+
+    def say_which_are_undated(self) -> None:
+        query = """
+            SELECT piece, count(DISTINCT first_seen), min(rowid) FROM pieces WHERE start ISNULL AND duration_s NOTNULL
+        """
+        content, count, _ = self._db.execute(query).fetchone()
+        if count:
+            others = f", and {count - 1} more have none" if count > 1 else ""
+            log.info("%s has no time in its name or header%s. See --time-pattern.", pickle.loads(content).file, others)
 
     def __iter__(self) -> Iterator[Placed]:
         """Recorder by recorder, in the order in which they were first met."""
         before: Placed | None = None
-        before_rank, stream = None, -1
-        rows = self._db.execute("SELECT first_seen, recorder, piece FROM pieces ORDER BY first_seen, start, rowid")
-        for rank, recorder, content in rows:
+        before_rank, before_chain, chains = None, 0, self._untangler.chains
+        query = "SELECT first_seen, chain, recorder, piece FROM pieces ORDER BY first_seen, chain, start, rowid"
+        for rank, chain, recorder, content in self._db.execute(query):
             piece: Piece = pickle.loads(content)
-            hole_s = _hole_s(before.piece, piece) if before and rank == before_rank else None
-            # Files that overlap in time cannot be one recorder's, whatever their names.
-            if before is None or hole_s is None or hole_s < -FOLLOWS_WITHIN_S:
-                stream += 1
-                before = Placed(
-                    piece, stream, recorder.partition("\n")[0] if recorder else as_text(piece.file), 0, False
-                )
-            else:
+            if (
+                before
+                and rank == before_rank
+                and (chain == before_chain or chains[chain].continues(chains[before_chain]))
+            ):
+                hole_s = start_of(piece) - end_of(before.piece)
                 joins = piece.file != before.piece.file and piece.seeks_exactly and before.piece.seeks_exactly
                 follows_on = joins and hole_s < FOLLOWS_WITHIN_S
                 offset_s = before.end_s if follows_on else before.end_s + max(0, hole_s)
-                before = Placed(piece, stream, before.recorder, offset_s, follows_on)
-            before_rank = rank
+                before = Placed(piece, before.stream, before.recorder, offset_s, follows_on)
+            else:
+                name = recorder.partition("\n")[0] if recorder else as_text(piece.file)
+                before = Placed(piece, before.stream + 1 if before else 0, name, 0, False)
+            before_rank, before_chain = rank, chain
             yield before
 
+    def _drop_copies(self) -> None:
+        """Look across recorders too, because a copy may lie in another folder. The shortest name is kept."""
+        query = """
+            SELECT group_concat(rowid) FROM pieces WHERE start NOTNULL GROUP BY start, duration_s HAVING count(*) > 1
+        """
+        for (rowids,) in self._db.execute(query).fetchall():
+            rows = self._db.execute(f"SELECT rowid, piece FROM pieces WHERE rowid IN ({rowids})").fetchall()
+            pieces, kept = {rowid: pickle.loads(content) for rowid, content in rows}, list[Piece]()
+            for rowid in sorted(pieces, key=lambda rowid: (len(pieces[rowid].path.name), rowid)):
+                if any(self._untangler.is_a_copy(pieces[rowid], other) for other in kept[-MOST_COMPARED:]):
+                    self._db.execute("DELETE FROM pieces WHERE rowid = ?", (rowid,))
+                else:
+                    kept.append(pieces[rowid])
 
-def _hole_s(before: Piece, piece: Piece) -> float:
-    if before.start is None or piece.start is None:
-        return piece.from_s - before.from_s - (before.duration_s or 0)
-    return piece.start - before.start - (before.duration_s or 0)
+    def _make_chains(self) -> None:
+        self._db.executescript("ALTER TABLE pieces RENAME TO found; CREATE TABLE pieces AS SELECT * FROM found LIMIT 0")
+        rows = self._db.execute("SELECT first_seen, recorder, piece FROM found ORDER BY first_seen, start, rowid")
+        for rank, own in itertools.groupby(rows, lambda row: row[0]):
+            self._untangler.next_recorder()
+            for _, recorder, content in own:
+                if placed := self._untangler.place(pickle.loads(content)):
+                    chain, piece = placed
+                    row = rank, piece.start, piece.duration_s, recorder, chain.number, pickle.dumps(piece)
+                    self._db.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def _surveyed(paths: Iterable[Path], reading: Reading, jobs: int | None) -> Iterator[Surveyed]:

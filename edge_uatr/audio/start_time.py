@@ -18,14 +18,15 @@ BEXT_TIME = slice(320, 338)
 
 _OFFSET = r"[+-](?:0\d|1[0-4]):?(?:00|30|45)|\+(?:0\d|1[0-4])"
 _ZONE = (
-    rf"(?![-_ ]?[AaPp][Mm]\b)(?:(?P<zone>Z|[-_ ]?(?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?|_?(?:{_OFFSET}))(?!\d)"
+    rf"(?![-_ ]?[AaPp][Mm]\b)(?:(?P<zone>Z|[-_ ]Z(?![A-Za-z])|[-_ ]?(?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?"
+    rf"|_?(?:{_OFFSET}))(?!\d)"
     r"|[-_ ]?(?P<word>[A-Z]{2,3}T)(?![A-Za-z\d]))?"
 )
 _CLOCK = r"(?P<H>\d\d)(?P<s>[-_:.h]?)(?P<M>\d\d)(?:(?P=s)|m)(?P<S>\d\d)"
 STAMPS = (
     # AMAR, icListen, RTSys, PAMGuard (with milliseconds), AudioMoth and anything like ISO 8601.
     rf"(?<!\d)(?P<Y>\d{{4}})(?P<t>[-_.:/]?)(?P<m>\d\d)(?P=t)(?P<d>\d\d)[-_T. $]?{_CLOCK}"
-    rf"(?:[._](?P<f>\d{{3}}(?:\d{{3}})?))?(?!\d){_ZONE}",
+    rf"(?:(?:[._]|(?<=T\d{{6}}))(?P<f>\d{{3}}(?:\d{{3}})?))?(?!\d){_ZONE}",
     # SoundTrap and HARP: the year has two digits. Without a serial number before it, 201210051230 could be 2012.
     r"(?<!\d)(?:(?<=\d[._])|(?!20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d))"
     rf"(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)[-_T]?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d){_ZONE}",
@@ -184,8 +185,10 @@ def _datetime(parts: dict[str, str | None]) -> datetime | None:
     year = int(parts.get("Y") or f"20{parts['y']}")
     month, day, hour, minute, second = (int(parts[name] or 0) for name in "mdHMS")
     try:
-        zone = time_zone(re.sub(r"^[_ ]|^-(?=[UG])", "", name)) if (name := parts.get("zone")) else None
-        return _plausible(datetime(year, month, day, hour, minute, second, microsecond, zone))
+        zone = time_zone(re.sub(r"^[_ ]|^-(?=[UGZ])", "", name)) if (name := parts.get("zone")) else None
+        # Some recorders round 59.6 seconds up to 60.
+        minute_begins = datetime(year, month, day, hour, minute, 0, microsecond, zone)
+        return _plausible(minute_begins + timedelta(seconds=second)) if second <= 60 else None
     except (ValueError, UatrError):
         return None
 

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 @click.option("--raw", type=click.Choice(list(defaults.RAW_SUBTYPES)), help="The samples have no header.")
 @click.option("--rate", type=click.IntRange(1000, 10**7), help="For --raw: the sample rate in Hz.")
 @click.option("--channels", type=click.IntRange(1, 1024), default=1, help="For --raw: how many are interleaved.")
-@click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use.  [default: one for each core]")
+@options.jobs
 def command(
     paths: tuple[Path, ...],
     model: str,
@@ -80,6 +80,7 @@ def command(
     options.warn(classifier.model.caveat if passages else None)
     reading = Reading(dating, channel, Raw(rate, channels, defaults.RAW_SUBTYPES[raw]) if raw and rate else None)
     collection = Collection(folders.expand(paths), reading, jobs)
+    collection.say_which_are_undated()
     timeline = None
     if plot:
         from edge_uatr.archive.plot import Timeline
