@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import keyword
 import logging
 import os
 import sys
@@ -21,6 +22,7 @@ COMMANDS = (
     "explain",
     "fleet",
     "forget-ais",
+    "import",
     "label",
     "model",
     "run",
@@ -40,7 +42,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:  # All of them, for click to suggest one.
-            self.add_command(importlib.import_module(f"{__name__}.{name.replace('-', '_')}").command)
+            module = name.replace("-", "_") + "_" * keyword.iskeyword(name)
+            self.add_command(importlib.import_module(f"{__name__}.{module}").command)
         return super().get_command(ctx, cmd_name)
 
 

@@ -27,7 +27,7 @@ def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -
         SELECT message, ais FROM passages WHERE time > ?1 - 3 * {UNHEARD_S} AND time + duration_s > ?1 - {NEWS_FOR_S}
         AND label != '' AND (ais = 'none' OR label IN ({", ".join("?" * len(types))}))
         AND iif(ais = 'none', 'no AIS ', 'type ') || node || ' ' || id NOT IN (SELECT key FROM alerts)
-        AND node NOT IN (SELECT node FROM nodes WHERE retired IS NOT NULL)
+        AND NOT is_imported AND node NOT IN (SELECT node FROM nodes WHERE retired IS NOT NULL OR is_imported)
     """
     for payload, ais in db.execute(query, (now, *types)).fetchall():
         if (passage := decoded(payload, Passage)) and not passage.no_history:
@@ -102,7 +102,7 @@ class Troubles:
     def alerts(self, db: sqlite3.Connection, now: float) -> Iterator[tuple[str, str, Alert]]:
         """Each with its node, and with what to remember as told."""
         all_told = problems_told(db)
-        for node in (node for node in nodes(db, now) if not node.is_retired and STILL_SENDING not in node.problems):
+        for node in (node for node in nodes(db, now) if node.is_live and STILL_SENDING not in node.problems):
             before = all_told.get(node.name, "")
             told, beliefs = before.split(", "), []
             for name in ALL_PROBLEMS:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def add_part(db: sqlite3.Connection, part: Clip, sent: float, now: float, quota_bytes: float) -> bool:
     """Return whether that completed a clip."""
     key = part.node, part.name
-    if db.execute("SELECT 1 FROM clips WHERE (node, name) = (?, ?)", key).fetchone():
+    if has(db, *key):
         return False
     db.execute("REPLACE INTO clip_parts VALUES (?, ?, ?, ?, ?)", (*key, part.part, now, part.data))
     if db.execute("SELECT count(*) FROM clip_parts WHERE (node, name) = (?, ?)", key).fetchone()[0] < part.parts:
@@ -29,15 +29,28 @@ def add_part(db: sqlite3.Connection, part: Clip, sent: float, now: float, quota_
         db.execute(prune, (part.node, now - PARTS_WAIT_S, MOST_WAITING_PARTS))
         return False
     parts = db.execute("DELETE FROM clip_parts WHERE (node, name) = (?, ?) RETURNING part, data", key).fetchall()
-    flac = b"".join(data for _, data in sorted(parts))
+    if is_added := add(
+        db, *key, sent, part.passage, bool(part.clock_synced), b"".join(data for _, data in sorted(parts))
+    ):
+        keep_within(db, quota_bytes)
+    return is_added
+
+
+def has(db: sqlite3.Connection, node: str, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM clips WHERE (node, name) = (?, ?)", (node, name)).fetchone())
+
+
+def add(
+    db: sqlite3.Connection, node: str, name: str, time: float, passage: str | None, is_synced: bool, flac: bytes
+) -> bool:
+    """Store a whole clip. Return whether it could be played."""
     if not (found := _examined(flac)):
-        log.warning("Dropping the clip %.100r of %s, which cannot be played.", part.name, part.node)
+        log.warning("Dropping the clip %.100r of %s, which cannot be played.", name, node)
         return False
     duration_s, tag = found
-    row = *key, sent, duration_s, part.passage, tag.label, bool(part.clock_synced), len(flac)
-    db.execute("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)", row)
-    db.execute("REPLACE INTO clip_files VALUES (?, ?, ?)", (*key, flac))
-    keep_within(db, quota_bytes)
+    row = node, name, time, duration_s, passage, tag.label, is_synced, len(flac)
+    db.execute("INSERT OR IGNORE INTO clips VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)", row)
+    db.execute("INSERT OR IGNORE INTO clip_files VALUES (?, ?, ?)", (node, name, flac))
     return True
 
 

@@ -28,7 +28,7 @@ from edge_uatr.core.messages import (
 from edge_uatr.core.messages.table import AnyMessage
 from edge_uatr.core.record.packing import unpack_untrusted
 from edge_uatr.core.record.rows import Rows
-from edge_uatr.fleet.history import arrivals, clips, losses, matches, operator, positions, record
+from edge_uatr.fleet.history import arrivals, clips, imported, losses, matches, operator, passages, positions, record
 from edge_uatr.fleet.history.matches import Span
 from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
 from edge_uatr.mqtt.session import Received
@@ -64,7 +64,9 @@ class _Stored(msgspec.Struct):
 class Intake:
     """Threads may share it."""
 
-    def __init__(self, history: FleetHistory, clips_mb: float = FLEET_CLIPS_MB) -> None:
+    def __init__(self, history: FleetHistory, clips_mb: float = FLEET_CLIPS_MB, is_recovering: bool = False) -> None:
+        """With `is_recovering`, the messages come from a node's card, and say nothing of whether it is alive."""
+        self._is_recovering = is_recovering
         self.counts: Counter[str] = Counter()
         """Messages since the start: stored, duplicate and malformed."""
         self._history, self._quota_bytes = history, clips_mb * 1e6
@@ -77,7 +79,7 @@ class Intake:
             if checked := self._checked(received):
                 message, sent, rows = checked
                 is_caught_up |= not received.retained and bool(message.clock_synced) and abs(now - sent) < FRESH_S
-                is_live = is_caught_up and not received.retained
+                is_live = is_caught_up and not (received.retained or self._is_recovering)
                 found.append(Arrival(message, received.payload, sent, now, received.retained, is_live, rows))
         are_new = self._history.write(lambda db: [self._store(db, arrival) for arrival in found])
         self.counts.update("stored" if is_new else "duplicate" for is_new in are_new)
@@ -109,11 +111,11 @@ class Intake:
             _note_position(db, message, arrival)
         if isinstance(message, Status):
             record.note_calibration(db, message.node, message.boot, message.hydrophone)
-        _note_life(db, arrival)
+        _note_life(db, arrival, self._is_recovering)
         match message:
             case Passage():
-                if is_new := _store_passage(db, message, arrival):
-                    matches.ask_for_check(db, Span(message.node, sent, sent + message.duration_s))
+                if is_new := passages.add(db, message, arrival.payload):
+                    losses.note_passage(db, message, sent, arrival.now)
                 return is_new
             case Status():
                 return _store_status(db, message, arrival)
@@ -121,7 +123,7 @@ class Intake:
             return False
         match message:
             case Picture():
-                db.execute("REPLACE INTO pictures VALUES (?, ?, ?)", (message.node, message.id, arrival.payload))
+                passages.add_picture(db, message, arrival.payload)
                 return True
             case Clip():
                 if clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
@@ -138,23 +140,25 @@ class Intake:
         return True
 
 
-def _note_life(db: sqlite3.Connection, arrival: Arrival) -> None:
+def _note_life(db: sqlite3.Connection, arrival: Arrival, is_recovered: bool) -> None:
     """A message that waited shows only that its node was alive when it was made."""
     message, now = arrival.message, arrival.now
     is_will = isinstance(message, Status) and message.state == "offline"
     made = arrival.sent + (message.duration_s if isinstance(message, Passage | Window | Summary) else 0)
     note = """
         INSERT INTO nodes (node, seen) VALUES (?1, iif(?2, ?4, min(?3, ?4)))
-        ON CONFLICT DO UPDATE SET seen = max(seen, iif(?2, ?4, min(?3 - clock_error_s, ?4)))
+        ON CONFLICT DO UPDATE SET seen = max(seen, iif(?2, ?4, min(?3 - clock_error_s, ?4))),
+            is_imported = is_imported AND ?5
     """
-    db.execute(note, (message.node, arrival.is_live and not is_will, made, now))
+    db.execute(note, (message.node, arrival.is_live and not is_will, made, now, is_recovered))
 
 
 def _store_summary(db: sqlite3.Connection, summary: Summary, arrival: Arrival) -> None:
     """A summary from before release 0.3.0 has no rows, and adds nothing to the record."""
     if arrival.rows and summary.id and (numbered := boot_and_number(summary.id)):
-        if arrivals.is_new_summary(db, summary.node, *numbered):
-            record.add(db, summary, arrival.rows)
+        filled = imported.from_recordings(db, summary.node, arrival.sent, float(arrival.rows.end.max()))
+        if arrivals.is_new_summary(db, summary.node, *numbered) and (rows := filled.outside(arrival.rows)):
+            record.add(db, summary, rows)
         losses.note_arrival(db, losses.SUMMARIES, summary.node, summary.id, arrival.sent, arrival.now)
 
 
@@ -224,24 +228,3 @@ def _note_position(db: sqlite3.Connection, message: Status | Health | Passage, a
 def _note_counts(db: sqlite3.Connection, counts: Status | OutboxHealth, arrival: Arrival) -> None:
     message = arrival.message
     losses.note_counts(db, message.node, message.boot, counts, min(arrival.sent, arrival.now), arrival.now)
-
-
-def _store_passage(db: sqlite3.Connection, passage: Passage, arrival: Arrival) -> bool:
-    upsert = """
-        INSERT INTO passages (node, id, time, duration_s, label, ended, message) VALUES (?, ?, ?, ?, ?, ?, ?)
-        ON CONFLICT DO UPDATE SET (time, duration_s, label, ended, message) =
-            (excluded.time, excluded.duration_s, excluded.label, excluded.ended, excluded.message)
-        WHERE NOT ended AND (excluded.ended OR excluded.duration_s > duration_s)
-    """
-    # The site's own sound has no label to count. Its row stays, so that a late `start` is a duplicate.
-    label = "" if passage.ending == "ambient" else passage.label
-    row = passage.node, passage.id, arrival.sent, passage.duration_s, label, passage.state == "end", arrival.payload
-    if not db.execute(upsert, row).rowcount:
-        return False
-    if passage.state == "end":  # What AIS said of its beginning was provisional.
-        matches.drop_match(db, passage.node, passage.id)
-    if passage.is_a_ships_end:
-        add = "INSERT INTO passage_totals VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
-        db.execute(add, (passage.node, passage.label))
-    losses.note_passage(db, passage, arrival.sent, arrival.now)
-    return True

@@ -60,6 +60,13 @@ def has_counted(db: sqlite3.Connection, node: str) -> bool:
     return bool(db.execute("SELECT has_counted FROM nodes WHERE node = ?", (node,)).fetchone()[0])
 
 
+def make_good(db: sqlite3.Connection, series: Series, node: str, start: float, end: float, most: int = -1) -> int:
+    """Stop missing the messages of about this time, because an import has filled it. Return how many those were."""
+    nearest = f"SELECT id FROM {series.missing} WHERE node = ?1 AND time BETWEEN ?2 AND ?3 ORDER BY time LIMIT ?4"
+    delete = f"DELETE FROM {series.missing} WHERE node = ?1 AND id IN ({nearest})"
+    return db.execute(delete, (node, start, end, most)).rowcount
+
+
 def times_missing(db: sqlite3.Connection, series: Series, node: str, start: float, end: float) -> list[float]:
     """About when each of the missing messages was made. A blank `node` stands for all."""
     query = f"SELECT time FROM {series.missing} WHERE {'node = ?1 AND' if node else ''} time >= ?2 AND time < ?3"

@@ -49,3 +49,15 @@ def note(
     db.execute("UPDATE positions SET boot = NULL WHERE (node, boot) = (?, ?)", (node, boot))
     db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, ?)", (node, began, *(place or (None, None)), boot))
     return (0 if since is None else changed_from) if has_moved else None
+
+
+def note_stay(db: sqlite3.Connection, node: str, place: Place, start: float, end: float) -> bool:
+    """Note where a recorder was between two times, and leave later times as they were. Return whether it is news."""
+    known = Positions(db)
+    if known.of(node, start) == place:
+        return False
+    if node in known.by_node:
+        afterwards = known.of(node, end) or (None, None)
+        db.execute("INSERT OR IGNORE INTO positions VALUES (?, ?, ?, ?, NULL)", (node, end, *afterwards))
+    db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, NULL)", (node, start, *place))
+    return True

@@ -5,9 +5,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
@@ -16,6 +16,8 @@ from edge_uatr.fleet.history import salvage
 
 FORMAT_VERSION = 3
 HOUR_S = 3600
+BUSY_S = 30.0
+"""A write waits this long for another process's to end."""
 CHECKED_UP_TO_BYTES = 200_000_000
 """A larger file would hold up the start. Its damage is found when it is met."""
 
@@ -24,14 +26,18 @@ log = logging.getLogger(__name__)
 
 
 class FleetHistory:
-    """One process may have it open at a time. Threads may share it."""
+    """One process owns it, and only the owner migrates or mends it. A guest may add to it. Threads may share it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._lock, self._renewals = path, threading.RLock(), 0
+    def __init__(self, path: Path, is_guest: bool = False) -> None:
+        self.path, self._lock, self._renewals, self._is_guest = path, threading.RLock(), 0, is_guest
         self.client_id: str | None = None
+        self._owner: IO[bytes] | None = None
         try:
-            self._owner = locked(path.with_name(f"{path.name}.lock"))
+            with suppress(*[BlockingIOError] * is_guest):
+                self._owner = locked(path.with_name(f"{path.name}.lock"))
             self._open()
+            if is_guest and self._owner:
+                self._owner.close()
         except BlockingIOError:
             raise UatrError(f"another fleet is using {path}. Stop it, or choose another --db.") from None
         except sqlite3.Error as error:
@@ -42,6 +48,7 @@ class FleetHistory:
 
         def transaction() -> T:
             with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
                 return work(self._db)
 
         with self._lock:
@@ -75,15 +82,18 @@ class FleetHistory:
     def close(self) -> None:
         with self._lock:
             self._db.close()
-            self._owner.close()
+            if self._owner:
+                self._owner.close()
 
     def _open(self) -> None:
-        self._db = sqlite3.connect(self.path, check_same_thread=False)
+        self._db = sqlite3.connect(self.path, timeout=BUSY_S, check_same_thread=False)
+        if not self._owner and _version_of(self._db, self.path) < FORMAT_VERSION:
+            raise UatrError(f"a fleet of an earlier release is using {self.path}. Upgrade it first.")
         try:
             _bring_up_to_date(self._db, self.path)
             (self.client_id,) = self._db.execute("SELECT client_id FROM fleet").fetchone()
             is_small = self.path.stat().st_size < CHECKED_UP_TO_BYTES
-            if is_small and self._db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            if is_small and not (self._is_guest or self._renewals or is_sound(self._db)):
                 self._renew()
         except sqlite3.DatabaseError as error:
             # What is no database at all may be any file of the user's.
@@ -93,7 +103,7 @@ class FleetHistory:
 
     def _renew_after(self, error: sqlite3.DatabaseError, renewals: int) -> None:
         """Raise the error again unless it means damage. Another thread may have met the same damage first."""
-        if not database.is_corruption(error):
+        if self._is_guest or not database.is_corruption(error):
             raise error
         with self._lock:
             if renewals == self._renewals:
@@ -117,6 +127,10 @@ class FleetHistory:
         notice = f"The history was damaged, and is kept as {aside.name}. {count} passages were saved from it. {lost}"
         log.error("%s", notice)
         self.write(lambda db: db.execute("INSERT INTO notices VALUES (?, ?)", (time.time(), notice)))
+
+
+def is_sound(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:

@@ -49,6 +49,8 @@ class Node(msgspec.Struct):
     clock_error_s: float
     status_at: float
     is_retired: bool
+    is_imported: bool
+    """It is known only from imported recordings, and so is never live and has no problems."""
     missing: int
     problems: dict[str, str]
     status: Status | None
@@ -59,7 +61,14 @@ class Node(msgspec.Struct):
 
     @property
     def state(self) -> str:
-        return "retired" if self.is_retired else self.status.state if self.status else "unknown"
+        if self.is_imported or self.is_retired:
+            return "imported" if self.is_imported else "retired"
+        return self.status.state if self.status else "unknown"
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the live page, the alerts and /metrics watch it."""
+        return not (self.is_retired or self.is_imported)
 
     @property
     def model(self) -> str | None:
@@ -90,26 +99,41 @@ def node_names(db: sqlite3.Connection) -> list[str]:
     return [name for (name,) in db.execute("SELECT node FROM nodes ORDER BY node")]
 
 
+def last_heard(db: sqlite3.Connection) -> float:
+    """When any live node was last heard from, or 0 if none ever was."""
+    query = "SELECT coalesce(max(max(seen, status_at)), 0) FROM nodes WHERE NOT is_imported"
+    return float(db.execute(query).fetchone()[0])
+
+
+def last_recorded(db: sqlite3.Connection, only: str) -> float | None:
+    """If this node, or else every node, is an imported station: a moment just before their recordings end."""
+    query = "SELECT iif(min(is_imported), max(seen) - 60, NULL) FROM nodes WHERE ? IN ('', node)"
+    (time,) = db.execute(query, (only,)).fetchone()
+    return max(0.0, time) if time else None
+
+
 def nodes(db: sqlite3.Connection, heard_until: float, only: str = "") -> list[Node]:
     """The node with the worst problem comes first. Silence after `heard_until` is the broker's, and no node's."""
     losses = "SELECT node, count(*), sum(time > ?) FROM missing WHERE ?2 IN ('', node) GROUP BY node"
     missing = {node: counts for node, *counts in db.execute(losses, (heard_until - MISSING_FOR_S, only))}
     query = f"""
-        SELECT node, seen, clock_error_s, status_at, retired, status, health, window, summary, model FROM nodes
-        {"WHERE node = ?" if only else ""}
+        SELECT node, seen, clock_error_s, status_at, retired, is_imported, status, health, window, summary, model
+        FROM nodes {"WHERE node = ?" if only else ""}
     """
     found, kinds, wrong = [], (Status, Health, Window, Summary, Model), wrong_types.all_known(db)
-    for name, seen, clock_error_s, status_at, retired, *payloads in db.execute(query, [only] if only else []):
+    for name, seen, clock_error_s, status_at, retired, is_imported, *payloads in db.execute(
+        query, [only] if only else []
+    ):
         latest: list[Any] = [payload and decoded(payload, kind) for payload, kind in zip(payloads, kinds, strict=True)]
         ever, lately = missing.get(name, (0, 0))
-        node = Node(name, seen, clock_error_s, status_at, False, ever, {}, *latest)
+        node = Node(name, seen, clock_error_s, status_at, False, bool(is_imported), ever, {}, *latest)
         if node.status and node.status.health_every_s == 0:
             node.health = None  # It is from before the config left it out.
         troubles = list(_troubles(node, heard_until, lately, wrong.get((name, node.model or ""))))
         if retired is not None:
             node.is_retired = seen <= retired or any(problem == SILENT for problem, _ in troubles)
             troubles.append((STILL_SENDING, "it was retired. Switch it off, or bring it back."))
-        for problem, why in [] if node.is_retired else sorted(troubles, key=lambda each: ALL_PROBLEMS.index(each[0])):
+        for problem, why in sorted(troubles, key=lambda each: ALL_PROBLEMS.index(each[0])) if node.is_live else ():
             node.problems[problem] = f"{node.problems[problem]} Also, {why}" if problem in node.problems else why
         found.append(node)
     return sorted(found, key=lambda node: (min(map(ALL_PROBLEMS.index, node.problems), default=math.inf), node.name))

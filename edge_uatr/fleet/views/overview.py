@@ -26,7 +26,7 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
     """The timeline and the passages are the selected node's, or else the fleet's."""
     hours, search = int(selection.given.get("hours", 24)), selection.given.get("search", "").casefold()
     everyone = nodes(db, heard_until)
-    active, under_way = [node for node in everyone if not node.is_retired], _open_passages(db, now)
+    active, under_way = [node for node in everyone if node.is_live], _open_passages(db, now)
     rows = [_row(node, under_way.get(node.name), now) for node in (everyone if search else active)]
     matching = [row for row in rows if all(word in _words_of(row) for word in search.split())]
     focus = next((node for node in everyone if node.name == selection.node), None)
@@ -36,10 +36,11 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
     return {
         "now": now,
         "total": len(active),
-        "retired": len(everyone) - len(active),
+        "retired": sum(node.is_retired for node in everyone),
+        "imported": [node.name for node in everyone if node.is_imported][:SHOWN_NODES],
         "matching": len(matching),
         "troubled": sum(1 for node in active if node.problems),
-        "unwatched": sum(1 for row in rows if not row["is_watched"] and row["state"] != "retired"),
+        "unwatched": sum(1 for row in rows if not row["is_watched"] and row["state"] not in ("retired", "imported")),
         "problems": Counter(problem for node in active for problem in node.problems),
         "notices": [text for (text,) in db.execute("SELECT text FROM notices WHERE time > ?", (now - NOTICE_S,))],
         "nodes": matching[:SHOWN_NODES],
@@ -68,7 +69,7 @@ def _open_passages(db: sqlite3.Connection, now: float) -> dict[str, Passage]:
 
 def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
     """The last label of a node that is deaf or silent, or has stopped sending windows, says nothing of the sea now."""
-    window, can_hear = node.window, not node.problems.keys() & {DEAF, SILENT} and not node.is_retired
+    window, can_hear = node.window, not node.problems.keys() & {DEAF, SILENT} and node.is_live
     is_passing = bool(can_hear and passage and passages.is_under_way(passage, node, now))
     is_fresh = window and window.time and now - window.time.timestamp() + node.clock_error_s < FRESH_WINDOW_S
     heard = passage if is_passing else window if can_hear and is_fresh else None

@@ -21,7 +21,7 @@ PERCENTILES = 5, 50, 95
 
 
 class Life(NamedTuple):
-    """From a node's launch to the present, or to its retirement. A replay at speed may run on past the present."""
+    """From a node's launch to the present, its retirement or its last recording. A fast replay may run on further."""
 
     launch: float
     end: float
@@ -62,7 +62,8 @@ class Figures(NamedTuple):
 
 def life_of(db: sqlite3.Connection, node: str, now: float) -> Life:
     """A launch that a synchronised clock has dated goes before any that a wrong clock may have."""
-    seen, retired = db.execute("SELECT seen, retired FROM nodes WHERE node = ?", (node,)).fetchone()
+    query = "SELECT seen, iif(is_imported, seen, retired) FROM nodes WHERE node = ?"
+    seen, retired = db.execute(query, (node,)).fetchone()
     *recorded, last = record.span(db, node)
     by_clock = zip(recorded, older_hours.beginning(db, node), strict=True)
     known = ([time for time in times if time is not None] for times in by_clock)

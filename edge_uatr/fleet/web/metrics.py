@@ -27,10 +27,12 @@ GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
     "link_day_bytes": ("Traffic in the last 24 hours.", lambda h: h.outbox.link_bytes if h.outbox else None),
     "clock_synced": ("1 if its clock is synchronised.", lambda h: h.clock_synced),
 }
-PASSAGES = "SELECT node, label, count FROM passage_totals JOIN nodes USING (node) WHERE retired IS NULL"
+PASSAGES = (
+    "SELECT node, label, count FROM passage_totals JOIN nodes USING (node) WHERE retired IS NULL AND NOT is_imported"
+)
 WITHOUT_AIS = """
     SELECT node, count(*) FROM passages INDEXED BY passages_by_time
-    WHERE time > :now - 21600 AND time + duration_s > :now - 3600 AND ais = 'none' AND label != ''
+    WHERE time > :now - 21600 AND time + duration_s > :now - 3600 AND ais = 'none' AND label != '' AND NOT is_imported
     AND json_valid(CAST(message AS TEXT)) AND json_extract(CAST(message AS TEXT), '$.no_history') IS NOT 1 GROUP BY node
 """
 NOTICES = "SELECT count(*) FROM notices WHERE time > :now - 86400"
@@ -44,7 +46,7 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         state = self._state
-        active = [node for node in state.history.read(lambda db: nodes(db, state.heard_until())) if not node.is_retired]
+        active = [node for node in state.history.read(lambda db: nodes(db, state.heard_until())) if node.is_live]
         passage_counts, without_ais, notices = (
             state.history.read(partial(_rows, query, state.heard_until())) for query in (PASSAGES, WITHOUT_AIS, NOTICES)
         )

@@ -10,7 +10,7 @@ from edge_uatr.core.record.days import DAY_S
 from edge_uatr.core.record.totals import Totals
 from edge_uatr.fleet.views import passages, readiness, report, scorecard
 from edge_uatr.fleet.views.days import days_of
-from edge_uatr.fleet.views.nodes import node_names, nodes
+from edge_uatr.fleet.views.nodes import last_recorded, node_names, nodes
 from edge_uatr.fleet.views.selection import AIS, CARRIED, FILTERS, NO_SHIP, UNJUDGED, NotFoundError, Selection
 from edge_uatr.fleet.views.sound import Sound, life_of
 from edge_uatr.fleet.web import charts, long_spectrogram, review
@@ -78,7 +78,7 @@ def _retire(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Con
 
 
 def _report(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
-    month, selection = report.month_of(selection, moment.now)
+    month, selection = report.month_of(selection, last_recorded(db, selection.node) or moment.now)
     names, total = _page_of_nodes(db, selection)
     hours = report.LocalHours(selection)
     sheets = []

@@ -44,5 +44,11 @@ CREATE TRIGGER truth_changed AFTER UPDATE OF ais, mmsi, verdict ON passages BEGI
     INSERT OR IGNORE INTO unscored VALUES (new.node);
 END;
 
+-- A station that is known only from imported recordings, and a passage that was found in them.
+ALTER TABLE nodes ADD COLUMN is_imported INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE passages ADD COLUMN is_imported INTEGER NOT NULL DEFAULT 0;
+-- The times of a node's record that were imported. What the node itself sends of them later is not counted again.
+CREATE TABLE imported (node TEXT, start REAL, end REAL, UNIQUE (node, end, start));
+
 PRAGMA user_version = 3;
 COMMIT;

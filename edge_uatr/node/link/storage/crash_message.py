@@ -8,6 +8,7 @@ import msgspec
 
 from edge_uatr.node.link.items import Outgoing
 from edge_uatr.node.link.storage.outbox import Outbox
+from edge_uatr.node.link.storage.outbox_file import CRASH_PREFIX
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,12 @@ class CrashMessage:
     """
 
     def __init__(self, kind: str, outbox: Outbox, folder: Path) -> None:
-        self._kind, self._note, self._outbox, self._void = kind, f"open {kind}", outbox, folder / f"{kind}-has-ended"
+        self._kind, self._note, self._outbox, self._void = (
+            kind,
+            CRASH_PREFIX + kind,
+            outbox,
+            folder / f"{kind}-has-ended",
+        )
         self._is_void = self._void.exists()
 
     def replace(self, message: Outgoing | None) -> None:

@@ -1,9 +1,17 @@
 """The outbox's SQLite file, which keeps enough room for passages to be written on a full disk."""
 
 import os
+import shutil
 import sqlite3
-from contextlib import suppress
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
+
+import msgspec
+
+from edge_uatr.common.errors import UatrError
 
 FORMAT_VERSION = 1
 SCHEMA = f"""
@@ -19,7 +27,28 @@ SCHEMA = f"""
 SETTINGS = """
     PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -512;
 """
+SENT_PREFIXES, CRASH_PREFIX = {"passage": "sent ", "summary": "summary "}, "open "
+"""The names of the notes that hold messages begin with these."""
 FREE_BYTES, LEAST_JOURNAL_BYTES = 2_000_000, 500_000
+
+
+def recovered(path: Path) -> Iterator[bytes]:
+    """Every message in the outbox of a node that is not running: waiting, kept after sending, or left for a crash."""
+    with tempfile.TemporaryDirectory() as folder:
+        # A power cut leaves a journal to be played back, and the card may be mounted read-only.
+        for each in path.parent.glob(f"{path.name}*"):
+            shutil.copyfile(each, Path(folder, each.name))
+        try:
+            with closing(sqlite3.connect(Path(folder, path.name))) as db:
+                yield from (payload for (payload,) in db.execute("SELECT payload FROM messages ORDER BY id"))
+                for name, value in db.execute("SELECT name, value FROM notes ORDER BY name DESC"):
+                    with suppress(zlib.error, ValueError, TypeError):
+                        if name.startswith(tuple(SENT_PREFIXES.values())):
+                            yield zlib.decompress(value)
+                        elif name.startswith(CRASH_PREFIX):
+                            yield msgspec.msgpack.decode(value, type=tuple[bytes, object, object])[0]
+        except sqlite3.Error as error:
+            raise UatrError(f"cannot read all of {path}: {error}.") from error
 
 
 def prepare(db: sqlite3.Connection, path: Path) -> None:

@@ -8,10 +8,10 @@ import msgspec
 from edge_uatr.core.messages import boot_and_number, decoded
 from edge_uatr.node.link.items import Outgoing
 from edge_uatr.node.link.storage.outbox import Entry, Outbox
+from edge_uatr.node.link.storage.outbox_file import SENT_PREFIXES
 
 KEPT = 1000
 MOST_BOOTS = 12
-PREFIXES = {"passage": "sent ", "summary": "summary "}
 
 
 class _Numbered(msgspec.Struct):
@@ -32,7 +32,7 @@ class SentMessages:
 
     def restore(self) -> None:
         self._notes, self.counts = {}, {}
-        for name in sorted(name for name in self._outbox.notes if name.startswith(PREFIXES[self._kind])):
+        for name in sorted(name for name in self._outbox.notes if name.startswith(SENT_PREFIXES[self._kind])):
             if message := decoded(self._payload(name), _Numbered):
                 self._index(message.id, name)
 
@@ -41,7 +41,7 @@ class SentMessages:
         message = decoded(entry.payload, _Numbered)
         if not message or message.state != "end" or message.id in self._notes:
             return False
-        name = f"{PREFIXES[self._kind]}{entry.id:020}"
+        name = f"{SENT_PREFIXES[self._kind]}{entry.id:020}"
         self._outbox.note(name, zlib.compress(entry.payload), at_once=True)
         self._index(message.id, name)
         while len(self._notes) > KEPT:

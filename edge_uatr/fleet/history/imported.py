@@ -1,0 +1,80 @@
+"""Which times of a node the history holds already, so that an import and the node never count a second twice."""
+
+import sqlite3
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from edge_uatr.core import Floats
+from edge_uatr.core.record.days import DAY_S
+from edge_uatr.core.record.rows import JOINED_WITHIN_S, Rows
+from edge_uatr.fleet.history import older_hours, record
+
+READ_AT_ONCE_S = 8 * DAY_S
+SLIVER_S = 0.5
+"""What is left of a row is dropped if it is shorter than this, because two clocks never agree exactly."""
+
+
+class Coverage:
+    """Some spans of time, joined where they touch."""
+
+    def __init__(self, starts: Floats, ends: Floats) -> None:
+        order = np.argsort(starts)
+        starts, ends = starts[order], np.maximum.accumulate(ends[order])
+        is_first = starts > np.r_[-np.inf, ends[:-1] + JOINED_WITHIN_S][: len(starts)]
+        self.starts, self.ends = starts[is_first], ends[np.roll(is_first, -1)]
+
+    @classmethod
+    def of(cls, spans: Iterable[tuple[float, float]]) -> Self:
+        return cls(*np.reshape(list(spans), (-1, 2)).T)
+
+    def seconds_in(self, start: float, end: float) -> float:
+        own = slice(np.searchsorted(self.ends, start), np.searchsorted(self.starts, end))
+        return float((np.minimum(self.ends[own], end) - np.maximum(self.starts[own], start)).clip(0).sum())
+
+    def holds(self, time: float) -> bool:
+        return self.seconds_in(time, time + 1) > 0.5
+
+    def outside(self, rows: Rows) -> Rows:
+        """The parts of the rows that are not covered."""
+        if not (len(rows) and self.seconds_in(rows.start.min(), rows.end.max())):
+            return rows
+        pieces, intervals = rows.cut(np.r_[-np.inf, np.column_stack((self.starts, self.ends)).ravel(), np.inf])
+        return pieces[(intervals % 2 == 0) & (pieces.duration_s >= SLIVER_S)]
+
+
+def recorded(db: sqlite3.Connection, node: str, start: float, end: float) -> Coverage:
+    """The times between these two that the node's record covers, wherever that came from."""
+    older = older_hours.rows(db, node, start, end)
+    found = [Coverage(older.start, older.end)]
+    for first, last in record.stretches(db, node, start, end, READ_AT_ONCE_S):
+        found += [Coverage(part.rows.start, part.rows.end) for part in record.parts(db, node, first, last)]
+    return Coverage(np.concatenate([each.starts for each in found]), np.concatenate([each.ends for each in found]))
+
+
+def from_recordings(db: sqlite3.Connection, node: str, start: float, end: float) -> Coverage:
+    """The times about these two that were imported."""
+    query = "SELECT start, end FROM imported WHERE node = ? AND end > ? AND start < ?"
+    return Coverage.of(db.execute(query, (node, start, end)))
+
+
+def note(db: sqlite3.Connection, node: str, rows: Rows) -> None:
+    spans = Coverage(rows.start, rows.end)
+    values = [(node, start, end) for start, end in zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)]
+    db.executemany("INSERT OR IGNORE INTO imported VALUES (?, ?, ?)", values)
+    db.execute("UPDATE nodes SET seen = max(seen, ?) WHERE node = ? AND is_imported", (values[-1][2], node))
+
+
+def note_station(db: sqlite3.Connection, node: str) -> None:
+    """A node that has never reported is a station of imported recordings, until it does."""
+    db.execute("INSERT OR IGNORE INTO nodes (node, seen, is_imported) VALUES (?, 0, 1)", (node,))
+
+
+def has_passage_at(db: sqlite3.Connection, node: str, time: float, longest_s: float) -> bool:
+    """Whether a ship's passage covers this time. One whose end never came is taken to have lasted ten minutes more."""
+    query = """
+        SELECT 1 FROM passages WHERE node = ?1 AND time BETWEEN ?2 - ?3 AND ?2 AND label != ''
+        AND time + duration_s + iif(ended, 0, 600) >= ?2
+    """
+    return bool(db.execute(query, (node, time, longest_s)).fetchone())

@@ -1,0 +1,1 @@
+"""Putting a recorder's files, or a buoy's card, into the history."""
