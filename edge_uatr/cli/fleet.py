@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--web-password-file", type=options.PATH, metavar="FILE", help="Asked for with verdicts, in place of a token."
 )
-@click.option("--db", type=options.OUT, default="fleet.db", help="The history.")
+@options.history
 @click.option("--clips-mb", type=options.Between(0, 1e7), default=defaults.FLEET_CLIPS_MB, help="The quota for clips.")
 @click.option(
     "--ais", metavar="SOURCE", multiple=True, help="A log file, tcp://HOST:PORT or udp://HOST:PORT. Repeatable."
@@ -45,7 +45,10 @@ def command(
     notify_file: Path | None,
     types: tuple[str, ...],
 ) -> None:
-    """Keep the fleet's history, check it against AIS, send alerts, and serve the pages and /metrics."""
+    """Keep the fleet's history, check it against AIS, send alerts, and serve the pages and /metrics.
+
+    Without --broker it serves what the history holds, such as imported recordings.
+    """
     from edge_uatr.common.secrets_file import read_password
     from edge_uatr.core.manifest import label_name
     from edge_uatr.fleet.alerts.destinations import read_destinations
@@ -59,7 +62,7 @@ def command(
     if (password := read_password(web_password_file) if web_password_file else None) == "":
         raise click.UsageError(f"{web_password_file} is empty.")
     settings = FleetSettings(
-        options.required(broker),
+        broker,
         options.writable(db),
         Access(host, port, public_url, password),
         ais,

@@ -22,6 +22,7 @@ from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.receiving.resend import Resender
 from edge_uatr.fleet.receiving.subscriber import SESSIONS, Subscriber
 from edge_uatr.fleet.views import passages
+from edge_uatr.fleet.views.nodes import last_heard
 from edge_uatr.fleet.web.server import Access, WebServer
 from edge_uatr.fleet.web.state import FleetState
 from edge_uatr.mqtt.broker import Broker
@@ -34,7 +35,8 @@ log = logging.getLogger(__name__)
 class FleetSettings(NamedTuple):
     """What the operator asked for."""
 
-    broker: Broker
+    broker: Broker | None
+    """Without one, the fleet only shows and matches what its history holds."""
     db: Path
     access: Access = Access()
     ais: Sequence[str] = ()
@@ -50,14 +52,14 @@ class Fleet:
     def __init__(self, settings: FleetSettings, history: FleetHistory, listener: socket.socket) -> None:
         self._stopping = stopping = threading.Event()
         broker, intake = settings.broker, Intake(history, settings.clips_mb)
-        client_id = broker.client_id or str(history.client_id)
-        (last_heard,) = history.read(
-            lambda db: db.execute("SELECT coalesce(max(max(seen, status_at)), 0) FROM nodes").fetchone()
-        )
-        self._subscribers = {
-            name: Subscriber(name, broker, client_id, intake, last_heard, stopping) for name in SESSIONS
-        }
-        self._chores: list[Chore] = [Resender(broker, client_id, history, stopping), TypeWatcher(history, stopping)]
+        self._last_heard = history.read(last_heard)
+        self._subscribers: dict[str, Subscriber] = {}
+        self._chores: list[Chore] = [TypeWatcher(history, stopping)]
+        if broker:
+            client_id = broker.client_id or str(history.client_id)
+            for name in SESSIONS:
+                self._subscribers[name] = Subscriber(name, broker, client_id, intake, self._last_heard, stopping)
+            self._chores.append(Resender(broker, client_id, history, stopping))
 
         logs = [Path(source) for source in settings.ais if "://" not in source]
         if absent := next((path for path in logs if not path.is_file()), None):
@@ -105,9 +107,11 @@ class Fleet:
                 thread.join(max(0, deadline_s - time.monotonic()))
 
     def _heard_until(self) -> float:
-        return self._subscribers["news"].heard_until
+        return self._subscribers["news"].heard_until if self._subscribers else self._last_heard
 
     def _problem(self) -> str | None:
+        if not self._subscribers and self._last_heard:
+            return "the fleet was started without --broker."
         return next((subscriber.problem for subscriber in self._subscribers.values() if subscriber.problem), None)
 
     def _problems(self) -> list[str]:
@@ -124,7 +128,8 @@ def _warn_of_unknown_types(types: Sequence[str], history: FleetHistory) -> None:
 @contextmanager
 def serving(settings: FleetSettings) -> Iterator[Fleet]:
     """Subscribe, and serve the pages, in the background."""
-    settings.broker.check_files()
+    if settings.broker:
+        settings.broker.check_files()
     host, port = settings.access.host, settings.access.port
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

@@ -28,7 +28,7 @@ class Fleet:
         self.url = f"http://127.0.0.1:{self.port}/"
 
     def start(self, *arguments, prelude="", **options):
-        own = "--broker", self._broker_url, "--port", self.port, "--db", self.db
+        own = *(("--broker", self._broker_url) if self._broker_url else ()), "--port", self.port, "--db", self.db
         with self.db.with_suffix(".log").open("a") as log:
             self.process = subprocess.Popen(command("fleet", *own, *arguments, prelude=prelude), stderr=log, **options)
         eventually(lambda: is_listening(self.port) and not self.overview()["problem"], "the fleet")
