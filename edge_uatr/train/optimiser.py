@@ -1,8 +1,10 @@
 """AdamW, with Muon for the weight matrices where the recipe asks for it."""
 
+import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from edge_uatr.train.nets.net import Net
 from edge_uatr.train.recipes import Recipe
@@ -29,18 +31,11 @@ class Optimiser:
         self._parts: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         ]
-        # Muon takes only two-dimensional tensors, so it works on views of the 1x1 convolutions.
-        self._views = [(p, p.detach().view(p.shape[:2])) for p in matrices]
         if matrices:
-            views = [view for _, view in self._views]
-            self._parts.append(
-                torch.optim.Muon(views, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw")
-            )
+            self._parts.append(Muon(matrices, {"weight_decay": recipe.weight_decay}))
 
     def step(self, learning_rate: float) -> None:
         """Apply the gradients, and clear them."""
-        for parameter, view in self._views:
-            view.grad = None if parameter.grad is None else parameter.grad.view_as(view)
         for part in self._parts:
             for group in part.param_groups:
                 group["lr"] = learning_rate
@@ -53,3 +48,37 @@ class Optimiser:
     def load(self, state: list[dict[str, Any]]) -> None:
         for part, saved in zip(self._parts, state, strict=True):
             part.load_state_dict(saved)
+
+
+class Muon(torch.optim.Optimizer):
+    """The Muon optimiser, for matrices and 1x1 convolutions, with steps as large as AdamW's.
+
+    It is `torch.optim.Muon` in float32. That class always multiplies in bfloat16, which many processors only emulate.
+    On those it takes longer than all the rest of LHK-Net's training.
+    """
+
+    MOMENTUM = 0.95
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            gradient = weight.grad.flatten(1)
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(gradient))
+            momentum.lerp_(gradient, 1 - self.MOMENTUM)
+            direction = _orthogonalised(gradient.lerp(momentum, self.MOMENTUM))
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(direction.reshape(weight.shape), alpha=group["lr"] * 0.2 * math.sqrt(max(gradient.shape)))
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Bring every singular value near to 1, by five Newton-Schulz steps with the coefficients of Muon's authors."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from edge_uatr.train.optimiser import Muon
 from torch.nn import functional as F
 
 from edge_uatr import UatrError
@@ -138,3 +139,19 @@ def test_only_lhknets_paper_masks_mixes_and_smooths():
     assert changed.targets.min() == pytest.approx(0.025)
     assert changed.log_mels.std() < 0.95
     np.testing.assert_equal(tuple(regularised(batch, RECIPES["shufflefac", "paper"], rng)), tuple(batch))
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_muon_steps_as_torchs_own_does(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = start.clone(), start.clone()
+    optimisers = (
+        Muon([ours], {"lr": 0.01, "weight_decay": 0.1}),
+        torch.optim.Muon([theirs], lr=0.01, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+    )
+    for _ in range(4):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
