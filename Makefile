@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 DATA ?= ../shared/data
 BIN := .venv/bin
 UATR := $(BIN)/edge-uatr
@@ -8,7 +8,7 @@ UATR := $(BIN)/edge-uatr
 demo: .venv/demo-installed
 	$(UATR) demo
 
-test: lint debian-packages .venv/lowest-installed
+test: lint debian-packages .venv/plain-installed
 	$(BIN)/pytest --numprocesses 4
 
 lint: .venv/installed
@@ -17,29 +17,27 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-setup: .venv/installed .venv/lowest-installed debian-packages
+setup: .venv/installed .venv/plain-installed debian-packages
 
 # The tests start a broker, a sound server and a browser.
 debian-packages:
 	@deploy/apt-install.sh mosquitto pulseaudio pulseaudio-utils libasound2-plugins libportaudio2 chromium openssl
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || deploy/apt-install.sh python3-venv
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
 
-.venv/demo-installed: pyproject.toml | $(BIN)/pip
+.venv/demo-installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable '.[fleet]'
 	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,fleet,dev]'
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable '.[train,fleet,dev]'
 	@touch $@ .venv/demo-installed
 
-# The node and the fleet on the lowest versions that pyproject.toml allows, for tests/project/test_lowest_versions.py.
-.venv/lowest-installed: pyproject.toml | $(BIN)/pip
-	$(PYTHON) -m venv --clear .venv/lowest
-	sed -nE 's/^  "([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml >.venv/lowest/versions.txt
-	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/versions.txt --editable '.[fleet]'
+# The node and the fleet as users get them, without the trainer or the tests' libraries, for tests/project/test_plain_install.py.
+.venv/plain-installed: pyproject.toml .venv/pyvenv.cfg
+	$(PYTHON) -m venv --clear .venv/plain
+	.venv/plain/bin/pip install --quiet --editable '.[fleet]'
 	@touch $@
 
 # The reference pages and JSON Schemas, from the structs.

@@ -4,6 +4,8 @@ The node's own uplink sends real messages through a relay to the deployed Mosqui
 minute: each message goes alone, and the keepalives are measured apart and multiplied.
 """
 
+from copy import replace
+
 import common  # isort: skip
 
 import tempfile
@@ -110,7 +112,7 @@ def main(stack, folder):
         return uplink.status.outbox.link_bytes, relay.bytes - relayed
 
     with Session.open(
-        msgspec.structs.replace(
+        replace(
             config_file.load(Node(folder, audio={"device": "none"}, mqtt=broker.login("buoy")).write_config()).mqtt,
             keepalive_s=2,
         ),

@@ -4,10 +4,9 @@ python models/refit.py NAME DATA...      `make thresholds` runs it for both ship
 """
 
 import sys
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
-import msgspec
 import onnx
 
 from edge_uatr.core.manifest import Calibration
@@ -20,7 +19,7 @@ MODELS = Path(__file__).parent
 
 
 def uncalibrated(path, recordings):
-    manifest = msgspec.structs.replace(modelfile.load(path).manifest, calibration=Calibration())
+    manifest = replace(modelfile.load(path).manifest, calibration=Calibration())
     parts = {entry.fingerprint: entry.part for entry in manifest.provenance.split}
     return Exported(onnx.load(path), manifest, [replace(r, part=parts[r.fingerprint]) for r in recordings])
 

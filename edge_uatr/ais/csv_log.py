@@ -57,7 +57,7 @@ def reports(
                 *position,
                 *_kind(cells[kind], cells[station], cells[ship_name], cells[length], is_cadastre),
             )
-        except (ValueError, IndexError, OverflowError, csv.Error):
+        except ValueError, IndexError, OverflowError, csv.Error:
             if line.strip(f'{delimiter} "\r\n'):
                 complain(number)
             continue

@@ -30,7 +30,7 @@ class Reception(NamedTuple):
             return f"the AIS source {failing[0]} covers this node, and was down, stalled or behind"
         return None if self.from_the_region else "no AIS was being received from around here"
 
-    def merged(self, other: "Reception") -> "Reception":
+    def merged(self, other: Reception) -> Reception:
         names = sorted(self.by_source | other.by_source)
         by_source = {name: self.by_source.get(name, False) or other.by_source.get(name, False) for name in names}
         return Reception(self.from_the_region or other.from_the_region, by_source)
@@ -57,7 +57,7 @@ class Evidence(NamedTuple):
         ships, firsts = np.unique(self.fixes[:, 0], return_index=True)
         return zip(map(int, ships), np.split(self.fixes[:, 1:], firsts[1:]), strict=False)
 
-    def merged(self, later: "Evidence") -> "Evidence":
+    def merged(self, later: Evidence) -> Evidence:
         """All that either says, so that new evidence only adds."""
         particulars = later.particulars | {
             mmsi: known.updated(later.particulars.get(mmsi, known)) for mmsi, known in self.particulars.items()
@@ -76,7 +76,7 @@ def unpacked(content: bytes) -> Evidence | None:
     try:
         stored = msgspec.msgpack.decode(zlib.decompress(content), type=_Stored)
         whole = np.frombuffer(stored.changes, "<i8").reshape(len(STEPS), -1).T.cumsum(axis=0)
-    except (zlib.error, ValueError, TypeError):
+    except zlib.error, ValueError, TypeError:
         return None
     return Evidence(stored.place, _from_whole(whole), stored.particulars, stored.reception)
 

@@ -7,20 +7,19 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from pathlib import Path
 from typing import IO
-
-import zstandard
 
 from edge_uatr.ais import csv_log, nmea
 from edge_uatr.ais.report import Report
 from edge_uatr.common import csv_reader
 from edge_uatr.common.errors import UatrError
 
-OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".zst": zstandard.open}
+OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".zst": zstd.open}
 PACKED = (*OPENERS, ".zip")
 BEGUN_BYTES = 1000
-READ_ERRORS = OSError, EOFError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError, RuntimeError
+READ_ERRORS = OSError, EOFError, zipfile.BadZipFile, zlib.error, zstd.ZstdError, RuntimeError
 
 
 class AisLog:

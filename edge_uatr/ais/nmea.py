@@ -42,7 +42,7 @@ def reports(lines: Iterable[str], complain: Complain) -> Iterator[Report]:
             # VDO is the receiver's own transponder. It is no ship, and goes on when the antenna has broken.
             if sentence.frag_num == 1 and is_enough and sentence.type != "VDO":
                 yield _decoded(sentence, seconds)
-        except (AISBaseException, ValueError, KeyError, TypeError):
+        except AISBaseException, ValueError, KeyError, TypeError:
             complain(number)
 
 

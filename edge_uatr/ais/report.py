@@ -38,7 +38,7 @@ class Particulars(NamedTuple):
     is_shared: bool = False
     """Two ships use this MMSI, so neither has a type or a name."""
 
-    def updated(self, said: "Particulars") -> "Particulars":
+    def updated(self, said: Particulars) -> Particulars:
         """Add what another message says. A class B transponder sends its name and its type apart."""
         if self.is_shared or said.is_shared or (self.label and said.label and self.label != said.label):
             return SHARED

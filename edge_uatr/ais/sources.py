@@ -36,7 +36,7 @@ class Source(msgspec.Struct):
                 self.first, self.last = min(self.first or time, time), max(self.last or time, time)
                 yield report
 
-    def is_continued_by(self, other: "Source") -> bool:
+    def is_continued_by(self, other: Source) -> bool:
         """Whether both are logs and the other begins where this one ends, as the daily logs of one receiver do."""
         is_later = self.last and other.first and other.first >= self.last - PERIOD_S
         return bool(self.is_log and other.is_log and other is not self and is_later)

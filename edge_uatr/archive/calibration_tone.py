@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
+from copy import replace
 
-import msgspec
 import numpy as np
 
 from edge_uatr.core.levels import Second, decibels
@@ -30,9 +30,7 @@ def without_leading_tone(windows: Iterator[TimedWindow]) -> Iterator[TimedWindow
         count = int(tones.max(initial=-1)) + 1
         clean = iter([seconds[count]] * count + seconds[count:])
         head = [
-            timed._replace(
-                window=msgspec.structs.replace(timed.window, seconds=[next(clean) for _ in timed.window.seconds])
-            )
+            timed._replace(window=replace(timed.window, seconds=[next(clean) for _ in timed.window.seconds]))
             for timed in head
         ]
     return itertools.chain(head, windows)

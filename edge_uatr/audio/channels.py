@@ -26,7 +26,7 @@ def far_louder_in(path: Path, channel: int) -> int | None:
             count = min(LISTENED_S * file.samplerate, MOST_VALUES // file.channels)
             file.seek(max(0, (file.frames - count) // 2))
             return far_louder(file.read(count, "float32", always_2d=True), channel)
-    except (OSError, soundfile.SoundFileError):
+    except OSError, soundfile.SoundFileError:
         return None
 
 

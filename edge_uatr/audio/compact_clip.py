@@ -1,8 +1,8 @@
 """A clip for the fleet: as small as it can be and still teach a model."""
 
 import math
+from copy import replace
 
-import msgspec
 import numpy as np
 import soxr
 
@@ -29,4 +29,4 @@ def compact(samples: Samples, sample_rate: int, tag: ClipTag) -> bytes:
     needed = math.sqrt(10 ** (CLEAR_DB / 10) * ROUNDING_NOISE / (faintest + 1e-30))
     gain = min(needed, 0.98 / (float(np.abs(samples).max()) + 1e-9))
     full_scale_db = tag.full_scale_db and round(tag.full_scale_db - 20 * math.log10(gain), 2)
-    return as_flac(gain * samples, rate, "PCM_16", msgspec.structs.replace(tag, full_scale_db=full_scale_db))
+    return as_flac(gain * samples, rate, "PCM_16", replace(tag, full_scale_db=full_scale_db))

@@ -36,7 +36,7 @@ class Chain:
     first: Piece
     last: Piece
 
-    def continues(self, earlier: "Chain") -> bool:
+    def continues(self, earlier: Chain) -> bool:
         """Whether this chain looks like the rest of an earlier one, after the clock was set back."""
         starts_inside = start_of(earlier.first) < start_of(self.first) >= end_of(earlier.last) - LONGEST_STEP_S
         return starts_inside and end_of(self.last) > end_of(earlier.last)

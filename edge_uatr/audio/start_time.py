@@ -103,7 +103,7 @@ class Dating:
         known = [time for time in times if time]
         return next((time for time in known if time.tzinfo), known[0] if known else None)
 
-    def _zoned_by_word(self, stamp: "_Stamp", path: Path) -> datetime:
+    def _zoned_by_word(self, stamp: _Stamp, path: Path) -> datetime:
         zones = zones_called(stamp.word, stamp.time.year) if stamp.word else set()
         if len(zones) > 1 and not self.zone:
             raise UnclearTimeError(f"{path} names the zone {stamp.word}, which stands for several. Give --timezone.")
@@ -189,7 +189,7 @@ def _datetime(parts: dict[str, str | None]) -> datetime | None:
         # Some recorders round 59.6 seconds up to 60.
         minute_begins = datetime(year, month, day, hour, minute, 0, microsecond, zone)
         return _plausible(minute_begins + timedelta(seconds=second)) if second <= 60 else None
-    except (ValueError, UatrError):
+    except ValueError, UatrError:
         return None
 
 

@@ -15,7 +15,7 @@ def time_zone(name: str) -> tzinfo:
         return timezone(-offset if found[1] == "-" else offset)
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise UatrError(f'"{name}" is no time zone. Give one like UTC, +02:00 or America/Vancouver.') from None
 
 

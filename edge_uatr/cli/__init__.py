@@ -29,8 +29,8 @@ COMMANDS = (
     "train",
 )
 EXTRAS = {
-    "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch", "zstandard"},
-    "fleet": {"amqtt", "apprise", "jinja2", "PIL", "pyais", "prometheus_client", "starlette", "uvicorn", "zstandard"},
+    "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
+    "fleet": {"amqtt", "apprise", "jinja2", "PIL", "pyais", "prometheus_client", "starlette", "uvicorn"},
 }
 
 

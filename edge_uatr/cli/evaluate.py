@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 def command(
     models: tuple[str, ...],
     data: Path,
-    split: "Subset",
+    split: Subset,
     channel: int,
     quick: bool,
     scene_hours: float,

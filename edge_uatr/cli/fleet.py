@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
     "--notify-type", "types", metavar="TYPE", multiple=True, help="Alert on this type of ship too. Repeatable."
 )
 def command(
-    broker: "Broker | None",
+    broker: Broker | None,
     port: int,
     host: str,
     public_url: str | None,

@@ -36,8 +36,8 @@ def command(
     model: str,
     channel: int,
     full_scale_db: float | None,
-    response_db: "Response",
-    dating: "Dating",
+    response_db: Response,
+    dating: Dating,
     jobs: int | None,
 ) -> None:
     """Put recordings, or a buoy's state_dir, into a fleet's history. The fleet may be running.

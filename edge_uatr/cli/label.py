@@ -46,7 +46,7 @@ def command(
     alone_km: float,
     empty_km: float,
     channel: int,
-    dating: "Dating",
+    dating: Dating,
     trust_clock: bool,
     model: str,
 ) -> None:
@@ -93,7 +93,7 @@ def _label_fleet(fleet: Path, nodes: tuple[str, ...], out: Path) -> None:
     _describe(table, out)
 
 
-def _describe(table: "LabelCsv", out: Path) -> None:
+def _describe(table: LabelCsv, out: Path) -> None:
     click.echo(f"Wrote {out}." if table.seconds else f"Wrote {out}, but nothing could be labelled.")
     for name, seconds in sorted(table.seconds.items()):
         vessels = f", vessels: {len(table.vessels[name])}" if table.vessels[name] else ""

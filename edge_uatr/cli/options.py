@@ -74,7 +74,7 @@ def dating(command: Command) -> Command:
     return with_dating
 
 
-def _response(_: click.Context, __: click.Parameter, text: str | None) -> "Response":
+def _response(_: click.Context, __: click.Parameter, text: str | None) -> Response:
     if not text:
         return ()
     import msgspec
@@ -137,7 +137,7 @@ def node_name(name: str) -> str:
     return name
 
 
-def required(chosen: "Broker | None") -> "Broker":
+def required(chosen: Broker | None) -> Broker:
     if not chosen:
         raise click.UsageError("Missing option '--broker'.")
     return chosen

@@ -6,26 +6,24 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from edge_uatr.common.errors import UatrError
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _function: Callable[[Any], Any]
 """Set only in a worker, which inherits it by the fork: a loaded model cannot be pickled."""
 _busy = _interrupted = False
 
 
-def mapped(
+def mapped[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Like `map`, a few items ahead of the reader, in `jobs` processes or else one for each core."""
-    jobs = jobs or len(os.sched_getaffinity(0))
+    jobs = jobs or os.process_cpu_count()
     if jobs == 1:
         yield from map(function, items)
         return

@@ -96,7 +96,7 @@ class FrontEnd:
 
         frames = np.ndarray(scratch.tapered.shape, np.float32, window, strides=(4 * settings.hop, 4))
         np.multiply(frames, self._taper, out=scratch.tapered)
-        np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum.T)  # type: ignore[arg-type]
+        np.fft.rfft(scratch.tapered, norm="forward", out=scratch.spectrum.T)
         scratch.spectrum[:2] -= dc * self._dc_bins
         np.abs(scratch.spectrum, out=scratch.magnitude)
         return self._decibels_of_magnitude()

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,8 +14,6 @@ from edge_uatr.core.spectra import BIN_HZ, FRAMES_PER_S, Spectra, quarter_second
 Powers = NDArray[np.float32]
 """Mean squares, where a signal at full scale throughout has 1."""
 
-T = TypeVar("T")
-F = TypeVar("F", np.float32, np.float64)
 Unit = Literal["dBFS", "dB re 1 uPa"]
 
 BANDS_HZ = (
@@ -110,7 +108,7 @@ class LevelMeter:
         bands[:, :-1] += spill[:, 1:]
         bands[:, 0] = bands.sum(axis=1)
         scale = np.float32(2 / FRAMES_PER_S)
-        return list(map(Second, scale * np.maximum(bands[:, :-1], 0), scale * power[:, :LOW_BINS]))
+        return list(map(Second, scale * np.maximum(bands[:, :-1], 0), scale * power[:, :LOW_BINS], strict=True))
 
 
 @functools.lru_cache(maxsize=2)
@@ -125,12 +123,12 @@ def percentile(values: ArrayLike, percent: float) -> Floats:
     return np.asarray((1 - part) * ranked[int(whole)] + part * ranked[math.ceil(whole + part)], np.float64)
 
 
-def by_band(values: Iterable[T]) -> dict[str, T]:
+def by_band[T](values: Iterable[T]) -> dict[str, T]:
     """The values keyed by their bands' names, from the lowest band up."""
     return dict(zip(map(str, BANDS_HZ), values, strict=False))
 
 
-def stacked(rows: Sequence[NDArray[F]]) -> NDArray[F]:
+def stacked[F: (np.float32, np.float64)](rows: Sequence[NDArray[F]]) -> NDArray[F]:
     """`[rows, 1 + bands]`, over the bands that all rows have: a card may come back at another rate."""
     width = min(map(len, rows))
     return np.array([row[:width] for row in rows])

@@ -36,7 +36,7 @@ class QuarterSeconds(threading.local):
         np.subtract(frames, np.einsum("ft->f", frames)[:, None] / self.frame, out=self._tapered)
         self._tapered *= self._taper
         # NumPy's FFT stays in float32, at twice the speed, only when it is asked to normalise.
-        np.fft.rfft(self._tapered, norm="forward", out=self._spectra)  # type: ignore[arg-type]
+        np.fft.rfft(self._tapered, norm="forward", out=self._spectra)
         return self._spectra
 
 

@@ -66,7 +66,7 @@ def embedded_broker() -> Iterator[Broker]:
     try:
         yield Broker(f"mqtt://{address}", protocol="3.1.1")
     finally:
-        # On Python 3.12 amqtt's shutdown sometimes never ends, and this broker has nothing to save.
+        # amqtt's shutdown sometimes never ends, and this broker has nothing to save.
         with suppress(TimeoutError):
             asyncio.run_coroutine_threadsafe(end(server), loop).result(3 * SHUTDOWN_S)
         loop.call_soon_threadsafe(loop.stop)

@@ -101,7 +101,7 @@ def _fit_ship_odds(log_odds: Floats, ships: NDArray[np.bool_], weights: Floats) 
 def _fit_types(logits: Floats, is_truth: NDArray[np.bool_], weights: Floats) -> tuple[float, Floats]:
     """The biases undo a liking for one type, which teachers pass on. Each type weighs the same."""
     totals = weights @ is_truth
-    balanced = weights * weights.sum() / max(1, np.count_nonzero(totals)) / (is_truth @ totals)
+    balanced = weights * weights.sum() / max(1, int(np.count_nonzero(totals))) / (is_truth @ totals)
     # A type with no left-out recording would only ever be pushed down.
     free = np.r_[1, np.full(len(totals), totals.all())]
 

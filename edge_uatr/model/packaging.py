@@ -1,5 +1,7 @@
 """Making a model file from an ONNX graph."""
 
+from copy import replace
+
 import msgspec
 import numpy as np
 import onnx
@@ -23,7 +25,7 @@ def seal(graph: onnx.ModelProto, manifest: Manifest) -> bytes:
         raise UatrError("its output is not finite")
     quantized = any("QuantizeLinear" in node.op_type for node in graph.graph.node)
     known = KnownAnswer(np.round(logits, 4).tolist(), INT8_TOLERANCE if quantized else FLOAT_TOLERANCE)
-    fields = msgspec.to_builtins(msgspec.structs.replace(manifest, known_answer=known))
+    fields = msgspec.to_builtins(replace(manifest, known_answer=known))
     if manifest.format_version == 1:
         del fields["waters"], fields["calibration"]["name_pooled_type_above"]
     text = msgspec.json.encode(fields).decode()

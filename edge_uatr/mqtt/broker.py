@@ -96,7 +96,7 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
             return None
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
-            # Python 3.13 turns this on, and then rejects a CA without keyUsage, as mosquitto-tls(7) makes them.
+            # Python's strict check rejects a CA without keyUsage, as mosquitto-tls(7) makes them.
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file, password="")

@@ -112,14 +112,14 @@ class Session:
         will: tuple[str, bytes] | None = None,
         persistent: bool = False,
         has_spoken_5: bool = False,
-    ) -> "Session":
+    ) -> Session:
         """Connect. The broker keeps a `persistent` session's messages until each is `acknowledge`d.
 
         Under MQTT 3.1.1 a denied message is lost unnoticed. So one that `has_spoken_5` must say that it no longer does.
         """
         may_guess, tried = broker.protocol == "auto" and not has_spoken_5, list[Session]()
 
-        def attempt(is_v5: bool, may_retain: bool = broker.retain) -> "Session":
+        def attempt(is_v5: bool, may_retain: bool = broker.retain) -> Session:
             session = cls(_client(broker, client_id, is_v5, persistent), may_retain)
             session._earlier_bytes = tried[-1].traffic().total if tried else 0
             tried.append(session)

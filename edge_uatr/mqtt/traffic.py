@@ -24,7 +24,7 @@ def traffic_of(sock: socket.socket) -> Traffic | None:
     """None once the socket is closed."""
     try:
         info = TCP_INFO.unpack(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO.size))
-    except (OSError, struct.error):
+    except OSError, struct.error:
         return None
     received, segments_out, segments_in, data_in, data_out, sent = info
     return Traffic(

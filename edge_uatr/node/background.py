@@ -3,12 +3,9 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def in_background(function: Callable[[], T]) -> Future[T]:
+def in_background[T](function: Callable[[], T]) -> Future[T]:
     """Unlike an executor's thread, this one cannot hold up the daemon's exit."""
     future: Future[T] = Future()
 

@@ -7,10 +7,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from copy import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import msgspec
 import numpy as np
 
 from edge_uatr.common.errors import UatrError
@@ -93,7 +93,7 @@ class _Checker:
     def device(self) -> Iterator[tuple[Verdict, str]]:
         blocks: list[Samples] = []
         rate = 0
-        with closing(open_source(msgspec.structs.replace(self._config.audio, speed=0))) as source:
+        with closing(open_source(replace(self._config.audio, speed=0))) as source:
             try:
                 with suppress(EOFError):
                     while not rate or sum(map(len, blocks)) < LISTEN_S * rate:

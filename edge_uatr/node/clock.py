@@ -39,7 +39,7 @@ class Clock:
         """Names this boot of the machine. Monotonic times can be compared only within one."""
         return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
 
-    def real(self) -> "Clock":
+    def real(self) -> Clock:
         """A clock that hurries through simulated audio gives another here, for what must wait on a network."""
         return self
 

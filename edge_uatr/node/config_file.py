@@ -40,7 +40,7 @@ def load(path: Path) -> Config:
             f"{path}, line {line}: this is not YAML. Indent with spaces, put a space after each colon, "
             "and put quotes around values with punctuation."
         ) from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise UatrError(f"{path} is not YAML text. Save it as UTF-8.") from None
     except msgspec.ValidationError as error:
         what, _, where = str(error).partition(" - at `$.")

@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -19,14 +18,11 @@ class State(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
 
 
-S = TypeVar("S", bound=State)
-
-
-def read(path: Path, kind: type[S]) -> S | None:
+def read[S: State](path: Path, kind: type[S]) -> S | None:
     """The file's content, or None if it is absent or unusable. A damaged file must not stop the node."""
     try:
         state = msgspec.json.decode(path.read_bytes(), type=kind)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except (OSError, ValueError) as error:
         log.warning("Ignoring %s: %s.", path, error)

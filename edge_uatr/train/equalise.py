@@ -5,10 +5,9 @@ too few to learn the types again through it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from copy import replace
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from edge_uatr.core import LogMel, Samples
@@ -53,7 +52,7 @@ def equalise(parent: Model, ships: Sequence[Recording], excerpts: Excerpts) -> E
 
     def trial(strength: float) -> tuple[float, FrontEndSettings]:
         gains = np.round(np.add(manifest.front_end.equaliser_db or 0.0, strength * difference), 1)
-        settings = msgspec.structs.replace(manifest.front_end, equaliser_db=tuple(gains.tolist()))
+        settings = replace(manifest.front_end, equaliser_db=tuple(gains.tolist()))
         right = [
             np.mean([probabilities_of(parent.predict(x), manifest)[ship.label] for x in _log_mels(own, settings)])
             for ship, own in zip(ships, windows, strict=True)
@@ -61,9 +60,7 @@ def equalise(parent: Model, ships: Sequence[Recording], excerpts: Excerpts) -> E
         return float(np.mean(right)), settings
 
     right, best = max(map(trial, STRENGTHS), key=lambda result: result[0])
-    return Equalised(
-        replace(parent, manifest=msgspec.structs.replace(manifest, front_end=best)), right >= TRUSTED_ABOVE
-    )
+    return Equalised(replace(parent, manifest=replace(manifest, front_end=best)), right >= TRUSTED_ABOVE)
 
 
 def _log_mels(windows: list[Samples], settings: FrontEndSettings) -> list[LogMel]:

@@ -5,10 +5,10 @@ All three come from recordings that a network never saw. None of it needs any tr
 
 import logging
 from collections.abc import Sequence
+from copy import replace
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import onnx
 
@@ -47,7 +47,7 @@ class Exported:
 
     def content(self, **changes: Any) -> bytes:
         """The model file, after some `changes` to the manifest."""
-        return seal(self.graph, msgspec.structs.replace(self.manifest, **changes))
+        return seal(self.graph, replace(self.manifest, **changes))
 
     def classifier(self, **changes: Any) -> Classifier:
         return Classifier(modelfile.parse(self.content(**changes), self.manifest.name))
@@ -137,14 +137,14 @@ def with_proven_types(waters: Waters, left_out: Sequence[Answers]) -> Waters:
             log.info('"%s" will be named%s. It is %s.', label, where, tally.in_words())
         else:
             log.info('"%s" will be called "vessel"%s. On left-out vessels it is %s.', label, where, tally.in_words())
-    return msgspec.structs.replace(waters, types=tuple(proven))
+    return replace(waters, types=tuple(proven))
 
 
 def _naming_only(manifest: Manifest, proven: Sequence[Waters]) -> tuple[Waters, ...]:
     """A network's waters, without the types that the finished model withholds."""
     allowed = {(site.site, label) for site in proven for label in site.types}
     return tuple(
-        msgspec.structs.replace(site, types=tuple(label for label in site.types if (site.site, label) in allowed))
+        replace(site, types=tuple(label for label in site.types if (site.site, label) in allowed))
         for site in manifest.waters or ()
     )
 

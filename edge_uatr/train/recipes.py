@@ -1,9 +1,8 @@
 """The recipes: ours, and each paper's own."""
 
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
-
-import msgspec
 
 from edge_uatr.core.manifest import PAPER_FRONT_ENDS, FrontEndSettings, Part
 from edge_uatr.data.split import SplitBy
@@ -55,7 +54,7 @@ _OURS = Recipe(
 )
 _OURS_FOR_LHKNET = replace(
     _OURS,
-    front_end=msgspec.structs.replace(_GAIN_FREE, window_s=6.0),
+    front_end=replace(_GAIN_FREE, window_s=6.0),
     epochs=30,
     batch=32,
     learning_rate=0.002,

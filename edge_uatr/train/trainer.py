@@ -5,12 +5,12 @@ import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import onnx
 import torch
@@ -173,7 +173,7 @@ class Trainer:
         """The site's equaliser and waters stay, in front of the parent's network."""
         assert self._job.parent and self._parent_net
         manifest = fitted.exported.manifest
-        manifest = msgspec.structs.replace(manifest, provenance=msgspec.structs.replace(manifest.provenance, epochs=0))
+        manifest = replace(manifest, provenance=replace(manifest.provenance, epochs=0))
         graph = onnx.load(modelfile.locate(self._job.parent))
         return Fitted(self._parent_net, Exported(graph, manifest, fitted.exported.recordings))
 

@@ -1,4 +1,5 @@
-import msgspec
+from copy import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -192,12 +193,12 @@ def test_a_swap_keeps_the_passage_unless_the_new_model_cannot(classifier):
     assert [r.state for window in windows[:20] for r in tracker.push(window)] == ["start"]
     assert tracker.change_model(manifest, predict) == []
     assert [r for window in windows[20:] for r in tracker.push(window)] == []
-    (end,) = tracker.change_model(msgspec.structs.replace(manifest, background=None), predict)
+    (end,) = tracker.change_model(replace(manifest, background=None), predict)
     assert (end.duration_s, end.ending) == (120, "model")
 
 
 def test_a_model_without_a_background_makes_no_passages(classifier):
-    manifest = msgspec.structs.replace(classifier.manifest, background=None)
+    manifest = replace(classifier.manifest, background=None)
     tracker = PassageTracker(manifest, classifier.model.predict, PassageRules(), SiteHistory())
     assert reports_of(story(classifier, "t" * 30), tracker) == []
 

@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
+from copy import replace
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -132,7 +132,7 @@ def test_without_calibration_the_probabilities_are_a_softmax(classifier, logits)
 
 
 def test_a_ship_of_unsure_type_is_a_vessel(classifier):
-    manifest = msgspec.structs.replace(classifier.manifest, calibration=Calibration(name_type_above=0.6))
+    manifest = replace(classifier.manifest, calibration=Calibration(name_type_above=0.6))
     assert decide({"cargo": 0.3, "tanker": 0.3, "background": 0.4}, manifest, manifest.types) == ("vessel", 0.6)
     assert decide({"cargo": 0.7, "tanker": 0.2, "background": 0.1}, manifest, manifest.types) == ("cargo", 0.7)
     assert decide({"cargo": 0.7, "tanker": 0.2, "background": 0.1}, manifest, ["tanker"]) == ("vessel", 0.9)

@@ -2,11 +2,11 @@ import gzip
 import json
 import math
 import zipfile
+from compression import zstd
 from contextlib import suppress
 from functools import partial
 
 import pytest
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 from pyais.encode import encode_dict
@@ -142,7 +142,7 @@ def test_packed_logs_read_as_plain_ones_do(tmp_path, layout):
     (tmp_path / "ais.gz").write_bytes(gzip.compress(plain.read_bytes()))
     with zipfile.ZipFile(tmp_path / "ais.zip", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.write(plain, "2024/ais.csv")
-    (tmp_path / "ais.csv.zst").write_bytes(zstandard.compress(plain.read_bytes()))
+    (tmp_path / "ais.csv.zst").write_bytes(zstd.compress(plain.read_bytes()))
     logs = [repr(list(AisLog(tmp_path / name))) for name in ("ais.log", "ais.gz", "ais.zip", "ais.csv.zst")]
     assert logs == [logs[0]] * 4
 

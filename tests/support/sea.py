@@ -1,8 +1,8 @@
 """Hours of windows in a moment: each mix of sounds is classified once, by the tone model, and then reused."""
 
 import functools
+from copy import replace
 
-import msgspec
 import numpy as np
 
 from support.signals import RATE, audio
@@ -51,7 +51,7 @@ def windows_of(classifier, start_s=0, gain=1, fading_db=0, seed=0, **levels_db):
     rng, levels = np.random.default_rng(seed), np.array(list(levels_db.values()), float).T
     levels += fading_db * np.repeat(rng.standard_normal(len(levels) // 2 + 1), 2)[: len(levels), None]
     return [
-        msgspec.structs.replace(
+        replace(
             _window(classifier, tuple(zip(levels_db, step, strict=True)), index % 3, gain),
             offset_s=start_s + STEP_S * index,
         )

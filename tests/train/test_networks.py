@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from edge_uatr.train.optimiser import Muon
 from torch.nn import functional as F
 
 from edge_uatr import UatrError
@@ -11,6 +10,7 @@ from edge_uatr.train.export import export
 from edge_uatr.train.nets.depthwise import Depthwise
 from edge_uatr.train.nets.lhknet import LHKNet
 from edge_uatr.train.nets.shufflefac import ShuffleFAC
+from edge_uatr.train.optimiser import Muon
 from edge_uatr.train.recipes import RECIPES
 from edge_uatr.train.regularise import regularised
 

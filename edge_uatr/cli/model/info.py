@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from edge_uatr.core.manifest import Manifest
 
 
-def describe_scores(manifest: "Manifest") -> Iterator[str]:
+def describe_scores(manifest: Manifest) -> Iterator[str]:
     if scores := manifest.scores:
         yield "On recordings left out of training, with 95 % intervals:"
     for name, score in scores.items():
@@ -16,7 +16,7 @@ def describe_scores(manifest: "Manifest") -> Iterator[str]:
         yield "If its teachers were trained on those recordings, these scores flatter it."
 
 
-def describe_waters(manifest: "Manifest") -> str:
+def describe_waters(manifest: Manifest) -> str:
     if manifest.waters is None:
         return "not recorded, so it names types everywhere, rightly or not"
     known = "; ".join(f"{site.site or 'its own site'} ({', '.join(site.types)})" for site in manifest.waters)

@@ -61,7 +61,7 @@ def _swap(
     force: bool,
     config_path: Path | None,
     nodes: tuple[str, ...],
-    broker: "Broker | None",
+    broker: Broker | None,
     wait: float,
 ) -> None:
     from edge_uatr.node import config_file
@@ -80,7 +80,7 @@ def _swap(
         raise click.UsageError("Give --config for the node on this machine, or --node and --broker for nodes at sea.")
 
 
-def _swap_at_sea(path: Path | None, force: bool, nodes: tuple[str, ...], broker: "Broker", wait: float) -> None:
+def _swap_at_sea(path: Path | None, force: bool, nodes: tuple[str, ...], broker: Broker, wait: float) -> None:
     from edge_uatr.fleet.rollout.steps import Candidate, roll_out
     from edge_uatr.model import modelfile
     from edge_uatr.node.models.trial import try_model

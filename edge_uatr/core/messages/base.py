@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, TypeVar, get_args
+from typing import Annotated, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -20,7 +20,6 @@ def known(choices: object) -> Meta:
     return Meta(examples=list(get_args(choices)))
 
 
-T = TypeVar("T")
 Time = Annotated[datetime, Meta(tz=True)]
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
@@ -57,9 +56,9 @@ def topic(node: str, kind: str) -> str:
     return f"uatr/{node}/{kind}"
 
 
-def decoded(payload: bytes | str, kind: type[T]) -> T | None:
+def decoded[T](payload: bytes | str, kind: type[T]) -> T | None:
     """Decode JSON that cannot be trusted. Return None if it is anything but a `kind`."""
     try:
         return msgspec.json.decode(payload, type=kind)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

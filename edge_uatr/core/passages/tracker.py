@@ -191,7 +191,7 @@ class PassageTracker:
         del self._seconds[:STEP_S]
         step = Step(
             offset_s,
-            seconds.sum(axis=0) / STEP_S,
+            seconds.mean(axis=0, dtype=np.float32),
             ship_probability(window.probabilities, self._manifest),
             window.probabilities,
             window.nameable,

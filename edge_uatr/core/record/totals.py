@@ -38,8 +38,8 @@ class Totals(NamedTuple):
     def recorded_s(self) -> float:
         return self.heard_s + self.fault_s + self.lost_s
 
-    def plus(self, other: "Totals") -> "Totals":
-        return Totals._make(map(operator.add, self, other))
+    def plus(self, other: Totals) -> Totals:
+        return Totals._make(map(operator.add, self, other, strict=True))
 
     def energy_means_db(self) -> list[float | None]:
         """The broadband, 63 Hz and 125 Hz levels of the mean squared pressure."""

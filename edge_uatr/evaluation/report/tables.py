@@ -99,5 +99,5 @@ def _passages(scenes: SceneScores) -> Table:
 def markdown(table: Table) -> str:
     lines: Sequence[Sequence[str]] = table.header, *table.rows
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    header, *rows = ("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    header, *rows = ("| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in lines)
     return "\n".join([table.title, "", header, "|" + "|".join("-" * (width + 2) for width in widths) + "|", *rows])

@@ -5,6 +5,7 @@ import math
 import time
 import zlib
 from collections.abc import Sequence
+from copy import replace
 from pathlib import Path
 
 import msgspec
@@ -62,7 +63,7 @@ class Logs:
     def note_forgotten(self, until: float) -> None:
         for path, bookmark in self._bookmarks.items():
             if (bookmark.source.first or math.inf) < until:
-                self._save(path, msgspec.structs.replace(bookmark, forgotten_until=until))
+                self._save(path, replace(bookmark, forgotten_until=until))
 
     def read_if_due(self) -> None:
         if (started_s := time.monotonic()) < self._due_s:

@@ -80,6 +80,6 @@ def _examined(flac: bytes) -> tuple[float, ClipTag] | None:
             if is_modest and file.samplerate <= file.frames <= LONGEST_S * file.samplerate:
                 tag = decoded(file.comment, ClipTag)
                 return (len(file.read(dtype="int16")) / file.samplerate, tag) if tag else None
-    except (soundfile.SoundFileError, ValueError):
+    except soundfile.SoundFileError, ValueError:
         pass
     return None

@@ -168,7 +168,7 @@ def _cut_to(db: sqlite3.Connection, rowid: int, day: int, content: bytes, start:
 def _unpacked(content: bytes, day: int) -> Rows | None:
     try:
         return unpack(content, day * DAY_S)
-    except (ValueError, TypeError):  # SQLite does not notice a flipped bit in a value.
+    except ValueError, TypeError:  # SQLite does not notice a flipped bit in a value.
         log.error("One day of a node's record is damaged in the history, and is passed over.")
         return None
 

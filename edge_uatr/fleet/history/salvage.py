@@ -33,7 +33,7 @@ def copy(path: Path, new: sqlite3.Connection) -> list[str]:
     return damaged
 
 
-def _insert(new: sqlite3.Connection, reader: "_Reader", rows: Iterator[Row]) -> None:
+def _insert(new: sqlite3.Connection, reader: _Reader, rows: Iterator[Row]) -> None:
     places = ", ".join("?" * len(reader.columns))
     for row in rows:
         with suppress(sqlite3.IntegrityError):

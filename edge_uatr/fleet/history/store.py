@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
@@ -21,7 +21,6 @@ BUSY_S = 30.0
 CHECKED_UP_TO_BYTES = 200_000_000
 """A larger file would hold up the start. Its damage is found when it is met."""
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -43,7 +42,7 @@ class FleetHistory:
         except sqlite3.Error as error:
             raise UatrError(f"cannot use {path} as a fleet's history: {error}. Choose another --db.") from error
 
-    def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def write[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do the work in one transaction, which is on the disk when this returns."""
 
         def transaction() -> T:
@@ -58,7 +57,7 @@ class FleetHistory:
                 self._renew_after(error, self._renewals)
                 return transaction()
 
-    def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def read[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
             with self.reading() as db:
                 return work(db)

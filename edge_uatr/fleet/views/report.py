@@ -79,8 +79,7 @@ class LocalHours:
 
     def by_hour(self, quarters: NDArray[np.integer], amounts: Floats | None = None) -> list[float]:
         """Add up amounts, or else count, by the local hours of these quarters."""
-        sums: list[float] = np.bincount(self.cells[quarters], amounts, minlength=24 * 31).tolist()
-        return sums
+        return list(np.bincount(self.cells[quarters], amounts, minlength=24 * 31).tolist())
 
 
 def report(db: sqlite3.Connection, node: str, month: Selection, local_hours: LocalHours, now: float) -> Report:

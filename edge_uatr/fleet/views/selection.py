@@ -52,7 +52,7 @@ class Selection:
         """A passage that has been judged since then stays in the selection, whatever its verdict has become."""
         return int(self.given[SINCE]) / 1000 if SINCE in self.given else END_OF_TIME
 
-    def under_review(self, now: float) -> "Selection":
+    def under_review(self, now: float) -> Selection:
         """The same passages, which will not drop out as they are judged."""
         since = {SINCE: str(int(1000 * now))} if "verdict" in self.given else {}
         return replace(self, given=since | dict(self.given))
@@ -144,7 +144,7 @@ def _moment(given: Mapping[str, str], name: str, zone: tzinfo) -> float | None:
             return day_start(date.fromisoformat(text) + timedelta(days=1 if name == "to" else 0), zone)
         moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
         return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UatrError(f"{name} is a day like 2027-03-01, or a time like 2027-03-01T06:30.") from None
 
 

@@ -86,7 +86,7 @@ class Sound:
     """The rows of all the parts and the hours that older releases stored, with only their times and seconds."""
 
     @classmethod
-    def of(cls, db: sqlite3.Connection, node: str, start: float, end: float, now: float) -> "Sound":
+    def of(cls, db: sqlite3.Connection, node: str, start: float, end: float, now: float) -> Sound:
         life, parts = life_of(db, node, now), record.parts(db, node, start, end)
         everything = Rows.joined([older_hours.rows(db, node, start, end), *(part.rows for part in parts)])
         start = max(start, life.launch)

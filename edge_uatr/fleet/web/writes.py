@@ -6,7 +6,6 @@ The pages post plain forms, and are sent on to the next page only once the chang
 import sqlite3
 import time
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
@@ -28,7 +27,6 @@ from edge_uatr.fleet.web.templating import passage_query, templates
 MOST_BYTES = 4096
 LONGEST_LABEL = 32
 
-T = TypeVar("T")
 Fields = dict[str, str]
 FormWork = Callable[[sqlite3.Connection, Selection, Fields], str]
 """It makes the change, and returns the address of the page to go on to."""
@@ -87,7 +85,7 @@ class Writes:
         await run_in_threadpool(self._write, lambda db: work(db, sent))
         return Response(status_code=204)
 
-    def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _write[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
             return self._history.write(work)
         except sqlite3.Error as error:

@@ -6,8 +6,6 @@ again. It imports neither NumPy nor typing, to stay small. It writes one line of
 `BLOCK_S` of interleaved float32.
 """
 
-from __future__ import annotations
-
 import ctypes
 import json
 import os
@@ -96,7 +94,7 @@ def open_card(wanted: str, channel: int, sample_rate: int, names: list[str]) -> 
     sounddevice._initialize()
     try:
         return name, open_stream(sounddevice.query_devices(CONVERTER), channel, sample_rate)
-    except (sounddevice.PortAudioError, ValueError):
+    except sounddevice.PortAudioError, ValueError:
         raise LookupError(problem) from None
 
 

@@ -57,7 +57,7 @@ def _watts_of(battery: Path) -> float | None:
 def _read(path: Path, per_unit: float) -> float | None:
     try:
         return abs(int(path.read_text())) / per_unit
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -4,8 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable
-
-import msgspec
+from copy import replace
 
 from edge_uatr.core.messages import Message
 from edge_uatr.core.messages.builder import Sender
@@ -38,7 +37,7 @@ class Uplink:
         if not (self._dropped and status.outbox):
             return status
         shed = dict(self._dropped + Counter(status.outbox.shed))
-        return status._replace(outbox=msgspec.structs.replace(status.outbox, shed=shed))
+        return status._replace(outbox=replace(status.outbox, shed=shed))
 
     @property
     def is_working(self) -> bool:

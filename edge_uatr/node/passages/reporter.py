@@ -24,7 +24,7 @@ CRASH_END_EVERY_S = 30.0
 
 def clip_keeper(
     config: Config, sender: Sender, link: Link, clock: Clock, stamp_at: Callable[[float], Stamp]
-) -> "ClipKeeper | None":
+) -> ClipKeeper | None:
     if not config.clips:
         return None
     # Only now, because they load libsndfile.
@@ -46,7 +46,7 @@ class PassageReporter:
         builder: MessageBuilder,
         link: Link,
         recent: RecentAudio,
-        clips: "ClipKeeper | None",
+        clips: ClipKeeper | None,
     ) -> None:
         self._tracker, self._builder, self._link, self._recent, self._clips = tracker, builder, link, recent, clips
         self._label, self._crash_end_s = FAULT, 0.0

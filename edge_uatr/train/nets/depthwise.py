@@ -21,7 +21,7 @@ class Depthwise(nn.Conv2d):
         if not (self.training and input.is_cpu):
             return super().forward(input)
         weight = self.weight.to(input.dtype)
-        output: Tensor = _Convolution.apply(input, weight, self.stride)  # type: ignore[no-untyped-call]
+        output: Tensor = _Convolution.apply(input, weight, self.stride)
         return output
 
 

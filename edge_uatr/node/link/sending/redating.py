@@ -46,7 +46,7 @@ class Redating:
             return entry
         try:
             return entry._replace(payload=redated(entry.payload, true_skew_s - entry.skew_s))
-        except (ValueError, OverflowError):  # Damaged on the disk. The shore will count it as malformed.
+        except ValueError, OverflowError:  # Damaged on the disk. The shore will count it as malformed.
             return entry
 
     def _true_skew_s(self, kernel_boot: str) -> float | None:

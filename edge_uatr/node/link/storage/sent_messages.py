@@ -55,7 +55,7 @@ class SentMessages:
     def _payload(self, name: str) -> bytes:
         try:
             return zlib.decompress(self._outbox.notes[name])
-        except (zlib.error, TypeError):  # Damaged on the disk.
+        except zlib.error, TypeError:  # Damaged on the disk.
             return b""
 
     def _index(self, message_id: str, name: str) -> None:

@@ -1,4 +1,4 @@
-"""The main jobs on the lowest versions that pyproject.toml allows. `make setup` installs those."""
+"""The main jobs as users install them: with the latest NumPy, and without the libraries of the trainer or the tests."""
 
 import sys
 
@@ -6,14 +6,14 @@ import pytest
 from support.processes import ROOT, classify, first, uatr
 from support.signals import wav
 
-LOWEST = ROOT / ".venv/lowest/bin/python"
+PLAIN_PYTHON = ROOT / ".venv/plain/bin/python"
 
 
 @pytest.fixture(autouse=True)
-def lowest(monkeypatch):
-    if not LOWEST.exists():
-        pytest.skip("`make setup` has not installed the lowest versions")
-    monkeypatch.setattr(sys, "executable", str(LOWEST))
+def plain_install(monkeypatch):
+    if not PLAIN_PYTHON.exists():
+        pytest.skip("`make setup` has not made the plain install")
+    monkeypatch.setattr(sys, "executable", str(PLAIN_PYTHON))
 
 
 @pytest.mark.parametrize("model", ["shufflefac", "lhknet"])
