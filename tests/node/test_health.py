@@ -130,9 +130,26 @@ def test_the_supply_is_read_summed_over_a_day_and_watched(tmp_path, look, monkey
     monkeypatch.setattr(board, "temperature_c", lambda: None)
     assert (look(30 * 3600).supply, look().alarms) == ((12.6, 3.25, None), {})
     assert look().used_wh == pytest.approx(24 * 3.25, rel=0.01)
-    sysfs(tmp_path / "power_supply/BAT0", voltage_now=11_400_000, capacity=14, status="Charging", current_now=10**7)
+    sysfs(
+        tmp_path / "power_supply/BAT0",
+        type="Battery",
+        voltage_now=11_400_000,
+        capacity=14,
+        status="Charging",
+        current_now=10**7,
+    )
     assert look(10).alarms == {}
     assert (look(10).supply, list(look().alarms)) == ((11.4, 3.25, 14), ["battery"])
+
+
+def test_a_charger_and_a_mouse_are_not_the_supply_and_charging_is_no_use(tmp_path, look):
+    sysfs(tmp_path / "power_supply/ltc4162-l", type="Mains", voltage_now=0, status="Not charging")
+    sysfs(tmp_path / "hwmon/hwmon0", name="ltc4162_l", in0_input=0, curr1_input=900)
+    sysfs(tmp_path / "power_supply/hidpp_battery_0", type="Battery", scope="Device", voltage_now=3_900_000, capacity=5)
+    assert (look().supply, "battery" in look().alarms) == ((12.6, 3.25, None), False)
+    used_wh = look().used_wh
+    sysfs(tmp_path / "hwmon/hwmon3", curr1_input=-2000, power1_input=25_200_000)
+    assert (look(600).supply.watts, look().used_wh) == (None, used_wh)
 
 
 def test_heat_and_a_brief_under_voltage_are_alarms_at_once(look, monkeypatch):

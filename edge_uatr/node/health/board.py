@@ -33,32 +33,58 @@ def throttled() -> int | None:
 
 
 def supply() -> Supply:
-    """The units are those of the kernel's hwmon and power_supply classes."""
-    found = [
-        Supply(_read(battery / "voltage_now", 1e6), _watts_of(battery), _read(battery / "capacity", 1))
-        for battery in sorted(path.parent for path in POWER_SUPPLY.glob("*/voltage_now"))
+    """Each reading comes from a battery's driver if that has it, and otherwise from a sensor in the supply."""
+    batteries = [path.parent for path in sorted(POWER_SUPPLY.glob("*/type")) if _powers_the_board(path.parent)]
+    # A sensor such as an INA226 gives the bus's voltage as channel 1, and a current or a power with it.
+    # A charger's driver has only channel 0, which is its input. The Pi's own converter measures no current.
+    sensors = [
+        path.parent
+        for path in sorted(HWMON.glob("*/in1_input"))
+        if any(path.with_name(name).exists() for name in ("curr1_input", "power1_input"))
     ]
-    # Only a sensor that measures a current too is in the supply. Its channel 0 is the shunt.
-    for sensor in sorted({path.parent for name in ("power1", "curr1") for path in HWMON.glob(f"*/{name}_input")}):
-        volts, amps = _read(sensor / "in1_input", 1e3), _read(sensor / "curr1_input", 1e3)
-        found.append(Supply(volts, _read(sensor / "power1_input", 1e6) or (volts and amps and volts * amps), None))
+    found = [*map(_of_battery, batteries), *map(_of_sensor, sensors)]
     return Supply(*(next((each[i] for each in found if each[i] is not None), None) for i in range(len(Supply._fields))))
 
 
-def _watts_of(battery: Path) -> float | None:
-    """While it charges, its current is not the board's."""
-    with suppress(OSError):
-        if (battery / "status").read_text().strip() != "Discharging":
-            return None
-    volts, amps = _read(battery / "voltage_now", 1e6), _read(battery / "current_now", 1e6)
-    return _read(battery / "power_now", 1e6) or (volts and amps and volts * amps)
+def _powers_the_board(power_supply: Path) -> bool:
+    """A charger's type is Mains or USB, and the battery of a wireless mouse has the scope Device."""
+    is_absent = _text(power_supply / "present") == "0"
+    return (
+        _text(power_supply / "type") in ("Battery", "UPS")
+        and _text(power_supply / "scope") != "Device"
+        and not is_absent
+    )
 
 
-def _read(path: Path, per_unit: float) -> float | None:
+def _of_battery(battery: Path) -> Supply:
+    """The kernel gives millionths. Drivers disagree on the current's sign, so the status says which way it flows."""
+    volts, amps = _number(battery / "voltage_now", 1e6), _number(battery / "current_now", 1e6)
+    watts = _number(battery / "power_now", 1e6) or (volts and amps and volts * amps)
+    is_discharging = _text(battery / "status") == "Discharging"
+    return Supply(volts, abs(watts) if is_discharging and watts is not None else None, _number(battery / "capacity", 1))
+
+
+def _of_sensor(sensor: Path) -> Supply:
+    """An INA226's power has no sign. A negative current flows into the battery, and is not the board's use."""
+    volts, amps = _number(sensor / "in1_input", 1e3), _number(sensor / "curr1_input", 1e3)
+    watts = _number(sensor / "power1_input", 1e6) or (volts and amps and volts * amps)
+    return Supply(volts, None if (amps or 0) < 0 or (watts or 0) < 0 else watts, None)
+
+
+def _text(path: Path) -> str:
     try:
-        return abs(int(path.read_text())) / per_unit
-    except OSError, ValueError:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _number(path: Path, per_unit: float) -> float | None:
+    """Return None for a reading that is absent. Only a current or a power may be negative."""
+    try:
+        value = int(_text(path)) / per_unit
+    except ValueError:
         return None
+    return value if value >= 0 or path.name.startswith(("curr", "power")) else None
 
 
 def rails_w() -> float | None:
