@@ -1,7 +1,7 @@
-"""Telling SQLite's errors apart, and putting a damaged file out of the way."""
+"""Telling SQLite's errors apart, copying a database, and putting one out of the way."""
 
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from edge_uatr.common.files import unused_name
@@ -16,8 +16,29 @@ def is_lack_of_room(error: BaseException) -> bool:
     return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-def set_aside(path: Path) -> Path:
-    aside = unused_name(path, ".corrupt-{}")
+def is_busy(error: BaseException) -> bool:
+    return _code(error) == sqlite3.SQLITE_BUSY
+
+
+def is_sqlite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def open_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def copy(db: sqlite3.Connection, path: Path) -> None:
+    """Copy the database as it is at one moment into a single new file. Others may go on writing to it."""
+    with closing(sqlite3.connect(path)) as target:
+        db.backup(target)
+        target.execute("PRAGMA journal_mode = DELETE")
+
+
+def set_aside(path: Path, ending: str = ".corrupt-{}") -> Path:
+    """Rename the database, with its journals, and return its new name."""
+    aside = unused_name(path, ending)
     for suffix in ("-wal", "-shm", "-journal", ""):
         with suppress(FileNotFoundError):
             Path(f"{path}{suffix}").rename(f"{aside}{suffix}")

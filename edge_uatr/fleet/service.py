@@ -16,6 +16,7 @@ from edge_uatr.fleet.ais.matcher import Matcher
 from edge_uatr.fleet.alerts.destinations import Destination
 from edge_uatr.fleet.alerts.notifier import AlertFinder, Notifier
 from edge_uatr.fleet.alerts.type_watcher import TypeWatcher
+from edge_uatr.fleet.history.checkpoints import Checkpointer
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.intake import Intake
 from edge_uatr.fleet.history.store import FleetHistory
@@ -54,7 +55,7 @@ class Fleet:
         broker, intake = settings.broker, Intake(history, settings.clips_mb)
         self._last_heard = history.read(last_heard)
         self._subscribers: dict[str, Subscriber] = {}
-        self._chores: list[Chore] = [TypeWatcher(history, stopping)]
+        self._chores: list[Chore] = [Checkpointer(history.path, stopping), TypeWatcher(history, stopping)]
         if broker:
             client_id = broker.client_id or str(history.client_id)
             for name in SESSIONS:

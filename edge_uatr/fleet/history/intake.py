@@ -126,7 +126,7 @@ class Intake:
                 passages.add_picture(db, message, arrival.payload)
                 return True
             case Clip():
-                if clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
+                if not message.command and clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
                     matches.ask_for_check(db, Span(message.node, sent, sent + clips.LONGEST_S))
                 return True
             case Summary():

@@ -50,10 +50,22 @@ def note_arrival(db: sqlite3.Connection, series: Series, node: str, id_: str, ti
 def note_counts(
     db: sqlite3.Connection, node: str, boot: str, counts: Status | OutboxHealth, time: float, now: float
 ) -> None:
-    """Record how many messages the node says that it has sent. What it had sent before it first said so is no loss."""
+    """Record how many messages the node says that it has sent.
+
+    What a node had sent before it first said so is no loss, unless this history may have lost it.
+    """
     is_first = db.execute("UPDATE nodes SET has_counted = 1 WHERE node = ? AND NOT has_counted", (node,)).rowcount
     for series, sent in ((PASSAGES, counts.passages_sent), (SUMMARIES, counts.summaries_sent)):
-        _note_sent(db, series, node, {boot: 0} | (sent or {}), time, now, is_followed=not is_first)
+        _note_sent(db, series, node, {boot: 0} | (sent or {}), time, now, is_followed=not is_first or _has_hole(db))
+
+
+def note_hole(db: sqlite3.Connection) -> None:
+    """Mark a backup or a salvage. A node that it does not know may then have sent much that should be asked for."""
+    db.execute("UPDATE fleet SET has_hole = 1")
+
+
+def _has_hole(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT has_hole FROM fleet").fetchone()[0])
 
 
 def has_counted(db: sqlite3.Connection, node: str) -> bool:
@@ -102,6 +114,7 @@ def ask_again_soon(db: sqlite3.Connection, node: str, now: float) -> None:
 
 def find_all(db: sqlite3.Connection) -> None:
     """After a salvage, mark the absent passages to be sent again."""
+    note_hole(db)
     for node, boot, first, last, time in db.execute("SELECT node, boot, first, last, time FROM boots").fetchall():
         for number in range(last, max(first, last - MOST_AT_ONCE), -1):
             query = "SELECT time FROM passages WHERE (node, id) = (?, ?)"
@@ -111,7 +124,7 @@ def find_all(db: sqlite3.Connection) -> None:
 
 def _is_followed(db: sqlite3.Connection, series: Series, node: str) -> bool:
     """Whether the fleet has had any of these numbers from this node before. Until then, a gap is no loss."""
-    return bool(db.execute(f"SELECT 1 FROM {series.boots} WHERE node = ?", (node,)).fetchone())
+    return bool(db.execute(f"SELECT 1 FROM {series.boots} WHERE node = ?", (node,)).fetchone()) or _has_hole(db)
 
 
 def _note_sent(

@@ -33,6 +33,10 @@ def add(db: sqlite3.Connection, passage: Passage, payload: bytes, is_imported: b
     return True
 
 
+def count_ships(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM passages WHERE label != ?", (NO_SHIPS,)).fetchone()[0])
+
+
 def add_picture(db: sqlite3.Connection, picture: Picture, payload: bytes) -> None:
     db.execute("REPLACE INTO pictures VALUES (?, ?, ?)", (picture.node, picture.id, payload))
 

@@ -11,8 +11,8 @@ from typing import IO
 
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
-from edge_uatr.common.files import locked
-from edge_uatr.fleet.history import salvage
+from edge_uatr.common.files import locked, replacing, unused_name
+from edge_uatr.fleet.history import passages, salvage
 
 FORMAT_VERSION = 3
 HOUR_S = 3600
@@ -33,14 +33,15 @@ class FleetHistory:
         self._owner: IO[bytes] | None = None
         try:
             with suppress(*[BlockingIOError] * is_guest):
-                self._owner = locked(path.with_name(f"{path.name}.lock"))
+                self._owner = locked(lock_path(path))
             self._open()
             if is_guest and self._owner:
                 self._owner.close()
         except BlockingIOError:
             raise UatrError(f"another fleet is using {path}. Stop it, or choose another --db.") from None
         except sqlite3.Error as error:
-            raise UatrError(f"cannot use {path} as a fleet's history: {error}. Choose another --db.") from error
+            remedy = "Make room for a copy of it." if database.is_lack_of_room(error) else "Choose another --db."
+            raise UatrError(f"cannot use {path} as a fleet's history: {error}. {remedy}") from error
 
     def write[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do the work in one transaction, which is on the disk when this returns."""
@@ -86,7 +87,7 @@ class FleetHistory:
 
     def _open(self) -> None:
         self._db = sqlite3.connect(self.path, timeout=BUSY_S, check_same_thread=False)
-        if not self._owner and _version_of(self._db, self.path) < FORMAT_VERSION:
+        if not self._owner and version_of(self._db, self.path) < FORMAT_VERSION:
             raise UatrError(f"a fleet of an earlier release is using {self.path}. Upgrade it first.")
         try:
             _bring_up_to_date(self._db, self.path)
@@ -116,16 +117,25 @@ class FleetHistory:
             with new:
                 new.execute("UPDATE fleet SET client_id = coalesce(?, client_id)", (self.client_id,))
                 damaged = salvage.copy(self.path, new)
-                count = new.execute("SELECT count(*) FROM passages WHERE label != ''").fetchone()[0]
+                count = passages.count_ships(new)
         self._db.close()
         aside = database.set_aside(self.path)
         saved.rename(self.path)
         self._renewals += 1
         self._open()
-        lost = f"Some rows of {', '.join(damaged)} could not be read." if damaged else "All its rows could be read."
-        notice = f"The history was damaged, and is kept as {aside.name}. {count} passages were saved from it. {lost}"
+        # A file that was cut short can lose rows without any error in reading it.
+        lost = f"Some rows of {', '.join(damaged)} could not be read" if damaged else "Rows may be missing"
+        notice = (
+            f"The history was damaged, and is kept as {aside.name}. {count} passages were saved from it. "
+            f"{lost}, so a backup may hold more."
+        )
         log.error("%s", notice)
         self.write(lambda db: db.execute("INSERT INTO notices VALUES (?, ?)", (time.time(), notice)))
+
+
+def lock_path(path: Path) -> Path:
+    """The file that a fleet locks while it owns this history."""
+    return path.with_name(f"{path.name}.lock")
 
 
 def is_sound(db: sqlite3.Connection) -> bool:
@@ -135,15 +145,15 @@ def is_sound(db: sqlite3.Connection) -> bool:
 def open_to_read(path: Path) -> sqlite3.Connection:
     """For another process, beside a fleet that may be running."""
     try:
-        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-        if _version_of(db, path) < 2:
+        db = database.open_read_only(path)
+        if version_of(db, path) < 2:
             raise UatrError(f"{path} holds no clips. They come once nodes have clips.send_mb_per_day in their config.")
     except sqlite3.Error as error:
         raise UatrError(f"cannot read {path} as a fleet's history: {error}.") from error
     return db
 
 
-def _version_of(db: sqlite3.Connection, path: Path) -> int:
+def version_of(db: sqlite3.Connection, path: Path) -> int:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise UatrError(f"{path} was written by a later release. Upgrade edge-uatr.")
@@ -153,7 +163,10 @@ def _version_of(db: sqlite3.Connection, path: Path) -> int:
 
 
 def _bring_up_to_date(db: sqlite3.Connection, path: Path) -> None:
-    version = _version_of(db, path)
+    if 0 < (version := version_of(db, path)) < FORMAT_VERSION:
+        with replacing(earlier := unused_name(path, f".format-{version}.{{}}.bak")) as partial:
+            database.copy(db, partial)
+        log.info("Bringing %s up to date. The earlier release can still open its copy, %s.", path, earlier.name)
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
     for number in range(version + 1, FORMAT_VERSION + 1):
         db.executescript((Path(__file__).with_name("schema") / f"{number}.sql").read_text())

@@ -3,6 +3,9 @@ BEGIN;
 
 DROP TABLE totals;
 
+-- A history that was restored from a backup, or saved from damage, may have lost all that it knew of some node.
+ALTER TABLE fleet ADD COLUMN has_hole INTEGER NOT NULL DEFAULT 0;
+
 -- The record of the sound, by the UTC day. `calibration` is JSON, and `bands` the count of a row's levels.
 -- The record runs from `first` to `last`. `rows` are packed as in a summary, and `quarters` holds their `Totals`.
 CREATE TABLE record_days (
