@@ -5,20 +5,27 @@ import click
 
 from edge_uatr.cli import options
 
-COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
+COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red", "now": "cyan"}
 
 
 @click.command("check")
 @options.config
-def command(config_path: Path) -> None:
-    """Test a node before it goes in the water: config, model, device, signal, disk, clock and broker.
+@click.option(
+    "--tone-db",
+    type=options.Between(100, 220),
+    metavar="LEVEL",
+    help="Calibrate from a pistonphone that sounds at this level, in dB re 1 uPa. That is 26 more than re 20 uPa.",
+)
+def command(config_path: Path, tone_db: float | None) -> None:
+    """Test a node before it goes in the water: config, model, device, signal, disk, supply, clock and broker.
 
-    Stop the service first: a sound card serves one program at a time. The exit status is 1 on any failure.
+    In a terminal it asks you to tap the hydrophone. Stop the service first, because a sound card serves one program at
+    a time. The exit status is 1 on any failure.
     """
-    from edge_uatr.node.check import check
+    from edge_uatr.node.deck.check import check
 
     failed = False
-    for verdict, subject, text in check(config_path):
+    for verdict, subject, text in check(config_path, tone_db, has_terminal=sys.stdout.isatty()):
         click.echo(f"{click.style(f'{verdict:<4}', COLOURS[verdict])}  {subject:<6}  {text}")
         failed |= verdict == "FAIL"
     sys.exit(int(failed))

@@ -75,7 +75,7 @@ def open_stream(device: dict[str, Any], channel: int, sample_rate: int) -> Any:
     raise problems[0]
 
 
-def open_card(wanted: str, channel: int, sample_rate: int, names: list[str]) -> tuple[str, Any]:
+def open_card(wanted: str, channel: int, sample_rate: int, all_channels: bool, names: list[str]) -> tuple[str, Any]:
     """The card's name and its stream. `names` is filled with all inputs, whatever happens."""
     forget_codec_plugins()
     import sounddevice
@@ -83,6 +83,9 @@ def open_card(wanted: str, channel: int, sample_rate: int, names: list[str]) -> 
     inputs = [device for device in sounddevice.query_devices() if device["max_input_channels"]]
     names += [device["name"] for device in inputs]
     name = (device := choose(inputs, wanted))["name"]
+    # Only a real card has a true count of channels. A sound server makes up as many as it is asked for.
+    if all_channels and " (hw:" in name:
+        channel = max(channel, min(device["max_input_channels"], MOST_SPARE_CHANNELS))
     try:
         return name, open_stream(device, channel, sample_rate)
     except sounddevice.PortAudioError as error:
@@ -98,13 +101,13 @@ def open_card(wanted: str, channel: int, sample_rate: int, names: list[str]) -> 
         raise LookupError(problem) from None
 
 
-def main(wanted: str, channel: int, sample_rate: int) -> None:
+def main(wanted: str, channel: int, sample_rate: int, all_channels: bool) -> None:
     # If the daemon is killed while the card hangs, nobody else would end this process.
     signal.alarm(ORPHAN_TIMEOUT_S)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     names: list[str] = []
     try:
-        name, stream = open_card(wanted, channel, sample_rate, names)
+        name, stream = open_card(wanted, channel, sample_rate, all_channels, names)
         stream.start()
     except Exception as error:
         remedy = ". Install it: apt install libportaudio2" if isinstance(error, OSError) else ""
@@ -122,6 +125,6 @@ def main(wanted: str, channel: int, sample_rate: int) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+        main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4] == "1")
     finally:
         os._exit(1)

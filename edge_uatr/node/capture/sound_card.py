@@ -35,11 +35,11 @@ class _Opened(msgspec.Struct):
 class SoundCard:
     """Runs the recorder, and starts it afresh after anything that breaks the audio."""
 
-    def __init__(self, audio: Audio) -> None:
+    def __init__(self, audio: Audio, keeps_all_channels: bool = False) -> None:
         self.name: str | None = None
         self.sample_rate: int | None = None
         self.inputs: list[str] = []
-        self._audio = audio
+        self._audio, self._keeps_all_channels = audio, keeps_all_channels
         self._child: subprocess.Popen[bytes] | None = None
         self._opened: _Opened | None = None
         self._buffer, self._filled = bytearray(), 0
@@ -83,7 +83,8 @@ class SoundCard:
         self._child = self._opened = self._end_s = self._held = None
 
     def _start(self) -> None:
-        arguments = map(str, (self._audio.device, self._audio.channel, self._audio.sample_rate))
+        audio = self._audio
+        arguments = map(str, (audio.device, audio.channel, audio.sample_rate, int(self._keeps_all_channels)))
         self._child = subprocess.Popen(
             [sys.executable, "-P", recorder.__file__, *arguments],
             bufsize=0,
@@ -122,7 +123,8 @@ class SoundCard:
         if overflowed or arrived_s > due_s + LATE_S:
             raise self._gap(f'"{self.name}" overran, or paused, and audio was lost.')
         self._end_s = end_s = min(arrived_s, due_s)
-        return Block(frames[:, self._audio.channel - 1].copy(), opened.sample_rate, end_s)
+        all_channels = frames.copy() if self._keeps_all_channels else None
+        return Block(frames[:, self._audio.channel - 1].copy(), opened.sample_rate, end_s, all_channels)
 
     def _gap(self, problem: str) -> AudioGapError:
         self.close()

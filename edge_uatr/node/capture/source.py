@@ -16,6 +16,8 @@ class Block(NamedTuple):
     sample_rate: int
     end_s: float
     """The monotonic time of its last sample."""
+    all_channels: Samples | None = None
+    """The same audio as `[frames, channels]`, from a sound card that was asked to keep them."""
 
 
 class AudioGapError(UatrError):

@@ -6,64 +6,57 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from copy import replace
+from contextlib import closing
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import numpy as np
 
 from edge_uatr.common.errors import UatrError
-from edge_uatr.core import Samples, quality
-from edge_uatr.core.levels import Scale, level_meter, mains_hum
 from edge_uatr.core.messages import topic
 from edge_uatr.model import modelfile
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.mqtt.session import Acknowledged, Session
 from edge_uatr.node import config_file
-from edge_uatr.node.capture.open_source import open_source
-from edge_uatr.node.capture.sound_card import SoundCard
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
+from edge_uatr.node.deck.findings import Finding, Results, Verdict
+from edge_uatr.node.deck.listening import Listener
+from edge_uatr.node.deck.service_rights import ServiceRights
 from edge_uatr.node.health import board
 from edge_uatr.node.health.board_monitor import LOW_DISK_MB
-from edge_uatr.node.health.signal_monitor import FAULTS, HUM_DB
+from edge_uatr.node.link.budget import Budget
 from edge_uatr.node.models.store import ModelStore
 from edge_uatr.node.models.trial import try_model
-from edge_uatr.node.service_rights import ServiceRights
 
-LISTEN_S = 6
-FAINTEST_DBFS = -90.0
-
-Verdict = Literal["ok", "warn", "FAIL"]
+CLIP_BYTES_PER_S = 18_000
+"""Each second of a clip costs about this much on the link."""
 
 
-class Finding(NamedTuple):
-    """One line of the report."""
-
-    verdict: Verdict
-    subject: str
-    text: str
-
-
-def check(path: Path) -> Iterator[Finding]:
+def check(path: Path, tone_db: float | None, has_terminal: bool) -> Iterator[Finding]:
+    """`tone_db` is the level of a pistonphone on the hydrophone. With a terminal, the engineer is asked for a tap."""
     try:
         config = config_file.load(path)
     except UatrError as error:
         yield Finding("FAIL", "config", str(error))
         return
-    yield Finding("ok", "config", f"node {config.node}.")
     checker = _Checker(config)
-    steps: dict[str, Callable[[], Iterator[tuple[Verdict, str]]]] = {
-        "model": checker.model,
-        "device": checker.device,
-        "signal": checker.signal,
-        "disk": checker.disk,
-        "unit": lambda: checker.service(ServiceRights.of(path)),
-        "supply": checker.supply,
-        "clock": checker.clock,
-        "broker": checker.broker,
-    }
+    with closing(Listener(config, tone_db)) as listener:
+        yield from _findings(
+            config=checker.config,
+            model=checker.model,
+            device=listener.device,
+            tap=lambda: listener.tap(has_terminal),
+        )
+    yield from _findings(
+        mixer=listener.mixer,
+        signal=lambda: listener.signal(checker.classifier),
+        disk=checker.disk,
+        unit=lambda: checker.service(ServiceRights.of(path)),
+        supply=checker.supply,
+        clock=checker.clock,
+        broker=checker.broker,
+    )
+
+
+def _findings(**steps: Callable[[], Results]) -> Iterator[Finding]:
     for subject, step in steps.items():
         try:
             for verdict, text in step():
@@ -75,14 +68,35 @@ def check(path: Path) -> Iterator[Finding]:
 class _Checker:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._classifier: Classifier | None = None
-        self._heard: tuple[Samples, int] | None = None
+        self.classifier: Classifier | None = None
 
-    def model(self) -> Iterator[tuple[Verdict, str]]:
+    def config(self) -> Results:
+        config = self._config
+        yield "ok", f"node {config.node}."
+        if not config.position:
+            yield "warn", "it has no position, so the fleet cannot match its passages by AIS. Set `position`."
+        if not config.hydrophone.full_scale_db:
+            yield (
+                "warn",
+                "it has no calibration, so levels are in dBFS. Set hydrophone.full_scale_db, or see --tone-db.",
+            )
+        if not (config.mqtt and config.clips and (wanted_mb := config.clips.send_mb_per_day)):
+            return
+        room_mb = max(0, Budget(config, Clock()).room_for("clip")) / 1e6
+        if min(room_mb, wanted_mb) < (clip_mb := config.clips.length_s * CLIP_BYTES_PER_S / 1e6):
+            key = "link.bytes_per_day" if room_mb < clip_mb else "clips.send_mb_per_day"
+            yield (
+                "warn",
+                f"clips will never be sent: one takes about {clip_mb:.2f} MB, and {key} leaves no room for it.",
+            )
+        elif room_mb < wanted_mb:
+            yield "warn", f"link.bytes_per_day leaves {room_mb:.1f} MB a day for clips, so the rest will never be sent."
+
+    def model(self) -> Results:
         path = ModelStore(self._config).wanted().path
-        self._classifier = Classifier(try_model(modelfile.read_bytes(path), str(path), self._config.overlap))
-        yield "ok", f"{self._classifier.model.id} passes its own test, and is fast enough."
-        if caveat := self._classifier.model.caveat:
+        self.classifier = Classifier(try_model(modelfile.read_bytes(path), str(path), self._config.overlap))
+        yield "ok", f"{self.classifier.model.id} passes its own test, and is fast enough."
+        if caveat := self.classifier.model.caveat:
             yield "warn", caveat
         if path != (configured := modelfile.locate(self._config.model)):
             try:
@@ -90,50 +104,7 @@ class _Checker:
             except UatrError as error:
                 yield "warn", f"that is an installed model, and a reload would find the configured one broken: {error}"
 
-    def device(self) -> Iterator[tuple[Verdict, str]]:
-        blocks: list[Samples] = []
-        rate = 0
-        with closing(open_source(replace(self._config.audio, speed=0))) as source:
-            try:
-                with suppress(EOFError):
-                    while not rate or sum(map(len, blocks)) < LISTEN_S * rate:
-                        if block := source.read():
-                            blocks.append(block.samples)
-                            rate = block.sample_rate
-                self._heard = (np.concatenate(blocks), rate) if blocks else None
-                yield "ok", f'"{source.name}" at {rate} Hz, channel {self._config.audio.channel}.'
-            except UatrError as error:
-                yield "FAIL", str(error)
-            if isinstance(source, SoundCard) and source.inputs:
-                yield "ok", "the inputs are " + ", ".join(f'"{name}"' for name in source.inputs) + "."
-
-    def signal(self) -> Iterator[tuple[Verdict, str]]:
-        if not self._heard or len(self._heard[0]) < self._heard[1]:
-            raise UatrError("there is no audio to judge.")
-        samples, rate = self._heard
-        fault, clipped = quality.inspect(samples)
-        if fault:
-            raise UatrError(
-                f"{FAULTS[fault]}. Check the hydrophone's cable and power, and that the input is not muted."
-            )
-        seconds = level_meter(rate).measure(samples[: len(samples) // rate * rate])
-        broadband = np.mean([second.powers[:1] for second in seconds], axis=0)
-        (dbfs,), scale = Scale()(broadband), Scale(self._config.hydrophone.full_scale_db)
-        level = f"{dbfs} dBFS" + (f" ({scale(broadband)[0]} {scale.unit})" if scale.full_scale_db else "")
-        if dbfs < FAINTEST_DBFS:
-            yield "FAIL", f"the level is {level}, no more than a converter's own noise. Check the cable and the gain."
-        else:
-            yield "ok", f"the level is {level}, with peaks at {20 * np.log10(np.abs(samples).max()):.1f} dBFS."
-        yield ("FAIL", "it is clipping. Lower the gain.") if clipped else ("ok", "no clipping.")
-        mains_hz, clear_db = mains_hum(np.mean([second.low_spectrum for second in seconds], axis=0))
-        if clear_db >= HUM_DB:
-            yield "FAIL", f"{mains_hz} Hz mains hum, {clear_db:.0f} dB above the noise. Check shield, earth and supply."
-        else:
-            yield "ok", "no mains hum."
-        if self._classifier and (windows := self._classifier.classify(samples, rate)):
-            yield "ok", f"the model hears: {', '.join(window.label for window in windows)}."
-
-    def disk(self) -> Iterator[tuple[Verdict, str]]:
+    def disk(self) -> Results:
         config = self._config
         # Nothing is made here: a folder made by root would shut out the node's own user.
         folder = next(path for path in (config.state, *config.state.absolute().parents) if path.exists())
@@ -144,15 +115,15 @@ class _Checker:
         except OSError as error:
             raise UatrError(f"cannot write to {folder}: {error.strerror}. Mend that, or set state_dir.") from error
         free_mb = shutil.disk_usage(folder).free / 1e6
-        needed_mb = config.link.outbox_mb + (config.clips.quota_mb if config.clips else 0)
+        needed_mb = config.link.outbox_mb + sum(each.quota_mb for each in (config.clips, config.recording) if each)
         text = f"{free_mb:.0f} MB free for {config.state}, which may grow to {needed_mb:.0f} MB."
         if free_mb >= needed_mb + LOW_DISK_MB:
             yield "ok", text
         else:
             verdict: Verdict = "FAIL" if free_mb < LOW_DISK_MB else "warn"
-            yield verdict, f"{text} Make room, or lower link.outbox_mb or clips.quota_mb."
+            yield verdict, f"{text} Make room, or lower link.outbox_mb or a quota_mb."
 
-    def service(self, rights: ServiceRights | None) -> Iterator[tuple[Verdict, str]]:
+    def service(self, rights: ServiceRights | None) -> Results:
         if not rights:
             return
         config, broker = self._config, self._config.mqtt
@@ -170,7 +141,7 @@ class _Checker:
                 else ("ok", "it can reach its files.")
             )
 
-    def supply(self) -> Iterator[tuple[Verdict, str]]:
+    def supply(self) -> Results:
         volts, limit_v = board.supply().volts, self._config.battery.alarm_below_v or 0
         if volts is not None:
             yield (
@@ -181,7 +152,7 @@ class _Checker:
         elif limit_v:
             yield "FAIL", "no sensor gives the voltage. Load its driver, or leave out battery.alarm_below_v."
 
-    def clock(self) -> Iterator[tuple[Verdict, str]]:
+    def clock(self) -> Results:
         now, synced = Clock().stamp()
         text = f"{now:%Y-%m-%d %H:%M:%S} UTC"
         if synced:
@@ -189,7 +160,7 @@ class _Checker:
         else:
             yield "warn", f"{text}, not synchronised. Give the node NTP or GPS; `timedatectl` shows its state."
 
-    def broker(self) -> Iterator[tuple[Verdict, str]]:
+    def broker(self) -> Results:
         if not (broker := self._config.mqtt):
             yield "warn", "the config has no mqtt section, so messages are only printed."
             return

@@ -1,0 +1,1 @@
+"""The test on deck, `edge-uatr check`."""
