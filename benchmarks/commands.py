@@ -23,10 +23,10 @@ from support.processes import Node, uatr
 from support.shipping import NOON, far_away, track, write_log
 
 from edge_uatr.audio.clip_tag import ClipTag
+from edge_uatr.audio.compact_clip import compact
 from edge_uatr.evaluation.scenes.simulate import sound
 from edge_uatr.evaluation.scenes.water import RATE
 from edge_uatr.fleet.history.store import FleetHistory
-from edge_uatr.node.passages.clip_sender import compact
 
 TYPES = ("cargo", "passenger", "tanker", "tug")
 

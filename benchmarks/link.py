@@ -34,7 +34,7 @@ from edge_uatr.node import config_file
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.budget import BUDGET_KEEPALIVE_S
 from edge_uatr.node.link.uplink import Uplink
-from edge_uatr.node.passages.clip_sender import ClipSender
+from edge_uatr.node.sound.clip_sender import ClipSender
 
 BUDGET = {"bytes_per_day": 166_000}
 A_DAY = {"passage": 100, "health": 14, "summary": 24}

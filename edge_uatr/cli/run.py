@@ -13,7 +13,8 @@ from edge_uatr.cli import options
 def command(config_path: Path) -> None:
     """The daemon: from a sound card or a file to MQTT.
 
-    SIGTERM stops it cleanly. SIGHUP makes it load the configured model again.
+    SIGTERM stops it cleanly. SIGHUP makes it load the configured model again, and log which changed keys
+    need a restart.
     """
     early: list[int] = []
     flags = {signal.SIGTERM: "stopping", signal.SIGINT: "stopping", signal.SIGHUP: "reloading"}
@@ -24,7 +25,7 @@ def command(config_path: Path) -> None:
     from edge_uatr.node.clock import Clock
     from edge_uatr.node.daemon import Daemon
 
-    daemon = Daemon(config_file.load(config_path), Clock())
+    daemon = Daemon(config_file.load(config_path), Clock(), path=config_path)
     for number in flags:
         signal.signal(number, lambda number, _: setattr(daemon, flags[signal.Signals(number)], True))
     for missed in early:

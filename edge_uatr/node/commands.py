@@ -1,6 +1,7 @@
 """Deciding whether a command from the shore may run. Each runs at most once, even across a restart."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,6 +18,14 @@ class CommandsRun(statefile.State):
     """The commands that have run, as commands.json holds them."""
 
     ids: list[str]
+
+
+class Answer(NamedTuple):
+    """How a command that took some time has ended."""
+
+    command: Command
+    ok: bool
+    detail: str
 
 
 class _Addressed(msgspec.Struct):
@@ -47,6 +56,8 @@ def admit(command: Command, path: Path, clock: Clock) -> None:
         raise UatrError(f"it has expired: the node's clock says {now:%Y-%m-%d %H:%M:%S} UTC.")
     if command.action == "install" and not command.model:
         raise UatrError("it carries no model.")
+    if command.action == "fetch" and not (command.at and command.seconds and command.at.year in range(1971, 9000)):
+        raise UatrError("a fetch needs a time in `at`, and `seconds`.")
     try:
         statefile.write(path, CommandsRun([*seen.ids[1 - REMEMBERED :], command.id]))
     except OSError as error:

@@ -71,6 +71,14 @@ class Clips(Struct, frozen=True, forbid_unknown_fields=True):
     random_per_day: Annotated[float, Meta(ge=0, le=4000), doc("Clips at random times, whatever is heard.")] = 24.0
 
 
+class Recording(Struct, frozen=True, forbid_unknown_fields=True):
+    """Keeping all the audio on the node's disk."""
+
+    quota_mb: Annotated[
+        float, Meta(ge=1, le=1e8), doc("The oldest files go when this is full. A day at 48 kHz takes up to 12,500.")
+    ]
+
+
 class Battery(Struct, frozen=True, forbid_unknown_fields=True):
     """What to watch in the supply."""
 
@@ -86,7 +94,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     audio: Audio
     model: Annotated[str, doc("A shipped model's name, or a file, which is watched.")] = defaults.MODEL
     state_dir: Annotated[
-        str | None, doc("For the outbox, kept models and clips. By default `~/.local/state/edge-uatr/NODE`.")
+        str | None,
+        doc("For the outbox, kept models, clips and the recording. By default `~/.local/state/edge-uatr/NODE`."),
     ] = None
     overlap: Annotated[float, Meta(ge=0, le=MAX_OVERLAP), doc("The share of a window that the next repeats.")] = 0.0
     cpu_power_w: Annotated[float, Meta(gt=0, le=1000), doc("P_cpu in the energy estimate.")] = defaults.CPU_POWER_W
@@ -98,6 +107,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     position: Position | None = None
     hydrophone: Hydrophone = Hydrophone()
     clips: Clips | None = None
+    recording: Recording | None = None
     battery: Battery = Battery()
 
     def __post_init__(self) -> None:

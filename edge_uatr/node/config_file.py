@@ -127,3 +127,14 @@ def bare(annotated: inspect.Type) -> inspect.Type:
     if isinstance(annotated, inspect.Metadata):
         return bare(annotated.type)
     return bare(annotated.types[0]) if isinstance(annotated, inspect.UnionType) else annotated
+
+
+def changed_keys(old: object, new: object, key: str = "") -> list[str]:
+    """The keys, such as `hydrophone.full_scale_db`, whose values differ between two configs."""
+    if not (isinstance(old, msgspec.Struct) and isinstance(new, msgspec.Struct)):
+        return [] if old == new else [key]
+    return [
+        changed
+        for name in old.__struct_fields__
+        for changed in changed_keys(getattr(old, name), getattr(new, name), f"{key}.{name}" if key else name)
+    ]

@@ -3,27 +3,29 @@
 import logging
 from contextlib import ExitStack
 from datetime import datetime
+from pathlib import Path
 
-from edge_uatr.common import heap
+from edge_uatr.common import heap, systemd
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked, remove_partials
 from edge_uatr.core import messages
 from edge_uatr.core.messages.builder import Envelope, MessageBuilder, Sender
 from edge_uatr.model.classifier import Classifier
-from edge_uatr.node import commands, systemd
+from edge_uatr.node import commands, config_file
 from edge_uatr.node.capture.audio_stream import AudioStream, Chunk
 from edge_uatr.node.capture.open_source import open_source
 from edge_uatr.node.capture.source import Source
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
+from edge_uatr.node.disk_worker import DiskWorker
 from edge_uatr.node.health.reporter import HealthReporter
 from edge_uatr.node.link.interface import Link
 from edge_uatr.node.link.printer import Printer
 from edge_uatr.node.link.uplink import Uplink
-from edge_uatr.node.models.recent_audio import RecentAudio
-from edge_uatr.node.models.swap import Answer, ModelSwapper
-from edge_uatr.node.passages.reporter import PassageReporter, clip_keeper
+from edge_uatr.node.models.swap import ModelSwapper
+from edge_uatr.node.passages import PassageReporter
 from edge_uatr.node.site_file import SiteFile
+from edge_uatr.node.sound.keeper import SoundKeeper
 from edge_uatr.node.summaries import SummaryReporter
 
 PATIENCE_S = 10.0
@@ -38,16 +40,17 @@ log = logging.getLogger(__name__)
 class Daemon:
     """Connects the node's parts, on the main thread. `stopping` and `reloading` are for signal handlers to set."""
 
-    def __init__(self, config: Config, clock: Clock, source: Source | None = None) -> None:
-        """`source` stands in for the config's."""
+    def __init__(self, config: Config, clock: Clock, source: Source | None = None, path: Path | None = None) -> None:
+        """A `source` takes the place of the one in the config. `path` is the file that the config was read from."""
         self.stopping = self.reloading = self.restarting = self._restart_asked = False
         self._config, self._clock, self._sender = config, clock, Sender(config.node)
-        self._resources = ExitStack()
+        self._resources, self._config_path = ExitStack(), path
         heap.share_among_threads()
         if config.mqtt:
             self._claim_state()
-        recent, self._site = RecentAudio(config.state), SiteFile(config, clock)
-        self._swapper = ModelSwapper(config, clock, recent)
+        self._disk = DiskWorker(may_wait=bool(config.audio.file))
+        self._site = SiteFile(config, clock, self._disk.submit)
+        self._swapper = ModelSwapper(config, clock)
         self._model = self._swapper.model
         scale, source = config.hydrophone.scale, source or open_source(config.audio)
         self._audio = AudioStream(source, config.overlap, self._model, clock, scale.response_db)
@@ -61,8 +64,8 @@ class Daemon:
         tracker = Classifier(self._model).tracker(config.passages, self._site.history)
         if self._site.had_a_ship:
             tracker.expect_a_counted_ship()
-        clips = clip_keeper(config, self._sender, self._link, clock, stamp_at)
-        self._passages = PassageReporter(tracker, self._builder, self._link, recent, clips)
+        self._sound = SoundKeeper(config, self._sender, self._link, self._disk, clock, stamp_at)
+        self._passages = PassageReporter(tracker, self._builder, self._link, self._sound)
         self._summaries = SummaryReporter(config, self._sender, self._link, clock, tracker, stamp_at, self._model.id)
         self._health = HealthReporter(config, self._sender, self._link, clock, self._site.history)
         self._model_faults = 0
@@ -85,6 +88,8 @@ class Daemon:
                 self._site.mark_ship(self._passages.has_a_ship)
                 self._passages.close()
                 self._site.save()
+                self._sound.end_file()
+                self._disk.finish()
                 self._count_lost_audio()
                 self._summaries.close(self._health.deaf_spans_s)
                 self._send_health()
@@ -92,6 +97,8 @@ class Daemon:
 
     def _report(self, chunk: Chunk) -> None:
         self._passages.push_audio(chunk)
+        if chunk.blocks and self._audio.problem:
+            self._sound.end_file()
         if chunk.windows:
             self._summaries.follow_the_clock()
         for timed in chunk.windows:
@@ -117,7 +124,11 @@ class Daemon:
             self._count_lost_audio()
             self._summaries.send_if_due(self._health.deaf_spans_s)
         self._site.keep_up(self._audio.offset_s, self._passages.has_a_ship)
+        if self.reloading:
+            self._reload()
         self._follow_swapper()
+        for answer in self._sound.fetcher.poll() if self._sound.fetcher else ():
+            self._reply(answer.command.id, answer.command.expires, answer.ok, answer.detail)
         payloads = self._link.take_commands(COMMANDS_AT_ONCE)
         # A restart waits for the commands that came with it.
         self.restarting = self._restart_asked and not (payloads or self._swapper.is_busy)
@@ -136,12 +147,23 @@ class Daemon:
         if self._audio.problem:
             self._summaries.recorder.hear_nothing_until(self._audio.offset_s)
 
+    def _reload(self) -> None:
+        """Take the configured model again, and say which other changes to the config have yet to take effect."""
+        self.reloading = False
+        self._swapper.reload()
+        try:
+            new = config_file.load(self._config_path) if self._config_path else self._config
+            keys = ", ".join(config_file.changed_keys(self._config, new))
+            warning = keys and f"These keys have changed, and need a restart: {keys}."
+        except UatrError as error:
+            warning = f"The node would not start again with its config as it is now: {error}"
+        if warning:
+            log.warning("%s", warning)
+        systemd.notify(f"STATUS={warning}")
+
     def _follow_swapper(self) -> None:
         """Take up the swapper's model if it has changed, and send its news."""
-        if self.reloading:
-            self.reloading = False
-            self._swapper.reload()
-        news = self._swapper.poll(self._audio.sample_rate)
+        news = self._swapper.poll(self._audio.sample_rate, self._sound.trial_audio.moments)
         if self._swapper.model is not self._model:
             self._model = self._swapper.model
             self._audio.change_model(self._model)
@@ -149,9 +171,8 @@ class Daemon:
             self._builder.model = self._model.id
             self._summaries.recorder.change_model(self._model.id)
         for item in news:
-            if isinstance(item, Answer):
-                command, (event, reason) = item
-                self._reply(command.id, command.expires, event != "refused", reason)
+            if isinstance(item, commands.Answer):
+                self._reply(item.command.id, item.command.expires, item.ok, item.detail)
             else:
                 model = self._model.id
                 self._link.send(messages.Model(**self._envelope(), event=item.event, model=model, reason=item.reason))
@@ -161,16 +182,23 @@ class Daemon:
         if not command_id:
             log.warning("Ignoring a command that has no id.")
             return
-        if self._swapper.is_working_on(command_id):
+        if any(part and part.is_working_on(command_id) for part in (self._swapper, self._sound.fetcher)):
             return  # It has come twice, and one answer is due.
         try:
             command = commands.parse(payload)
             expires = command.expires
             commands.admit(command, self._config.state / "commands.json", self._clock)
+            self._carry_out(command)
         except UatrError as error:
             self._reply(command_id, expires, False, str(error))
-            return
+
+    def _carry_out(self, command: messages.Command) -> None:
+        command_id, expires = command.id, command.expires
         match command.action:
+            case "fetch":
+                if not self._sound.fetcher:
+                    raise UatrError("the node keeps no recording. Its config needs recording.quota_mb.")
+                self._sound.fetcher.add(command)
             case "install":
                 self._swapper.install(command)
             case "rollback":
@@ -196,7 +224,7 @@ class Daemon:
         possible: dict[messages.Alarm, str | None] = {
             "no_audio": self._audio.problem,
             "model": self._swapper.alarm or self._model.caveat,
-            "disk": self._passages.disk_problem,
+            "disk": self._sound.disk_problem,
         }
         return {name: why for name, why in possible.items() if why}
 

@@ -1,8 +1,11 @@
 """What the node knows of its site, kept in `state_dir` so that a restart does not have to learn it again."""
 
 import logging
+import operator
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from edge_uatr.core.geography import Place, km_between
@@ -57,7 +60,11 @@ class SavedHearing(statefile.State):
 class SiteFile:
     """Loads the node's `SiteHistory` if it belongs to this site, and saves it. It also notes when a ship is passing."""
 
-    def __init__(self, config: Config, clock: Clock) -> None:
+    def __init__(
+        self, config: Config, clock: Clock, run: Callable[[Callable[[], None]], object] = operator.call
+    ) -> None:
+        """Each write is handed to `run`, which may carry it out later on another thread."""
+        self._run = run
         self._path, self._old_path = config.state / "site.json", config.state / "hearing.json"
         self._ship_mark = config.state / "ship-is-passing"
         """An empty file, whose time of change says when a passage was last known to be open."""
@@ -65,7 +72,7 @@ class SiteFile:
         self._place = config.position.place if config.position else None
         self._clock, self._started_s = clock, clock.monotonic_s()
         self._saved_s, self._marked_s = FIRST_SAVE_S - SAVE_EVERY_S, -MARK_EVERY_S
-        self._is_marked = False
+        self._is_marked: bool | None = None
         self._loaded_time: float | None = None
         self._was_deaf = False
 
@@ -87,12 +94,16 @@ class SiteFile:
         if offset_s - self._saved_s >= SAVE_EVERY_S or (self.history.is_suspended and not self._was_deaf):
             self._saved_s = offset_s
             self.save()
-        if has_a_ship != self._is_marked or offset_s - self._marked_s >= MARK_EVERY_S:
+        if has_a_ship != bool(self._is_marked) or offset_s - self._marked_s >= MARK_EVERY_S:
             self._marked_s = offset_s
             self.mark_ship(has_a_ship)
 
     def mark_ship(self, has_a_ship: bool) -> None:
+        if has_a_ship or self._is_marked is not False:
+            self._run(partial(self._write_mark, has_a_ship))
         self._is_marked = has_a_ship
+
+    def _write_mark(self, has_a_ship: bool) -> None:
         with suppress(OSError):
             if has_a_ship:
                 self._ship_mark.parent.mkdir(parents=True, exist_ok=True)
@@ -110,8 +121,11 @@ class SiteFile:
                 [levels_db.round(1).tolist() for levels_db in rows] for rows in (history.minutes, history.half_hours)
             )
             saved = SavedSite(self._setup, minutes, half_hours, self._place, self._clock.wall_s(), self._was_deaf)
-            if statefile.write_if_possible(self._path, saved):
-                self._old_path.unlink(missing_ok=True)
+            self._run(partial(self._write, saved))
+
+    def _write(self, saved: SavedSite) -> None:
+        if statefile.write_if_possible(self._path, saved):
+            self._old_path.unlink(missing_ok=True)
 
     def _has_moved_from(self, place: Place | None) -> bool:
         if has_moved := bool(place and self._place and km_between(place, self._place) > SWING_KM):

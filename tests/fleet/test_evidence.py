@@ -15,7 +15,7 @@ from support.signals import RATE, wav
 
 from edge_uatr import Classifier
 from edge_uatr.audio.clip_tag import ClipTag
-from edge_uatr.node.passages.clip_sender import compact
+from edge_uatr.audio.compact_clip import compact
 
 CLIPS = {"quota_mb": 50, "random_per_day": 0, "send_mb_per_day": 10}
 

@@ -17,7 +17,6 @@ from edge_uatr.model import modelfile
 from edge_uatr.node import config_file
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.models import install, trial
-from edge_uatr.node.models.recent_audio import RecentAudio
 from edge_uatr.node.models.swap import ModelSwapper
 
 NEVER = "2999-01-01T00:00:00Z"
@@ -103,11 +102,9 @@ def test_install_rollback_and_sighup(node, tmp_path):
 
 def test_a_new_model_under_which_the_node_keeps_dying_is_rolled_back(node):
     settings = config_file.load(node.write_config())
-    ModelSwapper(settings, Clock(), RecentAudio(settings.state)).end_trial()
+    ModelSwapper(settings, Clock()).end_trial()
     node.model.write_bytes(tone_model("second"))
-    assert [ModelSwapper(settings, Clock(), RecentAudio(settings.state)).model.manifest.name for _ in range(5)] == [
-        "second"
-    ] * 3 + ["first"] * 2
+    assert [ModelSwapper(settings, Clock()).model.manifest.name for _ in range(5)] == ["second"] * 3 + ["first"] * 2
 
 
 CUT_AT_A_SYNC = """
@@ -128,10 +125,10 @@ def test_a_power_cut_at_any_write_of_an_install_leaves_one_whole_model(node, tmp
     settings, new = config_file.load(node.write_config()), tmp_path / "new.onnx"
     new.write_bytes(tone_model("second"))
     install.install(settings, new, force=False)
-    ModelSwapper(settings, Clock(), RecentAudio(settings.state)).end_trial()
+    ModelSwapper(settings, Clock()).end_trial()
     new.write_bytes(tone_model("third"))
     uatr("model", "install", new, "--config", node.config, prelude=CUT_AT_A_SYNC.format(syncs), fails=True)
-    swapper = ModelSwapper(settings, Clock(), RecentAudio(settings.state))
+    swapper = ModelSwapper(settings, Clock())
     assert (swapper.model.manifest.name, swapper.alarm) == (survivor, None)
     assert all(modelfile.load(path) for path in node.state.glob("model-*.onnx"))
 

@@ -12,7 +12,8 @@ from edge_uatr.core.passages.report import Ending, State
 from edge_uatr.core.quality import Fault
 
 CLIP_PART_BYTES = 45_000
-MOST_CLIP_PARTS = 64
+MOST_CLIP_PARTS = 400
+"""This is enough for the longest fetch, even of noise that does not compress."""
 
 
 class Window(Message, kw_only=True):
@@ -126,8 +127,11 @@ class Picture(Message, kw_only=True):
 class Clip(Message, kw_only=True):
     """One part of a clip, which is a FLAC file at 16 kHz. Its `time` is that of the clip's start."""
 
-    name: Annotated[Name, doc("As in the node's `clips` folder.")]
-    passage: Annotated[Name | None, doc("The id of its passage. A random clip has none.")] = None
+    name: Annotated[Name, doc("The file's name. Unless it was fetched, it is in the node's `clips` folder too.")]
+    passage: Annotated[Name | None, doc("The id of its passage. A random or fetched clip has none.")] = None
+    command: Annotated[Name | None, doc("The id of the `fetch` that asked for it. The fleet does not keep these.")] = (
+        None
+    )
     part: Annotated[int, Meta(ge=1, le=MOST_CLIP_PARTS), doc("Counted from 1.")]
     parts: Annotated[int, Meta(ge=1, le=MOST_CLIP_PARTS), doc("How many there are.")]
     data: Annotated[bytes, doc(f"Up to {CLIP_PART_BYTES // 1000} kB of the file, in base64.")]

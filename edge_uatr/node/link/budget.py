@@ -1,6 +1,7 @@
 """Keeping the link within its bytes per day."""
 
 import itertools
+import math
 from collections import Counter
 from typing import Literal
 
@@ -99,21 +100,25 @@ class Budget:
         return sum(count for hour, count in self._hours[account].items() if abs(hour - now) <= 24)
 
     def allows(self, count: int, kind: str = "status", ceiling: float | None = None) -> bool:
-        """Whether `count` more bytes may go for this type. The shore's take room only from the expendable types."""
+        """Whether `count` more bytes may go for this type of message."""
+        return count <= self.room_for(kind, ceiling)
+
+    def room_for(self, kind: str, ceiling: float | None = None) -> float:
+        """How many more bytes may go for this type. The shore's bytes take room only from the expendable types."""
         if not self.per_day:
-            return True
+            return math.inf
         shore = self.spent("shore") if kind in EXPENDABLE else 0
-        if kind == "summary" and self.spent("summary") + count > SUMMARY_SHARE * self.per_day:
-            return False
-        if kind in EVIDENCE:
-            evidence = self.spent("evidence")
-            if evidence + count + shore + max(self._planned_bytes, self.spent("own") - evidence) > self.per_day:
-                return False
         # Keepalives cannot be held back, so every 24 hours around this moment must keep room for those still due.
         now, pings = self._hour(), daily_ping_bytes(self.keepalive_s)
         so_far = itertools.accumulate(self._hours["own"][now - back] for back in range(25))
         worst = max(spent + pings * min(1, (25 - back) / 24) for back, spent in enumerate(so_far))
-        return worst + shore + count <= (ceiling or MESSAGE_TYPES[kind].ceiling) * self.per_day
+        room = (ceiling or MESSAGE_TYPES[kind].ceiling) * self.per_day - worst - shore
+        if kind == "summary":
+            return min(room, SUMMARY_SHARE * self.per_day - self.spent("summary"))
+        if kind in EVIDENCE:
+            evidence = self.spent("evidence")
+            return min(room, self.per_day - evidence - shore - max(self._planned_bytes, self.spent("own") - evidence))
+        return room
 
     def _hour(self) -> int:
         return int(self._clock.wall_s() // 3600)

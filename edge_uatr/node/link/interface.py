@@ -19,6 +19,8 @@ class LinkStatus(NamedTuple):
     """Unacknowledged messages, by type."""
     alarms: Mapping[Alarm, str] = {}
     outbox: OutboxHealth | None = None
+    room_for_clips: float = 0.0
+    """How many bytes of clips the budget and the outbox can take, beyond those that are waiting."""
 
     def is_over_budget_for(self, kind: str) -> bool:
         """Whether a message of this type is waiting although the link is up, which under a budget means no room."""

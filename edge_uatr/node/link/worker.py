@@ -10,6 +10,7 @@ from edge_uatr.mqtt.session import Acknowledged, LinkError, Received, daily_ping
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.link.budget import MESSAGE_BYTES, Budget
+from edge_uatr.node.link.clip_parts import PART_COST_BYTES
 from edge_uatr.node.link.connection import Connection
 from edge_uatr.node.link.interface import LinkStatus
 from edge_uatr.node.link.items import Close, Item, NumberedUpdate, Outgoing
@@ -26,6 +27,7 @@ SLOWEST_BYTES_PER_S = 200
 IDLE_S = 15.0
 ALARM_HOLD_S = 3600.0
 RESEND_EVERY_S, RESEND_CEILING = 10.0, 0.92
+OUTBOX_SHARE_FOR_CLIPS = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +74,7 @@ class LinkWorker:
     def _status(self) -> LinkStatus:
         waiting, delivery, budget = self._outbox.waiting(), self._delivery, self._budget
         evidence = sum(waiting[kind] for kind in EVIDENCE)
+        room_for_clips = min(budget.room_for("clip"), OUTBOX_SHARE_FOR_CLIPS * self._config.link.outbox_mb * 1e6)
         return LinkStatus(
             is_connected=self._connection is not None,
             as_of_s=self._clock.monotonic_s(),
@@ -79,6 +82,7 @@ class LinkWorker:
             has_budget=bool(budget.per_day),
             waiting=waiting,
             alarms=self._alarms(),
+            room_for_clips=room_for_clips - waiting["clip"] * PART_COST_BYTES,
             outbox=OutboxHealth(
                 waiting=waiting.total() - evidence,
                 delivered=delivery.delivered,

@@ -9,11 +9,11 @@ from edge_uatr.core import Samples
 from edge_uatr.core.manifest import BACKGROUND, FAULT
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.model.modelfile import Model
-from edge_uatr.node.models.recent_audio import RATE
+from edge_uatr.node.sound.trial_audio import RATE
 
 
 class Comparison(NamedTuple):
-    """Of two models."""
+    """How a candidate model's answers differ from those of the model in service."""
 
     answers: Counter[tuple[str, str]]
     """How often the present one gave the first label, and the candidate the second."""

@@ -16,11 +16,12 @@ from edge_uatr.model import modelfile
 from edge_uatr.model.modelfile import Model
 from edge_uatr.node.background import in_background
 from edge_uatr.node.clock import Clock
+from edge_uatr.node.commands import Answer
 from edge_uatr.node.config import Config
 from edge_uatr.node.models.comparison import compare
-from edge_uatr.node.models.recent_audio import RecentAudio
 from edge_uatr.node.models.store import Event, ModelHistory, ModelStore, WantedModel
 from edge_uatr.node.models.trial import try_model
+from edge_uatr.node.sound.trial_audio import recent_passages
 
 LOOK_EVERY_S = 1.5
 TRIAL_S = 600.0
@@ -36,13 +37,6 @@ class Outcome(NamedTuple):
     reason: str
 
 
-class Answer(NamedTuple):
-    """The outcome of a command from the shore."""
-
-    command: Command
-    outcome: Outcome
-
-
 class _Candidate(NamedTuple):
     model: Model
     content: bytes
@@ -55,14 +49,14 @@ class _Job(NamedTuple):
     event: Event
     reason: str
     command: Command | None = None
-    """If the shore asked for it. Then the model has yet to be made the store's choice."""
+    """The shore's command, if there was one. In that case the model has yet to be made the store's choice."""
 
 
 class ModelSwapper:
     """Holds the `model` in service, and replaces it. Candidates are tried in the background, one at a time."""
 
-    def __init__(self, config: Config, clock: Clock, recent: RecentAudio) -> None:
-        self._clock, self._recent = clock, recent
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self._clock, self._state = clock, config.state
         self.alarm: str | None = None
         self._overlap, self._store = config.overlap, ModelStore(config)
         self._outcomes: list[Outcome | Answer] = []
@@ -93,8 +87,11 @@ class ModelSwapper:
     def is_working_on(self, command_id: str) -> bool:
         return any(job.command and job.command.id == command_id for job in self._jobs)
 
-    def poll(self, sample_rate: int | None) -> list[Outcome | Answer]:
-        """Look for changes and finished trials; return what has happened. A new model must take this `sample_rate`."""
+    def poll(self, sample_rate: int | None, moments: Callable[[], list[Samples]]) -> list[Outcome | Answer]:
+        """Look for changes and for finished trials, and return what has happened.
+
+        A new model must take audio at this `sample_rate`. It is tried on the `moments` of recent audio too.
+        """
         if (now_s := self._clock.monotonic_s()) - self._looked_s >= LOOK_EVERY_S:
             self._looked_s = now_s
             self._look()
@@ -104,7 +101,12 @@ class ModelSwapper:
             self._conclude(self._jobs.popleft(), self._trial)
             self._trial = None
         if self._jobs and not self._trial:
-            self._trial = in_background(partial(self._try, self._jobs[0], sample_rate, self._recent.moments()))
+            command = self._jobs[0].command
+            if command and command.undo not in (None, self.model.id):
+                self._jobs.popleft()
+                self._outcomes.append(Answer(command, False, f"it runs {self.model.id}, and not {command.undo}."))
+            else:
+                self._trial = in_background(partial(self._try, self._jobs[0], sample_rate, moments()))
         outcomes, self._outcomes = self._outcomes, []
         return outcomes
 
@@ -180,7 +182,7 @@ class ModelSwapper:
         model = try_model(content, job.origin, self._overlap)
         if sample_rate and sample_rate < model.manifest.min_sample_rate:
             raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
-        comparison = compare(self.model, model, self._recent.passages(), moments)
+        comparison = compare(self.model, model, recent_passages(self._state), moments)
         if job.command and job.command.action == "install" and not job.command.force:
             comparison.insist(model)
         with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
@@ -199,7 +201,7 @@ class ModelSwapper:
         except UatrError as error:
             outcome = self._refuse(str(error), lasting=not job.command)
         if job.command:
-            self._outcomes.append(Answer(job.command, outcome))
+            self._outcomes.append(Answer(job.command, outcome.event != "refused", outcome.reason))
 
     def _adopt(self, candidate: _Candidate, event: Event, reason: str) -> None:
         log.info("Now running %s: %s.", candidate.model.id, reason)

@@ -3,18 +3,16 @@
 from edge_uatr.audio.clip_tag import ClipTag
 from edge_uatr.audio.compact_clip import compact
 from edge_uatr.core import Samples
-from edge_uatr.core.messages import Clip
 from edge_uatr.core.messages.builder import Sender, Stamp
-from edge_uatr.core.messages.heard import CLIP_PART_BYTES
 from edge_uatr.core.record.days import DAY_S
 from edge_uatr.node import statefile
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
-from edge_uatr.node.link.budget import MESSAGE_BYTES
+from edge_uatr.node.link import clip_parts
 from edge_uatr.node.link.interface import Link
 
 RANDOM_SHARE = 1 / 3
-"""Of the daily limit, the most that random clips may take. Passages' clips leave them half of that."""
+"""Random clips may take at most this share of the daily limit. The clips of passages leave them half as much."""
 
 
 class ClipsSent(statefile.State):
@@ -37,14 +35,12 @@ class ClipSender:
         if not self._has_room(0, tag):
             return
         content = compact(samples, sample_rate, tag)
-        starts = range(0, len(content), CLIP_PART_BYTES)
-        if not self._has_room(cost := len(content) * 4 // 3 + 2 * MESSAGE_BYTES * len(starts), tag):
+        if not self._has_room(cost := clip_parts.cost_bytes(content), tag):
             return
         self._sent.clips.append((self._clock.wall_s(), cost, tag.passage is None))
         statefile.write_if_possible(self._path, self._sent)
-        for part, start in enumerate(starts, 1):
-            envelope, data = self._sender.envelope(Stamp(tag.time, tag.clock_synced)), content[start:][:CLIP_PART_BYTES]
-            self._link.send(Clip(**envelope, name=name, passage=tag.passage, part=part, parts=len(starts), data=data))
+        for part in clip_parts.messages(self._sender, Stamp(tag.time, tag.clock_synced), name, content, tag.passage):
+            self._link.send(part)
 
     def _has_room(self, cost: int, tag: ClipTag) -> bool:
         self._sent.clips = [clip for clip in self._sent.clips if abs(self._clock.wall_s() - clip[0]) < DAY_S]

@@ -1,1 +1,0 @@
-"""Passages, with their clips and their crash record."""

@@ -1,0 +1,122 @@
+"""Keeping all that a node hears, as FLAC files that follow on without a gap."""
+
+import logging
+import math
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+import soundfile
+
+from edge_uatr.audio.growing_flac import GrowingFlac
+from edge_uatr.core.messages.builder import Stamp
+from edge_uatr.node.clock import Clock
+from edge_uatr.node.config import Config
+from edge_uatr.node.disk_worker import DiskWorker
+from edge_uatr.node.sound.latest_audio import Excerpt
+from edge_uatr.node.sound.recording_files import RecordingFiles, examined
+
+FILE_S = 300
+FEWEST_FILES = 8
+"""A small quota makes the files shorter, so that deleting one takes only a small part of what is held."""
+MOST_BYTES_PER_SAMPLE = 3.03
+SYNC_EVERY_S = 2.5
+RETRY_S = 30.0
+CLOCK_STEP_S = 1.0
+ALARM_HOLD_S = 3600.0
+
+log = logging.getLogger(__name__)
+
+
+class Recording:
+    """The main thread hands audio to `push`. Every other method runs on the disk worker's thread."""
+
+    def __init__(self, config: Config, disk: DiskWorker, clock: Clock) -> None:
+        self.files = RecordingFiles(config)
+        self._disk, self._clock = disk, clock
+        self._write_problem: str | None = None
+        self._dropped_s = self._synced_s = self._retry_s = -math.inf
+        self._open: GrowingFlac | None = None
+        self._rate, self._end_s, self._file_length = 0, 0.0, 0
+        self._written: set[Path] = set()
+        self._misdated: dict[Path, float] = {}
+        """The offsets of the files that were named by a clock which was not synchronised."""
+        disk.submit(self._remove_empty_file)
+
+    @property
+    def problem(self) -> str | None:
+        if self._clock.monotonic_s() - self._dropped_s < ALARM_HOLD_S:
+            return "the disk was too slow for minutes, so the recording has a hole."
+        return self._write_problem
+
+    def push(self, audio: Excerpt, start: Stamp) -> None:
+        if not self._disk.submit(partial(self._write, audio, start), audio.size_bytes):
+            self._dropped_s = self._clock.monotonic_s()
+
+    def end_file(self) -> None:
+        """Close the open file. Later audio begins another."""
+        flac, self._open = self._open, None
+        if flac:
+            with suppress(OSError, soundfile.SoundFileError):
+                flac.close()
+
+    def _write(self, audio: Excerpt, start: Stamp) -> None:
+        if audio.offset_s < self._retry_s:
+            return
+        if audio.sample_rate != self._rate or abs(audio.offset_s - self._end_s) > 0.5 / self._rate:
+            self.end_file()
+        self._rate, self._end_s = audio.sample_rate, audio.offset_s + audio.duration_s
+        try:
+            self._append(audio, start)
+            self._write_problem = None
+        # soundfile asserts that all samples were written, which fails on a full disk.
+        except (OSError, soundfile.SoundFileError, AssertionError) as error:
+            self._open, self._retry_s = None, audio.offset_s + RETRY_S
+            problem = f"cannot record in {self.files.folder}: {getattr(error, 'strerror', None) or 'a write failed'}."
+            if problem != self._write_problem:
+                log.warning("%s", problem)
+            self._write_problem = problem
+
+    def _append(self, audio: Excerpt, start: Stamp) -> None:
+        assert start.time
+        if start.clock_synced and self._misdated:
+            self._redate(start.time - timedelta(seconds=audio.offset_s))
+        samples, done = audio.samples(), 0
+        while done < len(samples):
+            if not self._open:
+                into_s = done / self._rate
+                self._open = self._begin(start.time + timedelta(seconds=into_s), audio.offset_s + into_s, start)
+            piece = samples[done:][: self._file_length - self._open.length]
+            self._open.write(piece)
+            done += len(piece)
+            if self._open.length == self._file_length:
+                self.end_file()
+            elif self._open.length == len(piece) or self._clock.monotonic_s() - self._synced_s >= SYNC_EVERY_S:
+                self._synced_s = self._clock.monotonic_s()
+                self._open.sync()
+
+    def _begin(self, time: datetime, offset_s: float, stamp: Stamp) -> GrowingFlac:
+        fitting_s = self.files.quota_bytes / FEWEST_FILES / MOST_BYTES_PER_SAMPLE / self._rate
+        self._file_length = self._rate * max(1, min(FILE_S, int(fitting_s)))
+        if not self.files.make_room(MOST_BYTES_PER_SAMPLE * self._file_length, newest=self._written):
+            raise OSError(0, "what is free of the disk is kept for the outbox and the clips")
+        self._written.add(path := self.files.path_for(time))
+        if not stamp.clock_synced:
+            self._misdated[path] = offset_s
+        return GrowingFlac(path, self._rate)
+
+    def _redate(self, origin: datetime) -> None:
+        """Rename the files that were begun before the clock was set. `origin` is the true time of offset 0."""
+        misdated, self._misdated, starts = self._misdated, {}, self.files.starts()
+        for path, offset_s in misdated.items():
+            true_start = origin + timedelta(seconds=offset_s)
+            if path in starts and abs((true_start - starts[path]).total_seconds()) > CLOCK_STEP_S:
+                self._written.add(path.rename(self.files.path_for(true_start)))
+
+    def _remove_empty_file(self) -> None:
+        """A power cut in the first seconds of a file leaves it without audio, which readers would report."""
+        with suppress(OSError):
+            for path, start in list(self.files.starts().items())[-1:]:
+                if path.stat().st_size < MOST_BYTES_PER_SAMPLE * 30 * 48_000 and not examined(path, start):
+                    path.unlink()
