@@ -14,12 +14,14 @@ from edge_uatr import __version__
 from edge_uatr.common.errors import UatrError
 
 COMMANDS = (
+    "backup",
     "bench",
     "check",
     "classify",
     "demo",
     "evaluate",
     "explain",
+    "fetch",
     "fleet",
     "forget-ais",
     "import",

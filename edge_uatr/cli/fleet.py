@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_uatr.cli import options
-from edge_uatr.common import defaults
+from edge_uatr.common import defaults, systemd
 
 if TYPE_CHECKING:
     from edge_uatr.mqtt.broker import Broker
@@ -75,6 +75,7 @@ def command(
         signal.signal(number, lambda *_: stopping.set())
     with serving(settings) as fleet:
         log.info("The fleet is at %s and its history is in %s.", fleet.url_with_token, db)
+        systemd.notify("READY=1")
         while not stopping.wait(1):
             if not fleet.is_alive:
                 raise RuntimeError("a thread of the fleet has died")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Between(click.FloatRange):
-    """Click's own lets NaN through."""
+    """A number within a range. Click's own `FloatRange` lets NaN through."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
@@ -49,6 +49,14 @@ def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[
 position = click.option("--position", metavar="LAT,LON", callback=_position, help="Of the hydrophone, in degrees.")
 jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use.  [default: one for each core]")
 history = click.option("--db", type=OUT, default="fleet.db", help="The fleet's history.")
+wait = click.option(
+    "--wait",
+    type=Between(1, 30 * 86_400),
+    default=120.0,
+    help="Seconds to wait for each answer, after which the command expires.",
+)
+NO_ANSWER = 3
+"""The exit status when a node has not answered in time."""
 
 
 def is_given(name: str) -> bool:

@@ -78,3 +78,21 @@ def test_a_ship_that_never_rose_may_be_dropped_and_a_swap_counts_none_twice(star
     node.stop()
     first(shore, "status", state="stopped")
     assert [passage["state"] for passage in shore.of("passage")] == ["start", "end"]
+
+
+def test_a_rollback_undoes_only_the_model_that_it_names(start, install, broker, shore, tmp_path):
+    def roll_back(*arguments, **options):
+        return uatr("model", "rollback", *arguments, "--node", "a", "--node", "b", "--broker", broker.url, **options)
+
+    start("a")
+    start("b")
+    install(tone_model("good"), "b")
+    install(tone_model("bad"), "a")
+    assert "name the model to undo" in roll_back(fails=True).stderr
+    lines = sorted(roll_back(tmp_path / "new.onnx").stdout.splitlines())
+    assert [line.partition("@")[0] for line in lines] == ["a: ok: tones", "b: left alone: it runs good"]
+    assert "no node runs that model" in roll_back(tmp_path / "new.onnx", fails=True).stderr
+
+    command = {"type": "command", "id": "7", "action": "rollback", "undo": "bad@0", "expires": "2999-01-01T00:00:00Z"}
+    shore.publish("uatr/b/command", command)
+    assert (first(shore, "reply", id="7")["ok"], first(shore, "reply", id="7")["model"][:5]) == (False, "good@")

@@ -1,25 +1,24 @@
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from edge_uatr.cli import options
+from edge_uatr.common.errors import UatrError
 
 if TYPE_CHECKING:
+    from edge_uatr.fleet.commands.rollout import Outcome
+    from edge_uatr.model.modelfile import Model
     from edge_uatr.mqtt.broker import Broker
-
-NO_ANSWER = 3
+    from edge_uatr.node.config import Config
 
 
 def _on_nodes(function: options.Command) -> options.Command:
     for option in (
-        click.option(
-            "--wait",
-            type=options.Between(1, 30 * 86_400),
-            default=120.0,
-            help="Seconds to wait for each answer, after which the command expires.",
-        ),
+        options.wait,
         options.broker,
         click.option(
             "--node",
@@ -36,9 +35,11 @@ def _on_nodes(function: options.Command) -> options.Command:
 
 @click.command()
 @click.argument("model", metavar="M")
-@click.option("--force", is_flag=True, help="Even if it would lose passages, or overspend a node's budget.")
+@click.option("--force", is_flag=True, help="Install it even if it would lose passages, or overspend a node's budget.")
 @_on_nodes
-def install(model: str, force: bool, **where: Any) -> None:
+def install(
+    model: str, force: bool, config_path: Path | None, nodes: tuple[str, ...], broker: Broker | None, wait: float
+) -> None:
     """Check a model and put it into service, here or on nodes at sea.
 
     Of several nodes, the first must be seen to classify and be healthy before the next is tried.
@@ -46,51 +47,74 @@ def install(model: str, force: bool, **where: Any) -> None:
     """
     from edge_uatr.model import modelfile
 
-    _swap(modelfile.locate(model), force, **where)
+    path, config = modelfile.locate(model), _local_config(config_path, nodes)
+    if config and not nodes:
+        from edge_uatr.node.models import install as here
+
+        _tell_of_choice(config, *here.install(config, path, force))
+        return
+    from edge_uatr.fleet.commands import rollout
+    from edge_uatr.node.models.trial import try_model
+
+    broker, content = _broker_for(broker, config), modelfile.read_bytes(path)
+    candidate = rollout.Candidate(try_model(content, str(path), overlap=0), content, force)
+    options.warn(candidate.model.caveat)
+    _tell_outcomes(rollout.install(broker, list(dict.fromkeys(nodes)), candidate, wait))
 
 
 @click.command()
+@click.argument("model", metavar="[M]", required=False)
 @_on_nodes
-def rollback(**where: Any) -> None:
-    """Return to the model that was in service before."""
-    _swap(None, False, **where)
-
-
-def _swap(
-    path: Path | None,
-    force: bool,
-    config_path: Path | None,
-    nodes: tuple[str, ...],
-    broker: Broker | None,
-    wait: float,
+def rollback(
+    model: str | None, config_path: Path | None, nodes: tuple[str, ...], broker: Broker | None, wait: float
 ) -> None:
-    from edge_uatr.node import config_file
-    from edge_uatr.node.models import install as here
+    """Return to the model that was in service before.
 
-    local = config_file.load(config_path) if config_path else None
-    if nodes:
-        _swap_at_sea(path, force, nodes, options.required(broker or (local.mqtt if local else None)), wait)
-    elif local:
-        model, differences = here.install(local, path, force) if path else (here.roll_back(local), "")
-        options.warn(model.caveat)
-        click.echo(f"{model.id} passed its checks. {local.node} takes it within 10 s, or when it next starts.")
-        if differences:
-            click.echo(differences)
-    else:
-        raise click.UsageError("Give --config for the node on this machine, or --node and --broker for nodes at sea.")
-
-
-def _swap_at_sea(path: Path | None, force: bool, nodes: tuple[str, ...], broker: Broker, wait: float) -> None:
-    from edge_uatr.fleet.rollout.steps import Candidate, roll_out
+    M is the model to undo: its file, or its id such as new@3f2a91c07b5e. A node that runs another model is left alone.
+    For several nodes, M is required.
+    """
     from edge_uatr.model import modelfile
-    from edge_uatr.node.models.trial import try_model
 
-    candidate, results = None, set()
-    if path:
-        content = modelfile.read_bytes(path)
-        candidate = Candidate(try_model(content, str(path), overlap=0), content, force)
-        options.warn(candidate.model.caveat)
-    for node, result, detail in roll_out(broker, nodes, candidate, wait):
+    config, names = _local_config(config_path, nodes), list(dict.fromkeys(nodes))
+    if len(names) > 1 and not model:
+        raise click.UsageError(
+            "For several nodes, name the model to undo: edge-uatr model rollback new.onnx --node ..."
+        )
+    undo = model if not model or re.fullmatch(r".+@[0-9a-f]{12}", model) else modelfile.load(model).id
+    if config and not nodes:
+        from edge_uatr.node.models import install as here
+
+        _tell_of_choice(config, here.roll_back(config, undo))
+        return
+    from edge_uatr.fleet.commands import rollout
+
+    _tell_outcomes(rollout.roll_back(_broker_for(broker, config), names, undo, wait))
+
+
+def _local_config(path: Path | None, nodes: tuple[str, ...]) -> Config | None:
+    from edge_uatr.node import config_file
+
+    if not (path or nodes):
+        raise click.UsageError("Give --config for the node on this machine, or --node and --broker for nodes at sea.")
+    return config_file.load(path) if path else None
+
+
+def _broker_for(broker: Broker | None, config: Config | None) -> Broker:
+    return options.required(broker or (config.mqtt if config else None))
+
+
+def _tell_of_choice(config: Config, model: Model, differences: str = "") -> None:
+    options.warn(model.caveat)
+    click.echo(f"{model.id} passed its checks. {config.node} takes it within 10 s, or when it next starts.")
+    if differences:
+        click.echo(differences)
+
+
+def _tell_outcomes(outcomes: Iterable[Outcome]) -> None:
+    results = set()
+    for node, result, detail in outcomes:
         click.echo(f"{node}: {result}: {detail}")
         results.add(result)
-    sys.exit(1 if "FAILED" in results else NO_ANSWER if "no answer yet" in results else 0)
+    if results == {"left alone"}:
+        raise UatrError("no node runs that model, so nothing was changed.")
+    sys.exit(1 if "FAILED" in results else options.NO_ANSWER if "no answer yet" in results else 0)

@@ -1,27 +1,26 @@
 """Changing the model on nodes at sea: one node first, and no further than the first failure."""
 
-import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.spreadsheet import printable
-from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, check_node_name
-from edge_uatr.fleet.rollout.channel import Channel
+from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Action, Reply
+from edge_uatr.fleet.commands.channel import NO_ANSWER_ADVICE, Channel, opened
 from edge_uatr.model.modelfile import Model
 from edge_uatr.mqtt.broker import Broker
-from edge_uatr.mqtt.session import LinkError, Session
+from edge_uatr.mqtt.session import LinkError
 
 WIRE_SHARE = 1.45
-"""Base64, TLS and TCP/IP."""
+"""Base64, TLS and TCP/IP make a model this many times as large on the link."""
 PROOF_S = 9.0
-"""So much audio must the first node classify."""
+"""The first node must classify this much audio with the new model."""
 FIRST_LOOK_S, LONGEST_LOOK_S, LEAST_PATIENCE_S = 2.0, 30.0, 45.0
 NEXT_NODE_AFTER_S, ASK_BUDGET_S = 60.0, 15.0
 FATAL_ALARMS = {"no_audio", "bad_signal", "model"}
 
-Result = Literal["ok", "FAILED", "no answer yet", "not tried"]
+Result = Literal["ok", "left alone", "FAILED", "no answer yet", "not tried"]
 
 
 class Outcome(NamedTuple):
@@ -40,37 +39,34 @@ class Candidate(NamedTuple):
     force: bool
 
 
-class _Pulse(NamedTuple):
-    model: str
-    heard_s: float
-    alarms: set[str]
-
-
-def roll_out(broker: Broker, nodes: Sequence[str], candidate: Candidate | None, wait_s: float) -> Iterator[Outcome]:
-    """Install the candidate or, without one, roll back: that goes to all nodes at once."""
-    if not broker.is_trusted:
-        raise UatrError("commands need an mqtts:// URL, and a password or a client certificate.")
-    if candidate and len(candidate.content) > MAX_PUSHED_MODEL_BYTES:
+def install(broker: Broker, nodes: Sequence[str], candidate: Candidate, wait_s: float) -> Iterator[Outcome]:
+    """Install the candidate on one node after another."""
+    if len(candidate.content) > MAX_PUSHED_MODEL_BYTES:
         raise UatrError(f"the model is over the limit of {MAX_PUSHED_MODEL_BYTES // 10**6} MB for a message.")
-    try:
-        for node in (nodes := list(dict.fromkeys(nodes))):
-            check_node_name(node)
-    except ValueError as error:
-        raise UatrError(f"{error}.") from error
-    with Session.open(broker, broker.client_id or f"uatrpush{secrets.token_hex(6)}") as session:
-        rollout = _Rollout(Channel(session, nodes, wait_s), wait_s)
-        untold = dict.fromkeys(nodes)
+    return _outcomes(broker, nodes, wait_s, lambda rollout: rollout.install(nodes, candidate))
+
+
+def roll_back(broker: Broker, nodes: Sequence[str], undo: str | None, wait_s: float) -> Iterator[Outcome]:
+    """Roll all the nodes back at once. If `undo` gives a model's id, a node that runs another is left alone."""
+    return _outcomes(broker, nodes, wait_s, lambda rollout: rollout.roll_back(nodes, undo))
+
+
+def _outcomes(
+    broker: Broker, nodes: Sequence[str], wait_s: float, work: Callable[[_Rollout], Iterator[Outcome]]
+) -> Iterator[Outcome]:
+    """Give one outcome for each node, even if the broker is lost midway."""
+    with opened(broker, nodes, ["reply", "status", "health"], wait_s) as channel:
+        rollout, untold = _Rollout(channel, wait_s), dict.fromkeys(nodes)
         try:
-            for outcome in rollout.install(nodes, candidate) if candidate else rollout.roll_back(nodes):
+            for outcome in work(rollout):
                 del untold[outcome.node]
                 yield outcome
         except LinkError as error:
             if not rollout.sent_to:
                 raise
             for node in untold:
-                yield Outcome(
-                    node, "no answer yet" if node in rollout.sent_to else "not tried", f"lost {broker}: {error}."
-                )
+                result: Result = "no answer yet" if node in rollout.sent_to else "not tried"
+                yield Outcome(node, result, f"lost {broker}: {error}.")
 
 
 class _Rollout:
@@ -80,9 +76,33 @@ class _Rollout:
         self._asked: dict[str, str] = {}
         """The nodes that have yet to answer, by their commands' ids."""
 
-    def roll_back(self, nodes: Sequence[str]) -> Iterator[Outcome]:
-        self._asked, self.sent_to = {self._channel.send(node, "rollback"): node for node in nodes}, set(nodes)
+    def roll_back(self, nodes: Sequence[str], undo: str | None) -> Iterator[Outcome]:
+        channel, deadline_s = self._channel, time.monotonic() + self._wait_s
+        if not undo:
+            for node in nodes:
+                self._ask(node, "rollback")
+        # Each node is first asked what it runs, because a node of release 0.2.0 does not know `undo`.
+        questions = {channel.send(node, "health"): node for node in nodes if undo}
+        while questions and channel.wait_for(
+            lambda: questions.keys() & channel.replies.keys(), deadline_s - time.monotonic()
+        ):
+            for question in [question for question in questions if question in channel.replies]:
+                node, reply = questions.pop(question), channel.replies[question]
+                if reply.model == undo:
+                    self._ask(node, "rollback", undo=undo)
+                elif reply.model:
+                    yield Outcome(node, "left alone", f"it runs {printable(reply.model)}, and not {undo}.")
+                else:
+                    yield Outcome(node, "FAILED", f"it does not say which model it runs: {printable(reply.detail)}")
+        for node in questions.values():
+            yield Outcome(node, "no answer yet", f"{self._wait_s:g} s have passed, and it was not told to roll back.")
         yield from self._last_answers(time.monotonic() + self._wait_s)
+
+    def _ask(self, node: str, action: Action, **fields: Any) -> str:
+        """Send a command that changes the node, and return its id."""
+        self.sent_to.add(node)
+        self._asked[command := self._channel.send(node, action, **fields)] = node
+        return command
 
     def install(self, nodes: Sequence[str], candidate: Candidate) -> Iterator[Outcome]:
         if not candidate.force and (reasons := list(self._objections(nodes, candidate))):
@@ -93,8 +113,7 @@ class _Rollout:
                 yield Outcome(node, "not tried", f"the roll-out stopped at {stopped_by}.")
                 continue
             is_first, before = node == nodes[0], self._channel.healths.get(node)
-            self.sent_to.add(node)
-            self._asked[command := self._channel.send(node, "install", candidate.content, candidate.force)] = node
+            command = self._ask(node, "install", model=candidate.content, force=candidate.force)
             deadline_s = time.monotonic() + self._wait_s
             # A later node that is away gets its command when it returns, and holds up no other.
             self._channel.wait_for(
@@ -132,42 +151,32 @@ class _Rollout:
                 left = max(0, status.bytes_per_day - (health.outbox.link_bytes if health and health.outbox else 0))
             if left is not None and cost > left:
                 yield f"the model takes {cost / 1000:.0f} kB, and {node} has {left / 1000:.0f} kB of its budget left."
-            # A later release compares the models itself.
-            makes_passages = status and status.version == "0.1.0" and not (health and "model" in health.alarms)
-            if makes_passages and candidate.model.manifest.background is None:
-                yield f"{candidate.model.id} cannot make passages, and the model on {node} can."
 
     def _proven(self, outcome: Outcome, model: Model, alarms_before: set[str]) -> Outcome:
         """The same outcome once the node is seen to classify with the model, and to be healthy."""
         node, first, wait_s = outcome.node, None, FIRST_LOOK_S
         deadline_s = time.monotonic() + max(self._wait_s, LEAST_PATIENCE_S)
-        while (left_s := deadline_s - time.monotonic()) > 0 and (pulse := self._pulse(node, left_s)):
+        while (left_s := deadline_s - time.monotonic()) > 0 and (report := self._report_of(node, left_s)):
             expected = {"model"} if model.caveat else set()
-            if pulse.model != model.id:
-                return Outcome(node, "FAILED", f"it took {model.id}, and went back to {printable(pulse.model)}.")
-            if alarms := sorted((pulse.alarms - alarms_before | pulse.alarms & FATAL_ALARMS) - expected):
+            if report.model != model.id:
+                return Outcome(node, "FAILED", f"it took {model.id}, and went back to {printable(report.model or '')}.")
+            if alarms := sorted({*report.alarms} - (alarms_before - FATAL_ALARMS) - expected):
                 return Outcome(
                     node, "FAILED", f"it runs {model.id}, but is not healthy: {printable(', '.join(alarms))}."
                 )
-            first = first or pulse
-            if pulse.heard_s - first.heard_s >= PROOF_S:
+            first = first or report
+            if (report.heard_s or 0) - (first.heard_s or 0) >= PROOF_S:
                 return outcome._replace(detail=f"{outcome.detail} It is classifying, and healthy.")
             self._channel.wait_for(lambda: False, wait_s)
             wait_s = min(2 * wait_s, LONGEST_LOOK_S)
         return Outcome(node, "no answer yet", f"it took {model.id}, but has not shown that it is classifying.")
 
-    def _pulse(self, node: str, wait_s: float) -> _Pulse | None:
-        """A node of release 0.1.0 says it only in its health."""
+    def _report_of(self, node: str, wait_s: float) -> Reply | None:
+        """Ask the node what it runs, how much it has heard, and which alarms it has."""
         channel = self._channel
-        channel.healths.pop(node, None)
         command = channel.send(node, "health")
-        if not channel.wait_for(lambda: command in channel.replies, wait_s):
-            return None
-        if (reply := channel.replies[command]).model:
-            return _Pulse(reply.model, reply.heard_s or 0, set(reply.alarms))
-        if reply.ok and channel.wait_for(lambda: node in channel.healths, wait_s):
-            return _Pulse((health := channel.healths[node]).model, health.audio.heard_s, set(health.alarms))
-        return None
+        has_answered = channel.wait_for(lambda: command in channel.replies, wait_s)
+        return channel.replies[command] if has_answered and channel.replies[command].model else None
 
     def _answers(self) -> Iterator[Outcome]:
         for command in [command for command in self._asked if command in self._channel.replies]:
@@ -180,6 +189,5 @@ class _Rollout:
             lambda: self._asked.keys() & replies.keys(), deadline_s - time.monotonic()
         ):
             yield from self._answers()
-        advice = "If it got the command in time, it may still obey. Is it online, with `commands: true` in its config?"
         for node in self._asked.values():
-            yield Outcome(node, "no answer yet", f"{self._wait_s:g} s have passed. {advice}")
+            yield Outcome(node, "no answer yet", f"{self._wait_s:g} s have passed. {NO_ANSWER_ADVICE}")

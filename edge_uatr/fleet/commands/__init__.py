@@ -1,0 +1,1 @@
+"""Commands to nodes at sea: installing a model, rolling one back, and fetching audio."""

@@ -1,1 +1,0 @@
-"""Putting a model into service on nodes at sea."""
