@@ -1,41 +1,32 @@
 #!/bin/sh
-# Install or upgrade the node on Raspberry Pi OS. Safe to repeat: config and state are never touched.
+# Install or upgrade the node on Raspberry Pi OS. It is safe to repeat, and never touches the node's state.
 #
-#   sudo deploy/install.sh            from this checkout, with dependencies from PyPI
-#   sudo deploy/install.sh WHEELS     from a folder of wheels, with no network
+#   sudo deploy/install.sh [NODE] [WHEELS]
+#
+# NODE is the folder that add-node.sh made ashore. Without it, the config stays as it is.
+# WHEELS is a folder of wheels, for a node with no network. Without it, this checkout is installed.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
-prefix=/opt/edge-uatr
 config=/etc/edge-uatr
 
 [ "$(id -u)" = 0 ] || { echo "error: run this with sudo." >&2; exit 1; }
-if [ $# -gt 0 ]; then
-    set -- --no-index --find-links "$1" "$(ls -t "$1"/edge_uatr-*.whl | head -n 1)"
-else
-    set -- "$here/.."
-fi
-"$here/apt-install.sh" python3-venv libportaudio2
-umask 022
-
-# The new release is built beside the running one and takes over by one rename, so that a failure
-# or a power cut at any point leaves a node that works.
-mkdir -p "$prefix"
-release=$(mktemp -d "$prefix/release-XXXXXX")
-trap 'rm -rf "$release"' EXIT
-chmod 755 "$release"
-python3 -m venv "$release"
-"$release/bin/pip" install --quiet "$@"
-"$release/bin/edge-uatr" model info shufflefac >/dev/null
-sync
-previous=$(readlink "$prefix/current" || true)
-ln -sfn "$release" "$prefix/next"
-trap - EXIT
-mv -T "$prefix/next" "$prefix/current"
-for old in "$prefix"/release-*; do
-    [ "$old" = "$release" ] || [ "$old" = "$previous" ] || rm -rf "$old"
+node=
+wheels=
+for folder in "$@"; do
+    if [ -f "$folder/node.yaml" ] && [ -f "$folder/password" ] && [ -f "$folder/ca.crt" ]; then
+        node=$folder
+    elif ls "$folder"/edge_uatr-*.whl >/dev/null 2>&1; then
+        wheels=$folder
+    else
+        echo "error: $folder holds neither a wheel of edge-uatr, nor node.yaml, password and ca.crt." >&2
+        exit 1
+    fi
 done
-ln -sfn "$prefix/current/bin/edge-uatr" /usr/local/bin/edge-uatr
+
+"$here/apt-install.sh" libportaudio2
+"$here/apt-install.sh" alsa-utils || echo "warning: without alsa-utils, the check cannot read the card's mixer." >&2
+"$here/install-release.sh" /opt/edge-uatr "" "$wheels"
 
 id edge-uatr >/dev/null 2>&1 || useradd --system --home-dir /var/lib/edge-uatr --shell /usr/sbin/nologin edge-uatr
 install -d -m 755 "$config"
@@ -45,11 +36,24 @@ install -m 644 "$here/../systemd/edge-uatr.service" /etc/systemd/system/
 [ ! -d /run/systemd/system ] || systemctl daemon-reload
 systemctl enable --quiet edge-uatr
 
-if [ -e "$config/node.yaml" ]; then
-    [ ! -d /run/systemd/system ] || systemctl try-restart edge-uatr
-    echo "Upgraded to $("$release/bin/edge-uatr" --version)."
-else
+if [ -n "$node" ]; then
+    install -m 600 "$node/password" "$config/credentials/password"
+    install -m 644 "$node/ca.crt" "$config/ca.crt"
+    # The same folder a second time must not undo what has been edited on the node since, such as its calibration.
+    if [ ! -e "$config/node.yaml" ] || ! cmp -s "$node/node.yaml" "$config/.node.yaml.from-shore"; then
+        [ ! -e "$config/node.yaml" ] || echo "The earlier node.yaml is kept beside the new one, with a number."
+        install --backup=numbered -m 640 -g edge-uatr "$node/node.yaml" "$config/node.yaml"
+        install -m 600 "$node/node.yaml" "$config/.node.yaml.from-shore"
+    fi
+elif [ ! -e "$config/node.yaml" ]; then
     install -m 640 -g edge-uatr "$here/node.yaml" "$config/"
-    echo "Installed. Edit $config/node.yaml, then run:"
-    echo "  sudo edge-uatr check --config $config/node.yaml && sudo systemctl start edge-uatr"
+    echo "Edit $config/node.yaml, and put the broker's password into $config/credentials/password."
+fi
+
+echo "Installed $(/opt/edge-uatr/current/bin/edge-uatr --version)."
+if [ -d /run/systemd/system ] && systemctl is-active --quiet edge-uatr; then
+    systemctl restart edge-uatr
+    echo "The node has restarted with it."
+else
+    echo "Now run: sudo edge-uatr check --config $config/node.yaml && sudo systemctl start edge-uatr"
 fi

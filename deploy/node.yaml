@@ -10,7 +10,7 @@ model: shufflefac
 state_dir: /var/lib/edge-uatr
 
 audio:
-  device: UMC202 # Part of its name. `check` lists the inputs.
+  device: USB Audio # Part of its name, which most USB cards share. `check` lists the inputs.
   channel: 1
 
 # Without this section, messages are printed to the journal.
@@ -27,7 +27,7 @@ mqtt:
 # position:
 #   latitude: 49.04
 #   longitude: -123.43
-#   depth_m: 30
+  # depth_m: 30
 
 # hydrophone:
 #   name: HTI-96-MIN 1234
@@ -38,10 +38,14 @@ mqtt:
 # link:
 #   bytes_per_day: 166000
 
-# Let the shore ask for health, install a model, roll back and restart.
+# Let the shore ask for health, install a model, roll back, fetch audio and restart.
 # commands: true
 
-# Keep audio, and send some ashore: to listen to, and to teach the node its site.
+# Keep all audio on the disk, for `edge-uatr fetch` and for `import` once the card is ashore.
+# recording:
+#   quota_mb: 100000
+
+# Keep clips, and send some ashore: to listen to, and to teach the node its site.
 # clips:
 #   quota_mb: 2000
 #   send_mb_per_day: 30
