@@ -19,11 +19,11 @@ from edge_uatr.fleet.alerts.type_watcher import TypeWatcher
 from edge_uatr.fleet.history.checkpoints import Checkpointer
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.intake import Intake
+from edge_uatr.fleet.history.nodes import last_heard
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.receiving.resend import Resender
 from edge_uatr.fleet.receiving.subscriber import SESSIONS, Subscriber
 from edge_uatr.fleet.views import passages
-from edge_uatr.fleet.views.nodes import last_heard
 from edge_uatr.fleet.web.server import Access, WebServer
 from edge_uatr.fleet.web.state import FleetState
 from edge_uatr.mqtt.broker import Broker

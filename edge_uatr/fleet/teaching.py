@@ -9,6 +9,7 @@ from pathlib import Path
 from edge_uatr.common.errors import UatrError, did_you_mean
 from edge_uatr.common.files import write_atomically
 from edge_uatr.data.label.csv_file import UNEXPLAINED, LabelCsv, Row
+from edge_uatr.fleet.history import clips
 from edge_uatr.fleet.history.store import open_to_read
 from edge_uatr.fleet.views.teachable import Teachable, teachable
 from edge_uatr.fleet.web import charts, sound
@@ -19,7 +20,7 @@ def label_fleet(path: Path, nodes: Sequence[str], folder: Path, out: LabelCsv) -
     try:
         with closing(open_to_read(path)) as db:
             db.execute("BEGIN")
-            known = [node for (node,) in db.execute("SELECT DISTINCT node FROM clips")]
+            known = clips.nodes_with_clips(db)
             if not known:
                 raise UatrError(f"{path} holds no clips. Nodes send them with clips.send_mb_per_day in their config.")
             if absent := next((node for node in nodes if node not in known), None):
@@ -34,16 +35,16 @@ def label_fleet(path: Path, nodes: Sequence[str], folder: Path, out: LabelCsv) -
 
 
 def _add(db: sqlite3.Connection, clip: Teachable, folder: Path, out: LabelCsv) -> None:
-    found = db.execute("SELECT flac FROM clip_files WHERE (node, name) = (?, ?)", (clip.node, clip.name)).fetchone()
-    if clip.why_not or not found:
+    flac = clips.flac_of(db, clip.node, clip.name)
+    if clip.why_not or not flac:
         out.thrown_s[clip.why_not or "the clip was lost"] += clip.duration_s
         return
     # A node chooses the name, and must not choose the folder.
     stem = re.sub(r"[^\w-]", "-", clip.name.removesuffix(".flac"))
-    _write(file := folder / clip.node / f"{stem}.flac", found[0])
+    _write(file := folder / clip.node / f"{stem}.flac", flac)
     picture = None
     if clip.source == UNEXPLAINED:
-        _write(picture := out.pictures / f"{stem}.png", sound.spectrogram_png(found[0], charts.SPECTROGRAM_HZ))
+        _write(picture := out.pictures / f"{stem}.png", sound.spectrogram_png(flac, charts.SPECTROGRAM_HZ))
     ship = clip.vessel, clip.range_km, clip.knots
     out.add(
         Row(

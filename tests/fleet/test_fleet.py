@@ -106,7 +106,6 @@ def test_each_problem_is_named_on_the_page_and_for_prometheus(fleet, shore):
         ([health("a", 1, every_s=3600)], 3),
         ([status("a", health_every_s=60)], 2),
         ([status("a", health_every_s=0), passage("a", 1)], None),
-        ([status("a", version="0.1.0"), passage("a", 1)], None),
     ],
 )
 def test_a_node_is_silent_only_if_it_owes_a_message(tmp_path, sent, silent_after_hours):

@@ -119,5 +119,5 @@ def test_a_ship_is_never_taught_as_empty_sea(history, heard_as, own_passage, ope
     if open_passage:
         store(history, SHIP)
         history.write(lambda db: db.execute("UPDATE passages SET (ais, mmsi) = (?, 7)", (open_passage,)))
-    (found,) = history.read(lambda db: list(teachable(db)))
+    (found,) = history.read(lambda db: list(teachable(db, "a")))
     assert (None if found.why_not else found.label or found.source) == taught

@@ -11,7 +11,8 @@ from support.processes import uatr
 from support.shipping import NOON
 
 from edge_uatr.fleet.alerts.type_watcher import TypeWatcher
-from edge_uatr.fleet.history import operator
+from edge_uatr.fleet.history.nodes import retire
+from edge_uatr.fleet.history.passages.writing import give_verdict
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import readiness, scorecard
 from edge_uatr.fleet.views.nodes import nodes
@@ -37,7 +38,7 @@ def ships(history, *pairs, first=1, has_ais=True, apart_s=600):
         def judge(db, clip=clip, number=number, truth=truth):
             db.execute("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)", clip)
             db.execute("UPDATE passages SET mmsi = ? WHERE id = ?", (number if has_ais else None, clip[4]))
-            operator.give_verdict(db, "a", clip[4], truth, 0)
+            give_verdict(db, "a", clip[4], truth, 0)
 
         history.write(judge)
 
@@ -52,7 +53,7 @@ def advice(history):
 
 def test_a_retired_node_shows_for_as_long_as_it_sends_and_comes_back_whatever_its_clock(history):
     store(history, status("a"))
-    history.write(lambda db: operator.retire(db, "a", time.time()))
+    history.write(lambda db: retire(db, "a", time.time()))
     assert problems(history) == {}
     store(history, health("a", 2, alarms={"no_audio": "gone."}))
     assert (list(problems(history)["a"]), problems(history, 9999)) == (["deaf", "still sending"], {})

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.record.totals import Totals
 
-DAY_S = 86_400
+HOUR_S, DAY_S = 3600, 86_400
 EPOCH = date(1970, 1, 1)
 """Days are numbered from this one."""
 LONGEST_GAP_DAYS = 366

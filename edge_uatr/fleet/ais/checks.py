@@ -18,8 +18,10 @@ from edge_uatr.ais.tracks import reduced_to, tracks
 from edge_uatr.common import defaults
 from edge_uatr.core.geography import Place
 from edge_uatr.core.messages import Passage, decoded
-from edge_uatr.fleet.history import matches
-from edge_uatr.fleet.history.matches import LONGEST_PASSAGE_S, Span, StoredPassage
+from edge_uatr.fleet.history import clips, matches
+from edge_uatr.fleet.history.matches import Span
+from edge_uatr.fleet.history.passages import finding
+from edge_uatr.fleet.history.passages.finding import LONGEST_PASSAGE_S, StoredPassage
 from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 
@@ -41,12 +43,13 @@ class Checks:
         self._db, self._store, self._sources, self._positions = db, store, sources, positions
 
     def of_passages(self, span: Span) -> Iterator[Change]:
-        for stored in matches.passages_in(self._db, span):
+        for stored in finding.overlapping(self._db, *span):
             if passage := decoded(stored.message, Passage):
                 yield from self._of_passage(passage, stored)
 
     def of_clips(self, span: Span) -> Iterator[Change]:
-        for name, time, duration_s, label in matches.clips_in(self._db, span):
+        for clip in clips.well_dated(self._db, *span):
+            name, time, duration_s, label = clip.name, clip.time, clip.duration_s, clip.ais_label
             kept = matches.evidence_of(self._db, span.node, name)
             # A label with no evidence is from release 0.2.0, and may rest on more than is known now.
             if not (place := self._positions.of(span.node, time)) or (label and not kept):
@@ -59,7 +62,7 @@ class Checks:
                 longest = longest._replace(label=None)
             if changes or longest.label != label:
                 yield from changes
-                yield partial(matches.keep_clip_label, node=span.node, name=name, stretch=longest)
+                yield partial(clips.keep_ais_label, node=span.node, name=name, stretch=longest)
 
     def of_approaches(self, span: Span) -> Iterator[Change]:
         if not (place := self._positions.of(span.node, span.start)):

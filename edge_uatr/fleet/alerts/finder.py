@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from edge_uatr.core.messages import Passage, decoded
+from edge_uatr.fleet.history import alerts
+from edge_uatr.fleet.history import nodes as stored_nodes
 from edge_uatr.fleet.history.alerts import Alert, Rank, problems_told
+from edge_uatr.fleet.history.passages import finding
 from edge_uatr.fleet.views.matches import MatchDetails
 from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, MISSING, STILL_SENDING, nodes
-from edge_uatr.fleet.views.passages import UNHEARD_S
 
+NO_AIS = "no AIS "
+"""The key of an alert for a ship with no AIS begins with this, and goes on with the node and the passage's id."""
 NEWS_FOR_S = 3600.0
 TAKEN_BACK_WITHIN_S = 86_400.0
 DOUBT_SETTLES_S = 1200.0
@@ -23,39 +27,35 @@ FLAPPING = "on and off"
 
 def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -> Iterator[Alert]:
     """A passage that the model alone opened may be the site's own sound, and never raises an alert."""
-    query = f"""
-        SELECT message, ais FROM passages WHERE time > ?1 - 3 * {UNHEARD_S} AND time + duration_s > ?1 - {NEWS_FOR_S}
-        AND label != '' AND (ais = 'none' OR label IN ({", ".join("?" * len(types))}))
-        AND iif(ais = 'none', 'no AIS ', 'type ') || node || ' ' || id NOT IN (SELECT key FROM alerts)
-        AND NOT is_imported AND node NOT IN (SELECT node FROM nodes WHERE retired IS NOT NULL OR is_imported)
-    """
-    for payload, ais in db.execute(query, (now, *types)).fetchall():
-        if (passage := decoded(payload, Passage)) and not passage.no_history:
-            kind, what = ("no AIS", "a ship with no AIS") if ais == "none" else ("type", f"a {passage.label}")
+    for stored in finding.lately_of_note(db, types, since=now - NEWS_FOR_S):
+        ais, key = stored.ais, f"{NO_AIS if stored.ais == 'none' else 'type '}{stored.node} {stored.id}"
+        if alerts.is_known(db, key) or not _is_watched(db, stored.node):
+            continue
+        if (passage := decoded(stored.message, Passage)) and not passage.no_history:
+            what = "a ship with no AIS" if ais == "none" else f"a {passage.label}"
             verb = "passed" if passage.state == "end" else "is passing"
             rise = "" if passage.rise_db is None else f", {passage.rise_db:.0f} dB above the quiet"
             body = f"From {passage.time:%Y-%m-%d %H:%M} UTC, heard as {passage.label} ({passage.confidence:.2f}){rise}."
-            key, title = f"{kind} {passage.node} {passage.id}", f"{passage.node}: {what} {verb}"
+            title = f"{passage.node}: {what} {verb}"
             yield Alert(key, now, title, body, _path_of(passage), Rank.NO_AIS if ais == "none" else Rank.CHOSEN_TYPE)
 
 
 def alerts_taken_back(db: sqlite3.Connection, now: float) -> Iterator[Alert]:
     """An alert for each "no AIS" of the last day that has turned out to be wrong, or is no longer sure."""
-    query = """
-        SELECT key FROM alerts WHERE key GLOB 'no AIS *' AND time > ? AND 'not ' || key NOT IN (SELECT key FROM alerts)
-    """
-    for (key,) in db.execute(query, (now - TAKEN_BACK_WITHIN_S,)).fetchall():
-        node, _, passage_id = key.removeprefix("no AIS ").rpartition(" ")
-        changed = """
-            SELECT message, details FROM passages LEFT JOIN matches USING (node, id)
-            WHERE (node, id) = (?, ?) AND ended AND ais != 'none'
-        """
-        payload, details = db.execute(changed, (node, passage_id)).fetchone() or (b"", None)
-        passage = decoded(payload, Passage)
-        if passage and (why := _why_taken_back(passage, decoded(details or b"", MatchDetails), now)):
+    for key in alerts.keys_since(db, NO_AIS, now - TAKEN_BACK_WITHIN_S):
+        node, _, passage_id = key.removeprefix(NO_AIS).rpartition(" ")
+        stored = None if alerts.is_known(db, f"not {key}") else finding.one(db, node, passage_id)
+        if not (stored and stored.ended and stored.ais != "none"):
+            continue
+        passage = decoded(stored.message, Passage)
+        if passage and (why := _why_taken_back(passage, decoded(stored.details or b"", MatchDetails), now)):
             body = f"Of the passage from {passage.time:%Y-%m-%d %H:%M} UTC: {why}."
             title = f'{node}: the "no AIS" alert is taken back'
             yield Alert(f"not {key}", now, title, body, _path_of(passage), Rank.TAKEN_BACK)
+
+
+def _is_watched(db: sqlite3.Connection, node: str) -> bool:
+    return bool((stored := stored_nodes.one(db, node)) and stored.retired is None and not stored.is_imported)
 
 
 def _why_taken_back(passage: Passage, match: MatchDetails | None, now: float) -> str | None:

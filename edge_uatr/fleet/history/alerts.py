@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 KEPT_S = 30 * 86_400
+_UP_TO_DATE = "destinations (hash, last) SELECT ?, coalesce(max(id), 0) FROM alerts"
 
 
 class Rank(IntEnum):
@@ -29,14 +30,23 @@ class Alert(NamedTuple):
 
 
 def add(db: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
-    db.executemany("INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, ?)", alerts)
+    db.executemany(f"INSERT OR IGNORE INTO alerts ({', '.join(Alert._fields)}) VALUES (?, ?, ?, ?, ?, ?)", alerts)
     db.execute("DELETE FROM alerts WHERE id < (SELECT min(id) FROM alerts WHERE time > ?)", (now - KEPT_S,))
     db.execute("DELETE FROM undelivered WHERE alert < (SELECT min(id) FROM alerts)")
 
 
+def is_known(db: sqlite3.Connection, key: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM alerts WHERE key = ?", (key,)).fetchone())
+
+
+def keys_since(db: sqlite3.Connection, prefix: str, time: float) -> list[str]:
+    """The keys of recent alerts that begin with this prefix, which must hold no wildcard."""
+    return [key for (key,) in db.execute("SELECT key FROM alerts WHERE key GLOB ? AND time > ?", (f"{prefix}*", time))]
+
+
 def enrol(db: sqlite3.Connection, destination: str) -> None:
     """A new destination gets only the alerts that come after it."""
-    db.execute("INSERT OR IGNORE INTO destinations SELECT ?, coalesce(max(id), 0) FROM alerts", (destination,))
+    db.execute(f"INSERT OR IGNORE INTO {_UP_TO_DATE}", (destination,))
 
 
 def waiting(db: sqlite3.Connection, destination: str) -> dict[int, Alert]:
@@ -52,8 +62,8 @@ def waiting(db: sqlite3.Connection, destination: str) -> dict[int, Alert]:
 def note_delivered(db: sqlite3.Connection, destination: str, numbers: list[int]) -> None:
     passed_over = [(destination, number) for number in waiting(db, destination) if number not in numbers]
     db.execute("DELETE FROM undelivered WHERE destination = ?", (destination,))
-    db.executemany("INSERT INTO undelivered VALUES (?, ?)", passed_over)
-    db.execute("REPLACE INTO destinations SELECT ?, coalesce(max(id), 0) FROM alerts", (destination,))
+    db.executemany("INSERT INTO undelivered (destination, alert) VALUES (?, ?)", passed_over)
+    db.execute(f"REPLACE INTO {_UP_TO_DATE}", (destination,))
 
 
 def problems_told(db: sqlite3.Connection) -> dict[str, str]:
@@ -62,4 +72,4 @@ def problems_told(db: sqlite3.Connection) -> dict[str, str]:
 
 
 def note_told(db: sqlite3.Connection, node: str, problems: str) -> None:
-    db.execute("REPLACE INTO told VALUES (?, ?)", (node, problems))
+    db.execute("REPLACE INTO told (node, problems) VALUES (?, ?)", (node, problems))

@@ -40,5 +40,5 @@ def _note(db: sqlite3.Connection, node: str, boot: str, number: int) -> bool:
     if bits & bit:
         return False
     row = node, boot, number // BLOCK, (bits | bit).to_bytes(BLOCK // 8, "little")
-    db.execute("REPLACE INTO arrivals VALUES (?, ?, ?, ?)", row)
+    db.execute("REPLACE INTO arrivals (node, boot, block, bits) VALUES (?, ?, ?, ?)", row)
     return True

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked, replacing
-from edge_uatr.fleet.history import losses, passages, store
+from edge_uatr.fleet.history import itself, store
+from edge_uatr.fleet.history.passages import counting
 
 
 class Backup(NamedTuple):
@@ -53,7 +54,7 @@ def _copy_and_check(source: Path, partial: Path) -> int:
                     f"{source} is damaged, so no copy was made. Restart the fleet, which saves what it can."
                 )
             if version == store.FORMAT_VERSION:
-                losses.note_hole(copy)
-            return passages.count_ships(copy)
+                itself.note_hole(copy)
+            return counting.ever(copy)
     except sqlite3.Error as error:
         raise UatrError(f"cannot copy {source}: {error}.") from error

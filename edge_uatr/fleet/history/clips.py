@@ -1,20 +1,38 @@
-"""Putting clips together from their parts, and keeping them within a quota."""
+"""The clips in the history: putting them together from their parts, finding them, and keeping them within a quota."""
 
 import io
 import logging
 import sqlite3
+from typing import NamedTuple
 
 import soundfile
 
+from edge_uatr.ais.stretches import Stretch
 from edge_uatr.audio.clip_tag import ClipTag
 from edge_uatr.core.messages import Clip, decoded
 
 LONGEST_S, HIGHEST_RATE = 61, 16_000
 PARTS_WAIT_S = 30 * 86_400
 MOST_WAITING_PARTS = 256
-"""For each node."""
+"""Each node may have this many parts waiting for the rest of their clips."""
 
 log = logging.getLogger(__name__)
+
+
+class StoredClip(NamedTuple):
+    """A clip without its audio. The last four fields are what AIS alone says that it holds."""
+
+    node: str
+    name: str
+    time: float
+    duration_s: float
+    passage: str | None
+    heard_as: str
+    """The label that the node gave it."""
+    ais_label: str | None
+    mmsi: int | None
+    range_km: float | None
+    knots: float | None
 
 
 def add_part(db: sqlite3.Connection, part: Clip, sent: float, now: float, quota_bytes: float) -> bool:
@@ -22,7 +40,8 @@ def add_part(db: sqlite3.Connection, part: Clip, sent: float, now: float, quota_
     key = part.node, part.name
     if has(db, *key):
         return False
-    db.execute("REPLACE INTO clip_parts VALUES (?, ?, ?, ?, ?)", (*key, part.part, now, part.data))
+    replace = "REPLACE INTO clip_parts (node, name, part, arrived, data) VALUES (?, ?, ?, ?, ?)"
+    db.execute(replace, (*key, part.part, now, part.data))
     if db.execute("SELECT count(*) FROM clip_parts WHERE (node, name) = (?, ?)", key).fetchone()[0] < part.parts:
         newest = "SELECT rowid FROM clip_parts WHERE node = ?1 AND arrived > ?2 ORDER BY rowid DESC LIMIT ?3"
         prune = f"DELETE FROM clip_parts WHERE node = ?1 AND rowid NOT IN ({newest})"
@@ -49,9 +68,47 @@ def add(
         return False
     duration_s, tag = found
     row = node, name, time, duration_s, passage, tag.label, is_synced, len(flac)
-    db.execute("INSERT OR IGNORE INTO clips VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)", row)
-    db.execute("INSERT OR IGNORE INTO clip_files VALUES (?, ?, ?)", (node, name, flac))
+    columns = "node, name, time, duration_s, passage, heard_as, is_synced, size"
+    db.execute(f"INSERT OR IGNORE INTO clips ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    db.execute("INSERT OR IGNORE INTO clip_files (node, name, flac) VALUES (?, ?, ?)", (node, name, flac))
     return True
+
+
+def of_node(db: sqlite3.Connection, node: str) -> list[StoredClip]:
+    return _found(db, "node = ? ORDER BY time", node)
+
+
+def of_passage(db: sqlite3.Connection, node: str, passage_id: str) -> StoredClip | None:
+    return next(iter(_found(db, "(node, passage) = (?, ?)", node, passage_id)), None)
+
+
+def well_dated(db: sqlite3.Connection, node: str, start: float, end: float) -> list[StoredClip]:
+    """A node's clips between two times, if a synchronised clock has dated them."""
+    # The plus makes SQLite go by the index of times, and not through all of the node's clips.
+    return _found(db, "+node = ? AND time BETWEEN ? AND ? AND is_synced", node, start, end)
+
+
+def nodes_with_clips(db: sqlite3.Connection) -> list[str]:
+    return [node for (node,) in db.execute("SELECT DISTINCT node FROM clips")]
+
+
+def flac_of(db: sqlite3.Connection, node: str, name: str) -> bytes | None:
+    found = db.execute("SELECT flac FROM clip_files WHERE (node, name) = (?, ?)", (node, name)).fetchone()
+    return found[0] if found else None
+
+
+def keep_ais_label(db: sqlite3.Connection, node: str, name: str, stretch: Stretch) -> None:
+    update = "UPDATE clips SET (ais_label, mmsi, range_km, knots) = (?, ?, ?, ?) WHERE (node, name) = (?, ?)"
+    db.execute(update, (stretch.label, stretch.mmsi, stretch.range_km, stretch.knots, node, name))
+
+
+def forget_ais(db: sqlite3.Connection, start: float, end: float) -> list[tuple[str, str]]:
+    """Take the labels of AIS from the clips of this time. Return each clip's node and name."""
+    update = """
+        UPDATE clips SET (ais_label, mmsi, range_km, knots) = (NULL, NULL, NULL, NULL)
+        WHERE time >= ? AND time < ? RETURNING node, name
+    """
+    return db.execute(update, (start, end)).fetchall()
 
 
 def keep_within(db: sqlite3.Connection, quota_bytes: float) -> None:
@@ -68,6 +125,11 @@ def keep_within(db: sqlite3.Connection, quota_bytes: float) -> None:
             excess -= size
     for table in ("clips", "clip_files"):
         db.executemany(f"DELETE FROM {table} WHERE (node, name) = (?, ?)", doomed)
+
+
+def _found(db: sqlite3.Connection, condition: str, *values: object) -> list[StoredClip]:
+    query = f"SELECT {', '.join(StoredClip._fields)} FROM clips WHERE {condition}"
+    return list(map(StoredClip._make, db.execute(query, values)))
 
 
 def _examined(flac: bytes) -> tuple[float, ClipTag] | None:

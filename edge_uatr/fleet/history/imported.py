@@ -9,7 +9,7 @@ import numpy as np
 from edge_uatr.core import Floats
 from edge_uatr.core.record.days import DAY_S
 from edge_uatr.core.record.rows import JOINED_WITHIN_S, Rows
-from edge_uatr.fleet.history import older_hours, record
+from edge_uatr.fleet.history import nodes, older_hours, record
 
 READ_AT_ONCE_S = 8 * DAY_S
 SLIVER_S = 0.5
@@ -62,19 +62,5 @@ def from_recordings(db: sqlite3.Connection, node: str, start: float, end: float)
 def note(db: sqlite3.Connection, node: str, rows: Rows) -> None:
     spans = Coverage(rows.start, rows.end)
     values = [(node, start, end) for start, end in zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)]
-    db.executemany("INSERT OR IGNORE INTO imported VALUES (?, ?, ?)", values)
-    db.execute("UPDATE nodes SET seen = max(seen, ?) WHERE node = ? AND is_imported", (values[-1][2], node))
-
-
-def note_station(db: sqlite3.Connection, node: str) -> None:
-    """A node that has never reported is a station of imported recordings, until it does."""
-    db.execute("INSERT OR IGNORE INTO nodes (node, seen, is_imported) VALUES (?, 0, 1)", (node,))
-
-
-def has_passage_at(db: sqlite3.Connection, node: str, time: float, longest_s: float) -> bool:
-    """Whether a ship's passage covers this time. One whose end never came is taken to have lasted ten minutes more."""
-    query = """
-        SELECT 1 FROM passages WHERE node = ?1 AND time BETWEEN ?2 - ?3 AND ?2 AND label != ''
-        AND time + duration_s + iif(ended, 0, 600) >= ?2
-    """
-    return bool(db.execute(query, (node, time, longest_s)).fetchone())
+    db.executemany("INSERT OR IGNORE INTO imported (node, start, end) VALUES (?, ?, ?)", values)
+    nodes.note_station(db, node, recorded_until=values[-1][2])

@@ -28,9 +28,10 @@ from edge_uatr.core.messages import (
 from edge_uatr.core.messages.table import AnyMessage
 from edge_uatr.core.record.packing import unpack_untrusted
 from edge_uatr.core.record.rows import Rows
-from edge_uatr.fleet.history import arrivals, clips, imported, losses, matches, operator, passages, positions, record
+from edge_uatr.fleet.history import arrivals, clips, imported, losses, matches, nodes, positions, record
 from edge_uatr.fleet.history.matches import Span
-from edge_uatr.fleet.history.store import HOUR_S, FleetHistory
+from edge_uatr.fleet.history.passages import writing
+from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.mqtt.session import Received
 
 FRESH_S = 5.0
@@ -114,7 +115,7 @@ class Intake:
         _note_life(db, arrival, self._is_recovering)
         match message:
             case Passage():
-                if is_new := passages.add(db, message, arrival.payload):
+                if is_new := add_passage(db, message, arrival.payload):
                     losses.note_passage(db, message, sent, arrival.now)
                 return is_new
             case Status():
@@ -123,7 +124,7 @@ class Intake:
             return False
         match message:
             case Picture():
-                passages.add_picture(db, message, arrival.payload)
+                writing.keep_picture(db, message, arrival.payload)
                 return True
             case Clip():
                 if not message.command and clips.add_part(db, message, sent, arrival.now, self._quota_bytes):
@@ -132,7 +133,7 @@ class Intake:
             case Summary():
                 _store_summary(db, message, arrival)
             case Health():
-                _store_supply(db, message, sent)
+                nodes.keep_supply(db, message, sent)
                 if message.outbox and message.outbox.passages_sent is not None:
                     _note_counts(db, message.outbox, arrival)
         if message.type != "reply":
@@ -140,17 +141,30 @@ class Intake:
         return True
 
 
+def add_passage(db: sqlite3.Connection, passage: Passage, payload: bytes, is_imported: bool = False) -> bool:
+    """Store a passage's message and have it checked against AIS, unless a later one is there. Return whether."""
+    assert passage.time
+    if not writing.keep(db, passage, payload, is_imported):
+        return False
+    if passage.state == "end":  # What AIS said of the passage's beginning was provisional.
+        matches.drop_match(db, passage.node, passage.id)
+    start = passage.time.timestamp()
+    matches.ask_for_check(db, Span(passage.node, start, start + passage.duration_s))
+    return True
+
+
+def _known(db: sqlite3.Connection, node: str) -> nodes.StoredNode:
+    stored = nodes.one(db, node)
+    assert stored, "every message first notes that its node is alive"
+    return stored
+
+
 def _note_life(db: sqlite3.Connection, arrival: Arrival, is_recovered: bool) -> None:
     """A message that waited shows only that its node was alive when it was made."""
     message, now = arrival.message, arrival.now
     is_will = isinstance(message, Status) and message.state == "offline"
     made = arrival.sent + (message.duration_s if isinstance(message, Passage | Window | Summary) else 0)
-    note = """
-        INSERT INTO nodes (node, seen) VALUES (?1, iif(?2, ?4, min(?3, ?4)))
-        ON CONFLICT DO UPDATE SET seen = max(seen, iif(?2, ?4, min(?3 - clock_error_s, ?4))),
-            is_imported = is_imported AND ?5
-    """
-    db.execute(note, (message.node, arrival.is_live and not is_will, made, now, is_recovered))
+    nodes.note_alive(db, message.node, None if arrival.is_live and not is_will else made, now, is_recovered)
 
 
 def _store_summary(db: sqlite3.Connection, summary: Summary, arrival: Arrival) -> None:
@@ -162,20 +176,14 @@ def _store_summary(db: sqlite3.Connection, summary: Summary, arrival: Arrival) -
         losses.note_arrival(db, losses.SUMMARIES, summary.node, summary.id, arrival.sent, arrival.now)
 
 
-def _store_supply(db: sqlite3.Connection, health: Health, sent: float) -> None:
-    supply = health.supply_v, health.charge_percent, health.used_wh
-    if any(value is not None for value in supply):
-        db.execute("REPLACE INTO supply_hours VALUES (?, ?, ?, ?, ?)", (health.node, int(sent // HOUR_S), *supply))
-
-
 def _keep_if_latest(db: sqlite3.Connection, arrival: Arrival) -> None:
     """Within a boot `seq` says which is. An earlier boot's backlog does not replace what the running one has sent."""
     message = arrival.message
-    payloads = db.execute(f"SELECT {message.type}, status FROM nodes WHERE node = ?", (message.node,)).fetchone()
-    kept, status = (decoded(payload or b"", _Stored) for payload in payloads)
+    stored = _known(db, message.node)
+    kept, status = (decoded(payload or b"", _Stored) for payload in (getattr(stored, message.type), stored.status))
     if kept and (kept.seq > message.seq if kept.boot == message.boot else status and kept.boot == status.boot):
         return
-    db.execute(f"UPDATE nodes SET {message.type} = ? WHERE node = ?", (arrival.payload, message.node))
+    nodes.keep_latest(db, message, arrival.payload)
     # One that was made before the node connected has been waiting in its outbox.
     if isinstance(message, Health) and (not status or (status.boot == message.boot and status.seq < message.seq)):
         _note_clock(db, arrival)
@@ -185,27 +193,26 @@ def _note_clock(db: sqlite3.Connection, arrival: Arrival) -> None:
     if arrival.is_live:
         error_s = arrival.sent - arrival.now
         error_s = max(0, error_s) if arrival.message.clock_synced else error_s
-        db.execute("UPDATE nodes SET clock_error_s = ? WHERE node = ?", (error_s, arrival.message.node))
+        nodes.note_clock_error(db, arrival.message.node, error_s)
 
 
 def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> bool:
     node, now = status.node, arrival.now
-    payload, seen = db.execute("SELECT status, seen FROM nodes WHERE node = ?", (node,)).fetchone()
-    kept = decoded(payload or b"", Status)
+    stored = _known(db, node)
+    kept = decoded(stored.status or b"", Status)
     # A will is numbered just before the `online` that it follows.
     is_overtaken = kept and kept.boot == status.boot and kept.seq > status.seq and status.state != "offline"
-    if is_overtaken or payload == arrival.payload:
+    if is_overtaken or stored.status == arrival.payload:
         return False
-    status_at = now if arrival.is_live else seen
-    db.execute("UPDATE nodes SET (status, status_at) = (?, ?) WHERE node = ?", (arrival.payload, status_at, node))
+    nodes.keep_status(db, node, arrival.payload, now if arrival.is_live else stored.seen)
     has_counts = status.passages_sent is not None or (status.seq < FIRST_MESSAGES and arrival.is_live)
     # A retained status may be months old, and is no place to start counting from.
-    if has_counts and (not arrival.is_retained or losses.has_counted(db, node)):
+    if has_counts and (not arrival.is_retained or stored.has_counted):
         _note_counts(db, status, arrival)
     if status.state == "online":
         _note_clock(db, arrival)
         losses.ask_again_soon(db, node, now)
-        operator.retire(db, node, None)
+        nodes.retire(db, node, None)
     return True
 
 
@@ -218,7 +225,7 @@ def _note_position(db: sqlite3.Connection, message: Status | Health | Passage, a
     # The will of an earlier boot may come late, and so may whatever waited in the outbox.
     is_latest = message.state != "offline" if isinstance(message, Status) else arrival.is_live and not is_passage
     began = (arrival.now if is_latest and arrival.is_live else min(arrival.sent, arrival.now)) - into_boot_s
-    (seen,) = db.execute("SELECT coalesce(max(seen), 0) FROM nodes WHERE node = ?", (message.node,)).fetchone()
+    seen = stored.seen if (stored := nodes.one(db, message.node)) else 0
     place = message.position.place if message.position else None
     changed_from = positions.note(db, message.node, message.boot, place, began, seen if is_latest else None)
     if changed_from is not None:

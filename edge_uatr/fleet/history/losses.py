@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from edge_uatr.core.messages import MOST_RESENT, OutboxHealth, Passage, Status, boot_and_number
-from edge_uatr.fleet.history import arrivals
+from edge_uatr.fleet.history import arrivals, itself, nodes
+from edge_uatr.fleet.history.passages import finding
 
 MOST_AT_ONCE = 2000
 ASK_AFTER_S = 3.0
@@ -23,8 +24,7 @@ class Series(NamedTuple):
 
 
 def _has_passage(db: sqlite3.Connection, node: str, boot: str, number: int) -> bool:
-    query = "SELECT 1 FROM passages WHERE (node, id) = (?, ?) AND ended"
-    return bool(db.execute(query, (node, f"{boot}-{number}")).fetchone())
+    return bool((passage := finding.one(db, node, f"{boot}-{number}")) and passage.ended)
 
 
 PASSAGES = Series("boots", "missing", _has_passage)
@@ -54,22 +54,11 @@ def note_counts(
 
     What a node had sent before it first said so is no loss, unless this history may have lost it.
     """
-    is_first = db.execute("UPDATE nodes SET has_counted = 1 WHERE node = ? AND NOT has_counted", (node,)).rowcount
+    is_first = nodes.note_counted(db, node)
     for series, sent in ((PASSAGES, counts.passages_sent), (SUMMARIES, counts.summaries_sent)):
-        _note_sent(db, series, node, {boot: 0} | (sent or {}), time, now, is_followed=not is_first or _has_hole(db))
-
-
-def note_hole(db: sqlite3.Connection) -> None:
-    """Mark a backup or a salvage. A node that it does not know may then have sent much that should be asked for."""
-    db.execute("UPDATE fleet SET has_hole = 1")
-
-
-def _has_hole(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("SELECT has_hole FROM fleet").fetchone()[0])
-
-
-def has_counted(db: sqlite3.Connection, node: str) -> bool:
-    return bool(db.execute("SELECT has_counted FROM nodes WHERE node = ?", (node,)).fetchone()[0])
+        _note_sent(
+            db, series, node, {boot: 0} | (sent or {}), time, now, is_followed=not is_first or itself.has_hole(db)
+        )
 
 
 def make_good(db: sqlite3.Connection, series: Series, node: str, start: float, end: float, most: int = -1) -> int:
@@ -83,6 +72,16 @@ def times_missing(db: sqlite3.Connection, series: Series, node: str, start: floa
     """About when each of the missing messages was made. A blank `node` stands for all."""
     query = f"SELECT time FROM {series.missing} WHERE {'node = ?1 AND' if node else ''} time >= ?2 AND time < ?3"
     return [time for (time,) in db.execute(query, (node, start, end))]
+
+
+def passages_missing(db: sqlite3.Connection, node: str, since: float) -> dict[str, tuple[int, int]]:
+    """By node, how many passages are missing in all, and how many since then. A blank `node` stands for all."""
+    query = "SELECT node, count(*), sum(time > ?) FROM missing WHERE ? IN ('', node) GROUP BY node"
+    return {name: (ever, lately) for name, ever, lately in db.execute(query, (since, node))}
+
+
+def is_passage_missing(db: sqlite3.Connection, node: str, passage_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM missing WHERE (node, id) = (?, ?)", (node, passage_id)).fetchone())
 
 
 def is_any_missing(db: sqlite3.Connection) -> bool:
@@ -114,17 +113,16 @@ def ask_again_soon(db: sqlite3.Connection, node: str, now: float) -> None:
 
 def find_all(db: sqlite3.Connection) -> None:
     """After a salvage, mark the absent passages to be sent again."""
-    note_hole(db)
+    itself.note_hole(db)
     for node, boot, first, last, time in db.execute("SELECT node, boot, first, last, time FROM boots").fetchall():
         for number in range(last, max(first, last - MOST_AT_ONCE), -1):
-            query = "SELECT time FROM passages WHERE (node, id) = (?, ?)"
-            (time,) = db.execute(query, (node, f"{boot}-{number}")).fetchone() or (time,)
+            time = passage.time if (passage := finding.one(db, node, f"{boot}-{number}")) else time
             _note_if_missing(db, PASSAGES, node, boot, number, time, due=0)
 
 
 def _is_followed(db: sqlite3.Connection, series: Series, node: str) -> bool:
     """Whether the fleet has had any of these numbers from this node before. Until then, a gap is no loss."""
-    return bool(db.execute(f"SELECT 1 FROM {series.boots} WHERE node = ?", (node,)).fetchone()) or _has_hole(db)
+    return bool(db.execute(f"SELECT 1 FROM {series.boots} WHERE node = ?", (node,)).fetchone()) or itself.has_hole(db)
 
 
 def _note_sent(
@@ -139,7 +137,10 @@ def _note_sent(
     """So many messages of each boot had been made by `time`."""
     for boot, count in counts.items():
         first, own = 0 if is_followed else count, "WHERE (node, boot) = (?, ?)"
-        db.execute(f"INSERT OR IGNORE INTO {series.boots} VALUES (?, ?, ?, ?, ?)", (node, boot, first, first, time))
+        db.execute(
+            f"INSERT OR IGNORE INTO {series.boots} (node, boot, first, last, time) VALUES (?, ?, ?, ?, ?)",
+            (node, boot, first, first, time),
+        )
         last, since = db.execute(f"SELECT last, time FROM {series.boots} {own}", (node, boot)).fetchone()
         if count >= last:
             db.execute(f"UPDATE {series.boots} SET (last, time) = (?, max(time, ?)) {own}", (count, time, node, boot))
@@ -153,4 +154,4 @@ def _note_if_missing(
 ) -> None:
     if not series.has_arrived(db, node, boot, number):
         row = node, f"{boot}-{number}", time, due
-        db.execute(f"INSERT OR IGNORE INTO {series.missing} VALUES (?, ?, ?, 0, ?)", row)
+        db.execute(f"INSERT OR IGNORE INTO {series.missing} (node, id, time, asks, due) VALUES (?, ?, ?, 0, ?)", row)

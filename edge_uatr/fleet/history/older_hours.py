@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from edge_uatr.core.record.days import HOUR_S
 from edge_uatr.core.record.rows import SHIPPING_MEANS, Rows
 from edge_uatr.core.record.totals import COLUMNS
 from edge_uatr.fleet.history.record import QUARTER_S, Quarters
-from edge_uatr.fleet.history.store import HOUR_S
 
 _IN_PERIOD = f"node = :node AND hour > :start / {HOUR_S}.0 - 1 AND hour < :end / {HOUR_S}.0"
 # Each gives a model, a unit, an hour and the fields of `Totals`. These hours have medians, and no energy means.

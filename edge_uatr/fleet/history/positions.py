@@ -45,9 +45,10 @@ def note(
     changed_from = began
     if has_moved and since is not None and seen is not None and seen < began:
         changed_from = max(seen, since + MOMENT_S)
-        db.execute("REPLACE INTO positions VALUES (?, ?, NULL, NULL, NULL)", (node, changed_from))
+        db.execute("REPLACE INTO positions (node, since) VALUES (?, ?)", (node, changed_from))
     db.execute("UPDATE positions SET boot = NULL WHERE (node, boot) = (?, ?)", (node, boot))
-    db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, ?)", (node, began, *(place or (None, None)), boot))
+    replace = "REPLACE INTO positions (node, since, latitude, longitude, boot) VALUES (?, ?, ?, ?, ?)"
+    db.execute(replace, (node, began, *(place or (None, None)), boot))
     return (0 if since is None else changed_from) if has_moved else None
 
 
@@ -58,6 +59,7 @@ def note_stay(db: sqlite3.Connection, node: str, place: Place, start: float, end
         return False
     if node in known.by_node:
         afterwards = known.of(node, end) or (None, None)
-        db.execute("INSERT OR IGNORE INTO positions VALUES (?, ?, ?, ?, NULL)", (node, end, *afterwards))
-    db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, NULL)", (node, start, *place))
+        insert = "INSERT OR IGNORE INTO positions (node, since, latitude, longitude) VALUES (?, ?, ?, ?)"
+        db.execute(insert, (node, end, *afterwards))
+    db.execute("REPLACE INTO positions (node, since, latitude, longitude) VALUES (?, ?, ?, ?)", (node, start, *place))
     return True

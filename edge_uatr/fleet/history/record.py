@@ -79,13 +79,15 @@ def add(db: sqlite3.Connection, summary: Summary, rows: Rows) -> None:
             totals += np.frombuffer(stored[0], "<f4").reshape(totals.shape)
             own = Rows.joined([earlier, own])
         values = own.start.min(), own.end.max(), totals.astype("<f4").tobytes(), pack(own.merged(60), day * DAY_S)
-        db.execute("REPLACE INTO record_days VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*key, *values))
+        columns = "node, day, model, calibration, bands, is_synced, first, last, quarters, rows"
+        db.execute(f"REPLACE INTO record_days ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*key, *values))
 
 
 def note_calibration(db: sqlite3.Connection, node: str, boot: str, hydrophone: Hydrophone | None) -> str:
     """Remember the calibration of a boot, for its passages. Return it as it is stored."""
     calibration = msgspec.json.encode((hydrophone or Hydrophone()).scale).decode()
-    db.execute("INSERT OR IGNORE INTO calibrations VALUES (?, ?, ?)", (node, boot, calibration))
+    insert = "INSERT OR IGNORE INTO calibrations (node, boot, calibration) VALUES (?, ?, ?)"
+    db.execute(insert, (node, boot, calibration))
     return calibration
 
 

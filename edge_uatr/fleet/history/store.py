@@ -12,10 +12,10 @@ from typing import IO
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked, replacing, unused_name
-from edge_uatr.fleet.history import passages, salvage
+from edge_uatr.fleet.history import itself, salvage
+from edge_uatr.fleet.history.passages import counting
 
 FORMAT_VERSION = 3
-HOUR_S = 3600
 BUSY_S = 30.0
 """A write waits this long for another process's to end."""
 CHECKED_UP_TO_BYTES = 200_000_000
@@ -91,7 +91,7 @@ class FleetHistory:
             raise UatrError(f"a fleet of an earlier release is using {self.path}. Upgrade it first.")
         try:
             _bring_up_to_date(self._db, self.path)
-            (self.client_id,) = self._db.execute("SELECT client_id FROM fleet").fetchone()
+            self.client_id = itself.client_id(self._db)
             is_small = self.path.stat().st_size < CHECKED_UP_TO_BYTES
             if is_small and not (self._is_guest or self._renewals or is_sound(self._db)):
                 self._renew()
@@ -115,9 +115,10 @@ class FleetHistory:
         with closing(sqlite3.connect(saved)) as new:
             _bring_up_to_date(new, saved)
             with new:
-                new.execute("UPDATE fleet SET client_id = coalesce(?, client_id)", (self.client_id,))
+                if self.client_id:
+                    itself.set_client_id(new, self.client_id)
                 damaged = salvage.copy(self.path, new)
-                count = passages.count_ships(new)
+                count = counting.ever(new)
         self._db.close()
         aside = database.set_aside(self.path)
         saved.rename(self.path)
@@ -130,7 +131,7 @@ class FleetHistory:
             f"{lost}, so a backup may hold more."
         )
         log.error("%s", notice)
-        self.write(lambda db: db.execute("INSERT INTO notices VALUES (?, ?)", (time.time(), notice)))
+        self.write(lambda db: itself.add_notice(db, time.time(), notice))
 
 
 def lock_path(path: Path) -> Path:

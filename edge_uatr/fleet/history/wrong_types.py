@@ -17,4 +17,5 @@ def next_unscored(db: sqlite3.Connection, after: str) -> str | None:
 def keep(db: sqlite3.Connection, node: str, words_by_model: dict[str, str]) -> None:
     for table in ("unscored", "wrong_types"):
         db.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
-    db.executemany("INSERT INTO wrong_types VALUES (?, ?, ?)", [(node, *each) for each in words_by_model.items()])
+    insert = "INSERT INTO wrong_types (node, model, words) VALUES (?, ?, ?)"
+    db.executemany(insert, [(node, *each) for each in words_by_model.items()])

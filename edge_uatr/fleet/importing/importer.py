@@ -26,8 +26,9 @@ from edge_uatr.core.messages.builder import Sender
 from edge_uatr.core.record.recorder import Minute
 from edge_uatr.core.record.rows import Rows
 from edge_uatr.core.record.summaries import summary_of
-from edge_uatr.fleet.history import clips, imported, losses, matches, passages, positions, record
-from edge_uatr.fleet.history.intake import Intake
+from edge_uatr.fleet.history import clips, imported, losses, matches, nodes, positions, record
+from edge_uatr.fleet.history.intake import Intake, add_passage
+from edge_uatr.fleet.history.passages import finding, writing
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.importing import clips as cutting
 from edge_uatr.model.classifier import Classifier
@@ -35,6 +36,8 @@ from edge_uatr.mqtt.session import Received
 
 WRITTEN_AT_ONCE = 180
 """So many minutes of the record go into one transaction, with their passages."""
+UNENDED_S = 600.0
+"""A passage whose end never came is taken to have lasted this much longer than is known."""
 CONTEXT_S = 2 * 3600.0
 """Audio this near to a gap is classified too, so that the site's quiet is known and a ship at the edge is whole."""
 LEFT_OVER_S = 12.0
@@ -87,7 +90,7 @@ class Importer:
                 if sent and sent.node == self._node and sent.type in RECOVERED_TYPES
             ]
             if own:
-                self._history.write(partial(imported.note_station, node=self._node))
+                self._history.write(partial(nodes.note_station, node=self._node))
                 intake.store(own, is_caught_up=False)
         self.done.messages += intake.counts["stored"]
         return others
@@ -138,7 +141,7 @@ class Importer:
         return duration_s - self._covered.seconds_in(start_of(piece), end_of(piece)) > min(LEFT_OVER_S, duration_s / 2)
 
     def _note_station(self, db: sqlite3.Connection, start: float, end: float) -> None:
-        imported.note_station(db, self._node)
+        nodes.note_station(db, self._node)
         record.note_calibration(db, self._node, self._sender.boot, self._hydrophone)
         if self._place and positions.note_stay(db, self._node, self._place, start, end):
             matches.ask_for_check(db, matches.Span(self._node, start, end))
@@ -148,7 +151,7 @@ class Importer:
         for piece in (placed.piece for placed in collection):
             is_held = partial(clips.has, node=self._node, name=piece.path.name)
             if piece.tag and piece.tag.node == self._node and not self._history.read(is_held):
-                self._changes.append(partial(imported.note_station, node=self._node))
+                self._changes.append(partial(nodes.note_station, node=self._node))
                 self._keep(cutting.of_a_node(collection.reading, piece, piece.tag))
                 self._write(math.inf)
         collection.drop(lambda piece: bool(piece.tag))
@@ -165,7 +168,7 @@ class Importer:
         around = found.time.timestamp() - CONTEXT_S / 2, loudest + CONTEXT_S / 2
         with self._history.reading() as db:
             is_lost = losses.times_missing(db, losses.PASSAGES, self._node, *around)
-            is_known = imported.has_passage_at(db, self._node, loudest, matches.LONGEST_PASSAGE_S)
+            is_known = finding.overlapping(db, self._node, loudest, loudest, UNENDED_S)
         if is_known or (self._covered.holds(loudest) and not is_lost):
             return
         own = {"node": self._node, "boot": self._sender.boot, "clock_synced": True}
@@ -176,10 +179,10 @@ class Importer:
         self._changes.append(partial(self._add_passage, passage=passage, around=around))
         if result.picture:
             picture = replace(result.picture, id=passage.id, **own)
-            self._changes.append(partial(passages.add_picture, picture=picture, payload=msgspec.json.encode(picture)))
+            self._changes.append(partial(writing.keep_picture, picture=picture, payload=msgspec.json.encode(picture)))
 
     def _add_passage(self, db: sqlite3.Connection, passage: Passage, around: tuple[float, float]) -> None:
-        if passages.add(db, passage, msgspec.json.encode(passage), is_imported=True):
+        if add_passage(db, passage, msgspec.json.encode(passage), is_imported=True):
             losses.make_good(db, losses.PASSAGES, self._node, *around, most=1)
             self.done.passages += 1
 

@@ -8,7 +8,7 @@ import msgspec
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core.messages import Resend, Status, decoded, topic
-from edge_uatr.fleet.history import losses
+from edge_uatr.fleet.history import losses, nodes
 from edge_uatr.fleet.history.chore import Chore
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.mqtt.broker import Broker
@@ -52,9 +52,8 @@ class Resender(Chore):
         """The request for each node that is online, and has not just been asked."""
         now, wanted = time.time(), dict[str, Resend]()
         for node in losses.nodes_to_ask(db, now):
-            (payload,) = db.execute("SELECT status FROM nodes WHERE node = ?", (node,)).fetchone() or (None,)
-            status = decoded(payload or b"", Status)
-            can_answer = not status or (status.state == "online" and status.version != "0.1.0")
+            status = decoded(stored.status or b"", Status) if (stored := nodes.one(db, node)) else None
+            can_answer = not status or status.state == "online"
             if can_answer and now - self._asked.get(node, 0) >= NODE_EVERY_S and len(wanted) < MOST_NODES:
                 wanted[node] = Resend(
                     ids=losses.ids_to_ask_for(db, losses.PASSAGES, node, now),

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from edge_uatr.core import Floats
 from edge_uatr.core.record.days import DAY_S, EPOCH, LONGEST_GAP_DAYS, Day, numbers_to_show
 from edge_uatr.fleet.history import losses
+from edge_uatr.fleet.history.passages import counting
+from edge_uatr.fleet.history.passages.finding import END_OF_TIME
 from edge_uatr.fleet.views import sound
-from edge_uatr.fleet.views.selection import END_OF_TIME, Selection, day_start
+from edge_uatr.fleet.views.selection import Selection, day_start
 
 
 @functools.lru_cache(maxsize=8)
@@ -34,11 +36,8 @@ def days_of(db: sqlite3.Connection, node: str, selection: Selection, now: float)
         for number, totals in each.by(edges):
             found[number].add(totals, each.model, each.unit, each.calibration)
 
-    where, values = Selection({**selection.given, "node": node}, selection.start, selection.end).where()
-    # A fleet's month has a million passages, so SQLite hands over their times as one text for each type.
-    query = f"SELECT label, group_concat(CAST(time AS INTEGER)) FROM passages WHERE {where} GROUP BY label"
-    for label, times in db.execute(query, values):
-        numbers, counts = np.unique(day_numbers(np.fromstring(times, np.int64, sep=","), zone), return_counts=True)
+    for label, times in counting.whole_seconds_by_label(db, selection.passages._replace(node=node)):
+        numbers, counts = np.unique(day_numbers(times, zone), return_counts=True)
         for number, count in zip(numbers.tolist(), counts.tolist(), strict=True):
             found[number].passages[label] = count
     for number in day_numbers(losses.times_missing(db, losses.PASSAGES, *period), zone).tolist():

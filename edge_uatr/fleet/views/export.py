@@ -13,11 +13,11 @@ from edge_uatr.core.messages import Passage, decoded
 from edge_uatr.core.messages.heard import shipping_levels
 from edge_uatr.core.record import levels_table
 from edge_uatr.core.record.days import DAY_S, LEVEL_COLUMNS, PEAK_COLUMNS, Row, header, rows
-from edge_uatr.fleet.history import record
+from edge_uatr.fleet.history import nodes, record
+from edge_uatr.fleet.history.passages import counting, finding
 from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.days import days_of
 from edge_uatr.fleet.views.matches import MatchedShip
-from edge_uatr.fleet.views.passages import labels
 from edge_uatr.fleet.views.selection import Selection
 
 BEFORE_LEVELS = (
@@ -52,26 +52,22 @@ def levels_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iter
 def passages(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
     from_shore = "ais", "mmsi", "verdict"
     yield *BEFORE_LEVELS, *LEVEL_COLUMNS, *AFTER_LEVELS, *from_shore, *PEAK_COLUMNS, *PLACE_AND_SHIP, "calibration"
-    (where, values), positions = selection.where(), Positions(db)
+    positions = Positions(db)
     calibration_of = functools.cache(functools.partial(record.calibration_of, db))
-    query = f"""
-        SELECT message, time, (SELECT details FROM matches m WHERE (m.node, m.id) = (p.node, p.id)), ais, mmsi, verdict
-        FROM passages p WHERE {where} ORDER BY time
-    """
-    for message, time, details, *added in db.execute(query, values):
-        if not (passage := decoded(message, Passage)):
+    for stored in finding.oldest_first(db, selection.passages):
+        if not (passage := decoded(stored.message, Passage)):
             continue
         passage.time, passage.loudest_time = _local(passage.time, selection), _local(passage.loudest_time, selection)
         passage.clock_synced = bool(passage.clock_synced)
-        ship = match.ship if details and (match := decoded(details, MatchedShip)) else None
+        ship = match.ship if stored.details and (match := decoded(stored.details, MatchedShip)) else None
         yield (
             *[getattr(passage, name) for name in BEFORE_LEVELS],
             passage.levels and passage.levels.unit,
             *shipping_levels(passage.levels),
             *[getattr(passage, name) for name in AFTER_LEVELS],
-            *added,
+            *(stored.ais, stored.mmsi, stored.verdict),
             *shipping_levels(passage.peak),
-            *(positions.of(passage.node, time) or (None, None)),
+            *(positions.of(passage.node, stored.time) or (None, None)),
             *((ship.name, ship.label, round(ship.range_km, 2), round(ship.knots, 1)) if ship else [None] * 4),
             calibration_of(passage.node, passage.boot),
         )
@@ -79,14 +75,13 @@ def passages(db: sqlite3.Connection, selection: Selection, now: float) -> Iterat
 
 def days(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
     """A row for each node and day, so that a dead day shows as no hours heard."""
-    yield header(types := labels(db))
+    yield header(types := counting.labels(db))
     for name in _names(db, selection):
         yield from rows(name, days_of(db, name, selection, now), types)
 
 
 def _names(db: sqlite3.Connection, selection: Selection) -> list[str]:
-    query = "SELECT node FROM nodes WHERE ?1 IN ('', node) ORDER BY node"
-    return [name for (name,) in db.execute(query, (selection.node,))]
+    return [selection.node] if selection.node else nodes.names(db)
 
 
 def _as_csv(table: Iterable[Row]) -> Iterator[str]:

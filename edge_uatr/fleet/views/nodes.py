@@ -3,13 +3,13 @@
 import math
 import sqlite3
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
 from edge_uatr.core.manifest import FAULT
 from edge_uatr.core.messages import Health, Model, Status, Summary, Window, decoded
-from edge_uatr.fleet.history import wrong_types
+from edge_uatr.fleet.history import losses, wrong_types
+from edge_uatr.fleet.history import nodes as stored_nodes
 
 SILENT, DEAF, LOW_VOLTAGE, WRONG_TYPES = "silent", "deaf", "low voltage", "wrong types"
 BAD_CLOCK, MISSING, STILL_SENDING, OTHER = "bad clock", "missing passages", "still sending", "other"
@@ -95,48 +95,41 @@ class Node(msgspec.Struct):
         return self.health if self.health and self.health.latency_ms else self.window or self.summary
 
 
-def node_names(db: sqlite3.Connection) -> list[str]:
-    return [name for (name,) in db.execute("SELECT node FROM nodes ORDER BY node")]
-
-
-def last_heard(db: sqlite3.Connection) -> float:
-    """When any live node was last heard from, or 0 if none ever was."""
-    query = "SELECT coalesce(max(max(seen, status_at)), 0) FROM nodes WHERE NOT is_imported"
-    return float(db.execute(query).fetchone()[0])
-
-
-def last_recorded(db: sqlite3.Connection, only: str) -> float | None:
-    """If this node, or else every node, is an imported station: a moment just before their recordings end."""
-    query = "SELECT iif(min(is_imported), max(seen) - 60, NULL) FROM nodes WHERE ? IN ('', node)"
-    (time,) = db.execute(query, (only,)).fetchone()
-    return max(0.0, time) if time else None
-
-
 def nodes(db: sqlite3.Connection, heard_until: float, only: str = "") -> list[Node]:
     """The node with the worst problem comes first. Silence after `heard_until` is the broker's, and no node's."""
-    losses = "SELECT node, count(*), sum(time > ?) FROM missing WHERE ?2 IN ('', node) GROUP BY node"
-    missing = {node: counts for node, *counts in db.execute(losses, (heard_until - MISSING_FOR_S, only))}
-    query = f"""
-        SELECT node, seen, clock_error_s, status_at, retired, is_imported, status, health, window, summary, model
-        FROM nodes {"WHERE node = ?" if only else ""}
-    """
-    found, kinds, wrong = [], (Status, Health, Window, Summary, Model), wrong_types.all_known(db)
-    for name, seen, clock_error_s, status_at, retired, is_imported, *payloads in db.execute(
-        query, [only] if only else []
-    ):
-        latest: list[Any] = [payload and decoded(payload, kind) for payload, kind in zip(payloads, kinds, strict=True)]
-        ever, lately = missing.get(name, (0, 0))
-        node = Node(name, seen, clock_error_s, status_at, False, bool(is_imported), ever, {}, *latest)
+    missing = losses.passages_missing(db, only, since=heard_until - MISSING_FOR_S)
+    found, wrong = [], wrong_types.all_known(db)
+    for stored in filter(None, [stored_nodes.one(db, only)]) if only else stored_nodes.everyone(db):
+        ever, lately = missing.get(stored.node, (0, 0))
+        node = Node(
+            name=stored.node,
+            seen=stored.seen,
+            clock_error_s=stored.clock_error_s,
+            status_at=stored.status_at,
+            is_retired=False,
+            is_imported=bool(stored.is_imported),
+            missing=ever,
+            problems={},
+            status=_latest(stored.status, Status),
+            health=_latest(stored.health, Health),
+            window=_latest(stored.window, Window),
+            summary=_latest(stored.summary, Summary),
+            model_event=_latest(stored.model, Model),
+        )
         if node.status and node.status.health_every_s == 0:
             node.health = None  # It is from before the config left it out.
-        troubles = list(_troubles(node, heard_until, lately, wrong.get((name, node.model or ""))))
-        if retired is not None:
-            node.is_retired = seen <= retired or any(problem == SILENT for problem, _ in troubles)
+        troubles = list(_troubles(node, heard_until, lately, wrong.get((node.name, node.model or ""))))
+        if stored.retired is not None:
+            node.is_retired = stored.seen <= stored.retired or any(problem == SILENT for problem, _ in troubles)
             troubles.append((STILL_SENDING, "it was retired. Switch it off, or bring it back."))
         for problem, why in sorted(troubles, key=lambda each: ALL_PROBLEMS.index(each[0])) if node.is_live else ():
             node.problems[problem] = f"{node.problems[problem]} Also, {why}" if problem in node.problems else why
         found.append(node)
     return sorted(found, key=lambda node: (min(map(ALL_PROBLEMS.index, node.problems), default=math.inf), node.name))
+
+
+def _latest[T](payload: bytes | None, kind: type[T]) -> T | None:
+    return decoded(payload, kind) if payload else None
 
 
 def _troubles(node: Node, heard_until: float, missing: int, wrong: str | None) -> Iterator[tuple[str, str]]:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from edge_uatr.core.messages import Health, Passage, decoded
+from edge_uatr.core.messages import Passage, decoded
+from edge_uatr.core.record.days import HOUR_S
 from edge_uatr.core.record.totals import Totals
-from edge_uatr.fleet.history import record
-from edge_uatr.fleet.history.store import HOUR_S
+from edge_uatr.fleet.history import itself, record
+from edge_uatr.fleet.history.nodes import supply_since
+from edge_uatr.fleet.history.passages import counting, finding
 from edge_uatr.fleet.views import passages, readiness
 from edge_uatr.fleet.views.nodes import DEAF, NO_RECORD, SILENT, Node, nodes
 from edge_uatr.fleet.views.selection import Selection
@@ -30,9 +32,9 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
     rows = [_row(node, under_way.get(node.name), now) for node in (everyone if search else active)]
     matching = [row for row in rows if all(word in _words_of(row) for word in search.split())]
     focus = next((node for node in everyone if node.name == selection.node), None)
-    metered = (
-        _levels(db, name, now, hours) for name in ([focus.name] if focus else [r["name"] for r in matching[:20]])
-    )
+    by_name = {node.name: node for node in everyone}
+    candidates = [focus] if focus else [by_name[row["name"]] for row in matching[:20]]
+    metered = (_levels(db, node, now, hours) for node in candidates)
     return {
         "now": now,
         "total": len(active),
@@ -42,12 +44,12 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
         "troubled": sum(1 for node in active if node.problems),
         "unwatched": sum(1 for row in rows if not row["is_watched"] and row["state"] not in ("retired", "imported")),
         "problems": Counter(problem for node in active for problem in node.problems),
-        "notices": [text for (text,) in db.execute("SELECT text FROM notices WHERE time > ?", (now - NOTICE_S,))],
+        "notices": itself.notices_since(db, now - NOTICE_S),
         "nodes": matching[:SHOWN_NODES],
         "chosen": focus,
         "record": focus and focus.lacks_record and NO_RECORD,
         "teaching": focus and readiness.advice(db, focus),
-        "supply": focus and _supply(db, focus.name, now, hours),
+        "supply": focus and supply_since(db, focus.name, now - max(hours, 24) * HOUR_S),
         "timeline": _timeline(db, now, hours, focus),
         "missing": passages.missing(db, Selection(selection.given, now - hours * HOUR_S)),
         "passages": [
@@ -58,12 +60,8 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
 
 
 def _open_passages(db: sqlite3.Connection, now: float) -> dict[str, Passage]:
-    """Each node's latest, unless a later one has ended."""
-    query = """
-        SELECT message FROM passages p INDEXED BY open_passages WHERE NOT ended AND time > ?
-        AND NOT EXISTS (SELECT 1 FROM passages later WHERE later.node = p.node AND later.time > p.time) ORDER BY time
-    """
-    found = (decoded(payload, Passage) for (payload,) in db.execute(query, (now - 86_400,)))
+    """Each node's latest passage, if that has not ended."""
+    found = (decoded(message, Passage) for message in finding.open_messages(db, since=now - 86_400))
     return {passage.node: passage for passage in found if passage}
 
 
@@ -119,9 +117,9 @@ def _listed(shown: passages.Shown) -> dict[str, Any]:
     passage, ship = shown.passage, shown.match and shown.match.ship
     own = "node", "id", "label", "confidence", "state", "duration_s", "several", "clock_synced", "rise_db"
     added = {
-        "time": shown.time,
-        "course": shown.course,
-        "ais": shown.ais,
+        "time": shown.stored.time,
+        "caveat": shown.caveat,
+        "ais": shown.stored.ais,
         "ship": ship and (ship.name or str(ship.mmsi)),
     }
     return {name: getattr(passage, name) for name in own} | added
@@ -132,19 +130,9 @@ def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None)
     step_s = max(HOUR_S * hours // COLUMNS, 1) if hours <= 24 else HOUR_S * -(-hours // COLUMNS)
     count = hours * HOUR_S // step_s
     # A replay at speed runs a little ahead of the clock.
-    (last,) = db.execute("SELECT max(time) FROM passages WHERE time < ?", (now + HOUR_S / 4,)).fetchone()
-    start = (int(max(now, last or 0) // step_s) + 1 - count) * step_s
-    if node or hours <= 24:
-        source = f"SELECT time, label, 1 AS count FROM passages WHERE time >= ?1 {'AND node = ?4' if node else ''}"
-    else:
-        source = "SELECT hour * 3600 AS time, label, count FROM passage_hours WHERE hour >= ?1 / 3600 AND count"
-    query = f"""
-        SELECT label, CAST((time - ?1) / ?2 AS INTEGER) AS i, sum(count) FROM ({source})
-        WHERE i < ?3 AND label != '' GROUP BY 1, 2
-    """
-    lanes: dict[str, list[int]] = {}
-    for label, column, began in db.execute(query, (start, step_s, count, *([node.name] if node else []))):
-        lanes.setdefault(label, [0] * count)[column] = began
+    last = counting.last_time_before(db, now + HOUR_S / 4)
+    start = (int(max(now, last) // step_s) + 1 - count) * step_s
+    lanes = counting.by_step(db, node.name if node else "", start, step_s, count)
     busiest = sorted(lanes, key=lambda label: -sum(lanes[label]))[:LANES]
     return {
         "start": start,
@@ -154,21 +142,15 @@ def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None)
     }
 
 
-def _levels(db: sqlite3.Connection, node: str, now: float, hours: int) -> dict[str, Any] | None:
+def _levels(db: sqlite3.Connection, node: Node, now: float, hours: int) -> dict[str, Any] | None:
     """The latest bands, if the node hears, and its hourly energy means in the unit that it last used."""
-    (payload,) = db.execute("SELECT health FROM nodes WHERE node = ?", (node,)).fetchone()
-    levels = (health := decoded(payload or b"", Health)) and health.levels
+    levels = node.health.levels if node.health else None
     edges = HOUR_S * (now // HOUR_S + np.arange(-max(hours, 24), 2))
-    quarters = record.quarters(db, node, edges[0], edges[-1])
+    quarters = record.quarters(db, node.name, edges[0], edges[-1])
     if not (unit := levels.unit if levels else quarters[-1].unit if quarters else None):
         return None
     by_hour: dict[float, Totals] = defaultdict(Totals)
     for index, totals in (pair for each in quarters if each.unit == unit for pair in each.by(edges)):
         by_hour[edges.item(index)] = by_hour[edges.item(index)].plus(totals)
     history = [(hour, *totals.energy_means_db()) for hour, totals in sorted(by_hour.items()) if totals.energy_s]
-    return {"node": node, "unit": unit, "bands": list(levels.bands.items()) if levels else [], "history": history}
-
-
-def _supply(db: sqlite3.Connection, node: str, now: float, hours: int) -> list[Any]:
-    query = "SELECT hour * 3600, volts, charge_percent, used_wh FROM supply_hours WHERE node = ? AND hour >= ?"
-    return db.execute(query, (node, now // HOUR_S - max(hours, 24))).fetchall()
+    return {"node": node.name, "unit": unit, "bands": list(levels.bands.items()) if levels else [], "history": history}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 from edge_uatr.core.proof import WANTED_SHARE, Tally
+from edge_uatr.fleet.history import itself
 from edge_uatr.fleet.views import scorecard
 from edge_uatr.fleet.views.nodes import Node
 from edge_uatr.fleet.views.teachable import Teachable, teachable
@@ -41,8 +42,7 @@ def advice(db: sqlite3.Connection, node: Node) -> Advice:
         return Advice(
             f"Not enough for teaching yet: it takes {LEAST_VESSELS} vessels each of {LEAST_TYPES} types. {held}"
         )
-    (history,) = db.execute("SELECT file FROM pragma_database_list WHERE name = 'main'").fetchone()
-    command = shlex.join(["edge-uatr", "label", "--fleet", history, "--node", node.name, "--out", "site.csv"])
+    command = shlex.join(["edge-uatr", "label", "--fleet", itself.path(db), "--node", node.name, "--out", "site.csv"])
     return Advice(f"Enough to be worth teaching. {held}", command)
 
 

@@ -14,6 +14,7 @@ from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Floats
 from edge_uatr.core.record.days import EPOCH, Day
 from edge_uatr.core.record.rows import FAULTY, HEARD, LOST
+from edge_uatr.fleet.history.passages import finding
 from edge_uatr.fleet.history.record import QUARTER_S
 from edge_uatr.fleet.views.days import days_of
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection, day_start
@@ -83,17 +84,17 @@ class LocalHours:
 
 
 def report(db: sqlite3.Connection, node: str, month: Selection, local_hours: LocalHours, now: float) -> Report:
-    query = "SELECT time, label, ais, verdict FROM passages WHERE node = ? AND time >= ? AND time < ? AND label != ''"
-    passages = db.execute(query, (node, month.start, month.end)).fetchall()
-    times, labels, matches, verdicts = zip(*passages, strict=True) if passages else [()] * 4
+    passages = list(finding.oldest_first(db, finding.Filter(node, month.start, month.end)))
+    labels, matches = Counter(each.label for each in passages), Counter(each.ais for each in passages)
     sound = Sound.of(db, node, month.start, month.end, now)
-    hours = _hours(sound, passage_times := np.array(times), local_hours)
+    hours = _hours(sound, passage_times := np.array([each.time for each in passages]), local_hours)
     rows = []
     for number, day in days_of(db, node, month, now).items():
         first = local_hours.first_cell_of(own_date := EPOCH + timedelta(number))
         rows.append(DayRow(own_date, day, hours[first : first + 24]))
     figures = [figures_of(unit, own) for unit, own in sound.by_unit.items()]
-    return Report(node, rows, Counter(labels), Counter(matches), verdicts.count(NO_SHIP), passage_times, sound, figures)
+    no_ship = sum(each.verdict == NO_SHIP for each in passages)
+    return Report(node, rows, labels, matches, no_ship, passage_times, sound, figures)
 
 
 def _hours(sound: Sound, passage_times: Floats, local_hours: LocalHours) -> list[Hour]:

@@ -4,7 +4,6 @@ import bisect
 import itertools
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,10 +15,11 @@ from edge_uatr.common import defaults
 from edge_uatr.core.manifest import VESSEL
 from edge_uatr.core.messages import decoded
 from edge_uatr.core.proof import Naming, Tally, tallies
-from edge_uatr.fleet.history import losses
-from edge_uatr.fleet.history.matches import LONGEST_PASSAGE_S
+from edge_uatr.core.record.days import HOUR_S
+from edge_uatr.fleet.history import losses, matches
+from edge_uatr.fleet.history.passages import finding
+from edge_uatr.fleet.history.passages.finding import LONGEST_PASSAGE_S, Filter, StoredPassage
 from edge_uatr.fleet.history.record import QUARTER_S
-from edge_uatr.fleet.history.store import HOUR_S
 from edge_uatr.fleet.views import sound
 from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection
@@ -75,18 +75,6 @@ class Card:
         return _tallies([Naming(each.vessel, each.true_type, each.likeliest) for each in self.judged])
 
 
-class _Passage(NamedTuple):
-    time: float
-    duration_s: float
-    label: str
-    ais: str
-    mmsi: int | None
-    verdict: str | None
-    ais_label: str | None
-    range_km: float | None
-    message: bytes
-
-
 class _Sent(msgspec.Struct):
     """The part of a passage's message that is scored."""
 
@@ -107,16 +95,16 @@ def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict
     spans = []
     # A passage that begins outside the period may cover a ship's closest approach inside it.
     around = selection.start - LONGEST_PASSAGE_S, selection.end + SLACK_S
-    for passage in _passages(db, node, "time >= ? AND time < ? ORDER BY time", *around):
+    for passage in finding.oldest_first(db, Filter(node, *around)):
         sent = decoded(passage.message, _Sent) or _Sent()
         if sent.clock_synced:
-            spans.append(_Span(passage.time - SLACK_S, passage.time + passage.duration_s + SLACK_S, sent.model))
+            end = passage.time + passage.duration_s + (0 if passage.ended else UNHEARD_S / 4)
+            spans.append(_Span(passage.time - SLACK_S, end + SLACK_S, sent.model))
         if selection.start <= passage.time < selection.end:
             _count(found[sent.model], node, passage, sent)
 
     latest_ends, unheard = list(itertools.accumulate(spans, _later)), []
-    query = "SELECT time FROM approaches WHERE node = ? AND time >= ? AND time < ?"
-    for (time,) in db.execute(query, (node, selection.start, selection.end)):
+    for time in matches.approach_times(db, node, selection.start, selection.end):
         index = bisect.bisect(spans, time, key=lambda span: span.start) - 1
         if index >= 0 and time <= latest_ends[index].end:
             found[latest_ends[index].model].heard += 1
@@ -131,7 +119,7 @@ def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict
 def latest_cards(db: sqlite3.Connection, node: str) -> dict[str, Card]:
     """A card for each model, from the node's latest passages that have a match or a verdict."""
     found: dict[str, Card] = defaultdict(Card)
-    for passage in _passages(db, node, "(ais = 'matched' OR verdict NOTNULL) ORDER BY time DESC LIMIT ?", LATEST):
+    for passage in finding.latest_of_known_ships(db, node, LATEST):
         sent = decoded(passage.message, _Sent) or _Sent()
         _count(found[sent.model], node, passage, sent)
     return dict(found)
@@ -148,16 +136,7 @@ def wrong_types_in_words(db: sqlite3.Connection, node: str) -> dict[str, str]:
     return found
 
 
-def _passages(db: sqlite3.Connection, node: str, condition: str, *values: object) -> Iterator[_Passage]:
-    query = f"""
-        SELECT time, iif(ended, duration_s, duration_s + {UNHEARD_S / 4}), p.label, ais, mmsi, verdict, m.label,
-            m.range_km, message
-        FROM passages p LEFT JOIN matches m USING (node, id) WHERE node = ? AND p.label != '' AND {condition}
-    """
-    return map(_Passage._make, db.execute(query, (node, *values)))
-
-
-def _count(card: Card, node: str, passage: _Passage, sent: _Sent) -> None:
+def _count(card: Card, node: str, passage: StoredPassage, sent: _Sent) -> None:
     card.passages += 1
     card.without_ais += int(passage.ais == "none")
     card.ais_unknown += int(passage.ais == "unknown")

@@ -12,8 +12,9 @@ from zoneinfo import available_timezones
 from edge_uatr.audio.time_zones import time_zone
 from edge_uatr.common.errors import UatrError, did_you_mean
 from edge_uatr.core.manifest import label_name
-from edge_uatr.fleet.history.store import HOUR_S
-from edge_uatr.fleet.views.nodes import node_names
+from edge_uatr.core.record.days import HOUR_S
+from edge_uatr.fleet.history import nodes
+from edge_uatr.fleet.history.passages.finding import END_OF_TIME, Filter
 
 PERIOD = "from", "to", "hours", "tz"
 FILTERS = "node", "type", "ais", "verdict", *PERIOD
@@ -23,7 +24,6 @@ SINCE = "since"
 AIS = "matched", "none", "unknown"
 UNJUDGED, NO_SHIP = "not given", "no ship"
 MOST_HOURS = 24 * 366 * 50
-END_OF_TIME = 2.0**33
 
 
 class NotFoundError(UatrError):
@@ -62,18 +62,13 @@ class Selection:
         kept = {name: self.given[name] for name in names or (*FILTERS, SINCE) if name in self.given} | changes
         return urlencode({name: value for name, value in kept.items() if value})
 
-    def where(self) -> tuple[str, list[object]]:
-        """A condition on the table of passages, and its values."""
-        terms: dict[str, object] = {"label != ?": "", "time >= ?": self.start, "time < ?": self.end}
-        for name, column in (("node", "node"), ("type", "label"), ("ais", "ais")):
-            if value := self.given.get(name):
-                terms[f"{column} = ?"] = value
-        conditions, values = list(terms), list(terms.values())
-        if verdict := self.given.get("verdict"):
-            # Only `=` lets SQLite use the index of the passages that have a verdict.
-            conditions.append(f"(verdict {'IS' if verdict == UNJUDGED else '='} ? OR judged >= ?)")
-            values += [None if verdict == UNJUDGED else verdict, self.review_began]
-        return " AND ".join(conditions), values
+    @property
+    def passages(self) -> Filter:
+        """The same choice, as the history takes it."""
+        given = self.given
+        verdict = None if given.get("verdict") == UNJUDGED else given.get("verdict", "")
+        label, ais = given.get("type", ""), given.get("ais", "")
+        return Filter(self.node, self.start, self.end, label, ais, verdict, self.review_began)
 
     def local(self, time: float) -> datetime:
         return datetime.fromtimestamp(time, self.zone)
@@ -115,7 +110,7 @@ def zone_names() -> list[str]:
 
 
 def _node_called(db: sqlite3.Connection, text: str) -> str:
-    names = node_names(db)
+    names = nodes.names(db)
     if (name := _meant(text, names)) not in names:
         raise NotFoundError(f'no node is called "{text}". {did_you_mean(text, names[:2000])[:200]}')
     return name

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edge_uatr.core import Floats
 from edge_uatr.core.levels import BANDS_HZ, SHIPPING_BANDS
 from edge_uatr.core.record.rows import FAULTY, HEARD, IN_PASSAGE, LOST, MEANS, SHIPPING_MEANS, WITHOUT_SHIPS, Rows
-from edge_uatr.fleet.history import older_hours, record
+from edge_uatr.fleet.history import nodes, older_hours, record
 from edge_uatr.fleet.history.record import Part, Quarters
 
 SHORTEST_OUTAGE_S = 60.0
@@ -62,8 +62,9 @@ class Figures(NamedTuple):
 
 def life_of(db: sqlite3.Connection, node: str, now: float) -> Life:
     """A launch that a synchronised clock has dated goes before any that a wrong clock may have."""
-    query = "SELECT seen, iif(is_imported, seen, retired) FROM nodes WHERE node = ?"
-    seen, retired = db.execute(query, (node,)).fetchone()
+    stored = nodes.one(db, node)
+    assert stored
+    seen, retired = stored.seen, stored.seen if stored.is_imported else stored.retired
     *recorded, last = record.span(db, node)
     by_clock = zip(recorded, older_hours.beginning(db, node), strict=True)
     known = ([time for time in times if time is not None] for times in by_clock)

@@ -2,12 +2,16 @@
 
 import sqlite3
 from collections.abc import Iterator
+from copy import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from edge_uatr.ais.teaching import UNEXPLAINED_SOUND, Lesson, Sound, lesson
 from edge_uatr.core.manifest import BACKGROUND, FAULT
-from edge_uatr.fleet.history import losses
+from edge_uatr.fleet.history import clips, losses
+from edge_uatr.fleet.history.clips import StoredClip
+from edge_uatr.fleet.history.passages import finding
+from edge_uatr.fleet.history.passages.finding import StoredPassage
 from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP
 
@@ -30,29 +34,26 @@ class Teachable(NamedTuple):
     why_not: str | None = None
 
 
-def teachable(db: sqlite3.Connection, node: str = "") -> Iterator[Teachable]:
-    """The operator's verdict goes before AIS."""
-    query = f"""
-        SELECT c.node, name, c.time, c.duration_s, heard_as, ais_label, c.mmsi, range_km, knots,
-            passage, p.mmsi, verdict
-        FROM clips c LEFT JOIN passages p ON (p.node, p.id) = (c.node, passage)
-        {"WHERE c.node = ?" if node else ""} ORDER BY c.node, c.time
-    """
-    for row in db.execute(query, [node] if node else []).fetchall():
-        clip, (by_ais, mmsi, range_km, knots, passage, matched, verdict) = Teachable(*row[:5]), row[5:]
-        if verdict == NO_SHIP:
+def teachable(db: sqlite3.Connection, node: str) -> Iterator[Teachable]:
+    """Each of a node's clips. The operator's verdict goes before AIS."""
+    for stored in clips.of_node(db, node):
+        clip = Teachable(node, stored.name, stored.time, stored.duration_s, stored.heard_as)
+        passage = finding.one(db, node, stored.passage) if stored.passage else None
+        if passage and passage.verdict == NO_SHIP:
             yield clip._replace(label=BACKGROUND, source="verdict")
-        elif verdict:
-            vessel = matched or unidentified(clip.node, verdict, clip.time)
-            yield clip._replace(label=verdict, source="verdict", vessel=vessel)
+        elif passage and passage.verdict:
+            vessel = passage.mmsi or unidentified(node, passage.verdict, clip.time)
+            yield clip._replace(label=passage.verdict, source="verdict", vessel=vessel)
         elif clip.heard_as == FAULT:
             yield clip._replace(why_not="the audio was dead or stuck")
         else:
-            taught = lesson(Lesson(by_ais, None if by_ais else NO_AIS_LABEL), _sound_in(db, clip, passage, mmsi))
+            by_ais = Lesson(stored.ais_label, None if stored.ais_label else NO_AIS_LABEL)
+            taught = lesson(by_ais, _sound_in(db, stored, passage))
             if taught == UNEXPLAINED_SOUND:
                 yield clip._replace(vessel=f"heard {clip.name}")
             elif taught.label:
-                yield clip._replace(label=taught.label, source="ais", vessel=mmsi, range_km=range_km, knots=knots)
+                near_ship = {"vessel": stored.mmsi, "range_km": stored.range_km, "knots": stored.knots}
+                yield replace(clip, label=taught.label, source="ais", **near_ship)
             else:
                 yield clip._replace(why_not=taught.why_not)
 
@@ -62,21 +63,18 @@ def unidentified(node: str, verdict: str, time: float) -> str:
     return f"{verdict} at {node} on {datetime.fromtimestamp(time, UTC):%Y-%m-%d}"
 
 
-def _sound_in(db: sqlite3.Connection, clip: Teachable, passage: str | None, near_mmsi: int | None) -> Sound:
+def _sound_in(db: sqlite3.Connection, clip: StoredClip, own: StoredPassage | None) -> Sound:
     """What was heard in a clip: by its own passage or, if it was taken at random, by those that were open then."""
-    query = f"""
-        SELECT label, ais, mmsi FROM passages WHERE node = ?1 AND time BETWEEN ?2 - {2 * UNHEARD_S} AND ?2 + ?3
-        AND iif(?4 NOTNULL, id = ?4, label != '' AND time + iif(ended, duration_s, duration_s + {UNHEARD_S}) > ?2)
-    """
-    found = db.execute(query, (clip.node, clip.time, clip.duration_s, passage)).fetchall()
-    ships = [(ais, mmsi) for label, ais, mmsi in found if label]
-    if any(ais == "none" for ais, _ in ships):
+    if clip.passage and not own:
+        return Sound.PASSAGE_IN_DOUBT
+    if own and not own.is_a_ship:
+        return Sound.NO_SHIP
+    ships = [own] if own else finding.overlapping(db, clip.node, clip.time, clip.time + clip.duration_s, UNHEARD_S)
+    if any(ship.ais == "none" for ship in ships):
         return Sound.PASSAGE_WITHOUT_AIS
     if ships:
-        is_near_ships = all(ais == "matched" and mmsi == near_mmsi for ais, mmsi in ships)
+        is_near_ships = all(ship.ais == "matched" and ship.mmsi == clip.mmsi for ship in ships)
         return Sound.PASSAGE_OF_THE_NEAR_SHIP if is_near_ships else Sound.PASSAGE_IN_DOUBT
-    if found:  # Its passage was the site's own sound.
-        return Sound.NO_SHIP
-    if passage or losses.times_missing(db, losses.PASSAGES, clip.node, clip.time - UNHEARD_S, clip.time + UNHEARD_S):
+    if losses.times_missing(db, losses.PASSAGES, clip.node, clip.time - UNHEARD_S, clip.time + UNHEARD_S):
         return Sound.PASSAGE_IN_DOUBT
     return Sound.NO_SHIP if clip.heard_as == BACKGROUND else Sound.SHIP_OUTSIDE_A_PASSAGE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
-from edge_uatr.fleet.history.store import HOUR_S
+from edge_uatr.core.record.days import HOUR_S
 from edge_uatr.fleet.web import charts
 
 SUPPLY = "Supply (V)", "Charge (%)", "Used in the last day (Wh)"

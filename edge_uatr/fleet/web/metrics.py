@@ -1,15 +1,17 @@
 """The fleet for Prometheus."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from edge_uatr.core.levels import SHIPPING_BANDS
-from edge_uatr.core.messages import Health
+from edge_uatr.core.messages import Health, Passage, decoded
+from edge_uatr.fleet.history import itself
+from edge_uatr.fleet.history.passages import counting, finding
 from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, nodes
 from edge_uatr.fleet.views.passages import possible_labels
 from edge_uatr.fleet.web.state import FleetState
@@ -27,15 +29,6 @@ GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
     "link_day_bytes": ("Traffic in the last 24 hours.", lambda h: h.outbox.link_bytes if h.outbox else None),
     "clock_synced": ("1 if its clock is synchronised.", lambda h: h.clock_synced),
 }
-PASSAGES = (
-    "SELECT node, label, count FROM passage_totals JOIN nodes USING (node) WHERE retired IS NULL AND NOT is_imported"
-)
-WITHOUT_AIS = """
-    SELECT node, count(*) FROM passages INDEXED BY passages_by_time
-    WHERE time > :now - 21600 AND time + duration_s > :now - 3600 AND ais = 'none' AND label != '' AND NOT is_imported
-    AND json_valid(CAST(message AS TEXT)) AND json_extract(CAST(message AS TEXT), '$.no_history') IS NOT 1 GROUP BY node
-"""
-NOTICES = "SELECT count(*) FROM notices WHERE time > :now - 86400"
 
 
 class FleetCollector(Collector):
@@ -47,9 +40,9 @@ class FleetCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         state = self._state
         active = [node for node in state.history.read(lambda db: nodes(db, state.heard_until())) if node.is_live]
-        passage_counts, without_ais, notices = (
-            state.history.read(partial(_rows, query, state.heard_until())) for query in (PASSAGES, WITHOUT_AIS, NOTICES)
-        )
+        passage_counts = state.history.read(counting.ended_by_node_and_label)
+        recent = state.history.read(partial(_lately_without_ais, now=state.heard_until()))
+        notices = state.history.read(partial(itself.notices_since, time=state.heard_until() - 86_400))
 
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"uatr_{name}", text, labels=["node", *labels])
@@ -74,9 +67,10 @@ class FleetCollector(Collector):
         # Prometheus sees an increase only in a series that was there before, so each type starts at 0.
         labels = state.history.read(possible_labels)
         counts = {(node.name, label): 0 for node in active for label in labels}
-        for (name, label), count in (counts | {(name, label): count for name, label, count in passage_counts}).items():
-            passages.add_metric([name, label], count)
-        recent = dict(without_ais)
+        names = {node.name for node in active}
+        for (name, label), count in (counts | passage_counts).items():
+            if name in names:
+                passages.add_metric([name, label], count)
         for node in active:
             missing.add_metric([node.name], node.missing)
             no_ais.add_metric([node.name], recent.get(node.name, 0))
@@ -129,7 +123,7 @@ class FleetCollector(Collector):
             "uatr_fleet_problems", "How many of its feeds and destinations are failing.", len(problems)
         )
         yield GaugeMetricFamily(
-            "uatr_fleet_history_damaged", "Times that the history was set aside in the last day.", notices[0][0]
+            "uatr_fleet_history_damaged", "Times that the history was set aside in the last day.", len(notices)
         )
         yield CounterMetricFamily("uatr_fleet_ais_reports", "AIS reports from live feeds.", state.ais_reports())
         bad = CounterMetricFamily("uatr_fleet_ais_bad_lines", "Lines that could not be read.", labels=["source"])
@@ -144,5 +138,7 @@ class FleetCollector(Collector):
         yield received
 
 
-def _rows(query: str, now: float, db: sqlite3.Connection) -> list[Any]:
-    return db.execute(query, {"now": now}).fetchall()
+def _lately_without_ais(db: sqlite3.Connection, now: float) -> Counter[str]:
+    """By node, the passages of the last hour that would raise an alert."""
+    passages = (decoded(stored.message, Passage) for stored in finding.lately_of_note(db, (), since=now - 3600))
+    return Counter(passage.node for passage in passages if passage and not passage.no_history)

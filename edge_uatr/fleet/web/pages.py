@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from edge_uatr.core.record.days import DAY_S
 from edge_uatr.core.record.totals import Totals
+from edge_uatr.fleet.history import nodes as stored_nodes
+from edge_uatr.fleet.history.passages import counting
 from edge_uatr.fleet.views import passages, readiness, report, scorecard
 from edge_uatr.fleet.views.days import days_of
-from edge_uatr.fleet.views.nodes import last_recorded, node_names, nodes
+from edge_uatr.fleet.views.nodes import nodes
 from edge_uatr.fleet.views.selection import AIS, CARRIED, FILTERS, NO_SHIP, UNJUDGED, NotFoundError, Selection
 from edge_uatr.fleet.views.sound import Sound, life_of
 from edge_uatr.fleet.web import charts, long_spectrogram, review
@@ -32,14 +34,14 @@ class Page(NamedTuple):
 def choices(db: sqlite3.Connection) -> Context:
     """What the lists in a page's form offer."""
     verdicts = [UNJUDGED, *review.verdicts(db), NO_SHIP]
-    return {"node": node_names(db), "type": passages.labels(db), "ais": AIS, "verdict": verdicts}
+    return {"node": stored_nodes.names(db), "type": counting.labels(db), "ais": AIS, "verdict": verdicts}
 
 
 def _history(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
     return {
         "listening": selection.node and _listening(db, selection, moment.now),
         "rows": passages.latest(db, selection, moment.heard_until),
-        "count": passages.count(db, selection),
+        "count": counting.count(db, selection.passages),
         "missing": passages.missing(db, selection),
         "among": selection.under_review(moment.now),
     }
@@ -51,7 +53,7 @@ def _listening(db: sqlite3.Connection, selection: Selection, now: float) -> Cont
     end = min(selection.end, life.end)
     start = max(selection.start, life.launch)
     found = Sound.of(db, selection.node, max(start, end - PICTURED_S), end, now)
-    times = passages.times(db, Selection(selection.given, found.start, found.end))
+    times = counting.times(db, selection.passages._replace(start=found.start, end=found.end))
     totals = functools.reduce(
         Totals.plus, (day.totals for day in days_of(db, selection.node, selection, now).values()), Totals()
     )
@@ -78,7 +80,7 @@ def _retire(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Con
 
 
 def _report(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
-    month, selection = report.month_of(selection, last_recorded(db, selection.node) or moment.now)
+    month, selection = report.month_of(selection, stored_nodes.last_recorded(db, selection.node) or moment.now)
     names, total = _page_of_nodes(db, selection)
     hours = report.LocalHours(selection)
     sheets = []
@@ -106,9 +108,8 @@ def _daily_levels(found: report.Report, month: date) -> tuple[charts.Chart, str]
 
 
 def _page_of_nodes(db: sqlite3.Connection, selection: Selection) -> tuple[list[str], int]:
-    """Those that were not retired before the period began."""
-    query = "SELECT node FROM nodes WHERE node = ?1 OR (?1 = '' AND coalesce(retired, ?2) >= ?2) ORDER BY node"
-    names = [name for (name,) in db.execute(query, (selection.node, selection.start))]
+    """The nodes on this page, and how many there are in all. Those retired before the period began are left out."""
+    names = [selection.node] if selection.node else stored_nodes.names(db, in_service_at=selection.start)
     if "all" in selection.given:
         return names, len(names)
     return names[NODES_ON_A_PAGE * (selection.page - 1) :][:NODES_ON_A_PAGE], len(names)

@@ -4,7 +4,8 @@ import sqlite3
 from typing import Any
 
 from edge_uatr.core.manifest import VESSEL
-from edge_uatr.fleet.history.operator import verdict_labels
+from edge_uatr.fleet.history import clips
+from edge_uatr.fleet.history.passages import counting, finding
 from edge_uatr.fleet.views import passages
 from edge_uatr.fleet.views.matches import MatchDetails
 from edge_uatr.fleet.views.passages import Shown
@@ -22,7 +23,7 @@ PARAMETERS = *FILTERS, SINCE, "id", "only", "saved"
 
 def verdicts(db: sqlite3.Connection) -> list[str]:
     """The usual labels, and then the operator's own. Each keeps its place for good, and so its key."""
-    return [label for label in dict.fromkeys([*USUAL_VERDICTS, *verdict_labels(db)]) if label != NO_SHIP]
+    return [label for label in dict.fromkeys([*USUAL_VERDICTS, *finding.verdict_labels(db)]) if label != NO_SHIP]
 
 
 def among(selection: Selection, now: float) -> Selection:
@@ -33,19 +34,20 @@ def among(selection: Selection, now: float) -> Selection:
 
 def passage(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dict[str, Any]:
     shown, others = _named(db, selection, moment), among(selection, moment.now)
-    found, levels, zone = passages.evidence(db, shown.passage), shown.passage.levels, selection.zone
+    stored, levels, zone = shown.stored, shown.passage.levels, selection.zone
+    picture, clip = finding.picture_of(db, stored.node, stored.id), clips.of_passage(db, stored.node, stored.id)
     bands = {hz: [level] for hz, level in levels.bands.items()} if levels else {}
     return {
         "shown": shown,
         "among": others,
         "saved": _saved(db, selection, moment),
-        "place": passages.place_in(db, others, shown),
-        "count": passages.count(db, others),
-        "newer": passages.neighbour(db, others, shown, is_older=False),
-        "older": passages.neighbour(db, others, shown, is_older=True),
-        "picture": found["picture"] and charts.cells(found["picture"], zone),
-        "clip": found["clip"],
-        "spectrogram": found["clip"] and charts.spectrogram(found["clip"][1], found["clip"][2], zone),
+        "place": counting.place_of(db, others.passages, stored),
+        "count": counting.count(db, others.passages),
+        "newer": finding.neighbour(db, others.passages, stored, is_older=False),
+        "older": finding.neighbour(db, others.passages, stored, is_older=True),
+        "picture": picture and charts.cells(picture, zone),
+        "clip": clip,
+        "spectrogram": clip and charts.spectrogram(clip.time, clip.duration_s, zone),
         "spectrum": len(bands) > 1 and charts.spectrum(bands),
         "ranges": shown.match and shown.match.tracks and _ranges(shown.match, selection),
         "verdicts": verdicts(db),
@@ -62,7 +64,7 @@ def end(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dict[st
         "among": others,
         "saved": _saved(db, selection, moment),
         "unjudged": unjudged,
-        "left": passages.count(db, unjudged),
+        "left": counting.count(db, unjudged.passages),
     }
 
 

@@ -24,6 +24,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from edge_uatr.common.errors import UatrError
+from edge_uatr.fleet.history import clips
 from edge_uatr.fleet.views import export
 from edge_uatr.fleet.views.overview import overview
 from edge_uatr.fleet.views.selection import CARRIED, FILTERS, NotFoundError, Selection, select
@@ -147,16 +148,11 @@ class WebServer:
         return HTMLResponse(templates.get_template("live_part.html").render(context, selection=selection))
 
     def _clip(self, form: str, request: Request) -> Response:
-        given, query = (
-            self._select(request, "node", "name").given,
-            "SELECT flac FROM clip_files WHERE (node, name) = (?, ?)",
-        )
-        if not (
-            row := self._history.read(lambda db: db.execute(query, (given.get("node"), given.get("name"))).fetchone())
-        ):
+        given = self._select(request, "node", "name").given
+        if not (flac := self._history.read(lambda db: clips.flac_of(db, given.get("node", ""), given.get("name", "")))):
             raise NotFoundError("there is no such clip.")
         media_type, convert = CLIP_FORMS[form]
-        return Response(convert(row[0]), media_type=media_type)
+        return Response(convert(flac), media_type=media_type)
 
     def _csv(self, table: Table, parameters: tuple[str, ...], request: Request) -> Response:
         selection = self._select(request, *parameters)

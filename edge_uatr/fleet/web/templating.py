@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from edge_uatr.fleet.history.passages import counting
 from edge_uatr.fleet.views import passages
 from edge_uatr.fleet.views.nodes import NO_RECORD
 from edge_uatr.fleet.views.selection import CARRIED, NO_SHIP, Selection, zone_names
@@ -57,7 +58,7 @@ templates.globals |= {each.__name__: each for each in (passage_query, carried, z
 templates.globals |= {
     "ENDINGS": passages.ENDINGS,
     "PAGE": passages.PAGE,
-    "MOST_COUNTED": passages.MOST_COUNTED,
+    "MOST_COUNTED": counting.MOST_COUNTED,
     "NODES_ON_A_PAGE": NODES_ON_A_PAGE,
     "NO_SHIP": NO_SHIP,
     "NO_RECORD": NO_RECORD,

@@ -16,7 +16,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core.manifest import BACKGROUND, FAULT, label_name
-from edge_uatr.fleet.history import operator
+from edge_uatr.fleet.history import nodes
+from edge_uatr.fleet.history.passages import finding, writing
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import passages
 from edge_uatr.fleet.views.selection import CARRIED, NO_SHIP, UNJUDGED, NotFoundError, Selection, select
@@ -107,7 +108,7 @@ def _judge_and_go_on(db: sqlite3.Connection, selection: Selection, fields: Field
     own, saved = passage_query(among, node, passage_id), urlencode({"saved": f"{passage_id} {node}"})
     if "take_back" in fields:
         return f"passage?{own}"
-    older = passages.neighbour(db, among, passages.one(db, node, passage_id, now), is_older=True)
+    older = finding.neighbour(db, among.passages, passages.one(db, node, passage_id, now).stored, is_older=True)
     return f"passage?{passage_query(among, *older)}&{saved}" if older else f"end?{own}&{saved}"
 
 
@@ -123,10 +124,10 @@ def _judge(db: sqlite3.Connection, node: str, passage_id: str, typed: str | None
         raise UatrError(f"a label starts with a letter or a digit, and has up to {LONGEST_LABEL} characters.")
     if verdict in (FAULT, UNJUDGED):
         raise UatrError(f'"{verdict}" has a meaning of its own, and cannot be a label.')
-    if not operator.give_verdict(db, node, passage_id, NO_SHIP if verdict == BACKGROUND else verdict, time.time()):
+    if not writing.give_verdict(db, node, passage_id, NO_SHIP if verdict == BACKGROUND else verdict, time.time()):
         raise NotFoundError("there is no such passage.")
 
 
 def _retire(db: sqlite3.Connection, node: str, is_retired: bool) -> None:
-    if not operator.retire(db, node, time.time() if is_retired else None):
+    if not nodes.retire(db, node, time.time() if is_retired else None):
         raise NotFoundError("there is no such node.")

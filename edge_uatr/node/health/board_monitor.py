@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 from edge_uatr.core.messages import Alarm
+from edge_uatr.core.record.days import DAY_S
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.health import board
@@ -16,7 +17,7 @@ LOW_DISK_MB = 50.0
 RECOVERED = 1.02
 """Of the battery's limit."""
 THROTTLING_BITS, HAD_UNDER_VOLTAGE_BIT = 0xF, 1 << 16
-DAY_S, SLOT_S = 86_400, 600
+SLOT_S = 600
 
 
 class BoardMonitor:
