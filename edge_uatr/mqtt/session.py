@@ -32,7 +32,6 @@ LARGEST_PACKET = 1 << 28
 PING_BYTES = 210
 """A keepalive and its answer, with TLS and TCP/IP."""
 HANDSHAKE_BYTES = 5000
-PADDING_BYTES = 200
 
 UNSUPPORTED_PROTOCOL, NO_RETAIN = 0x84, 0x9A
 BAD_LOGIN = (0x86, 0x87)
@@ -99,7 +98,6 @@ class Session:
         client.on_socket_close = lambda _client, _, sock: self._count(sock)
         client.on_publish = lambda _client, _, mid, reason, __: self._on_acknowledged(mid, reason)
         client.on_subscribe = lambda _client, _, mid, reasons, __: self._on_acknowledged(mid, reasons[0])
-        client.on_unsubscribe = lambda _client, _, mid, __, ___: self._events.append(Acknowledged(mid, None))
         client.on_message = self._on_message
 
     @classmethod
@@ -191,11 +189,6 @@ class Session:
             return self._client.subscribe(topic, qos=1)[1]
         options = SubscribeOptions(qos=1, noLocal=True, retainHandling=0 if retained else 2)
         return self._client.subscribe(topic, options=options)[1]
-
-    def pad(self, topic: str, count: int) -> int | None:
-        """Send `count` bytes in small packets that change nothing; return the mid of the last."""
-        never_subscribed = f"{topic}/".ljust(PADDING_BYTES, "-")
-        return [self._client.unsubscribe(never_subscribed)[1] for _ in range(0, count, PADDING_BYTES)][-1]
 
     def acknowledge(self, message: Received) -> None:
         self._client.ack(message.mid, message.qos)

@@ -27,7 +27,7 @@ class Connection:
     ) -> None:
         self.session = session
         self._status_topic, self._budget, self._clock = status_topic, budget, clock
-        self._counted, self._padding = Traffic(), set[int | None]()
+        self._counted = Traffic()
         self._count(is_from_shore=lambda _: False)
         status_topic.announce(session, "online")
         kinds = ["status", "resend", *(["command"] if config.commands else [])]
@@ -36,11 +36,7 @@ class Connection:
     @property
     def is_greeting(self) -> bool:
         """Until the broker has answered, a hang-up cannot be blamed on a message."""
-        return self._status_topic.unanswered is not None or bool(self._padding)
-
-    def pad(self, count: int) -> None:
-        if count:
-            self._padding.add(self.session.pad(self._status_topic.topic, count))
+        return self._status_topic.unanswered is not None
 
     def poll(self, wait_s: float, mailbox: Mailbox | None = None) -> list[Acknowledged | Received]:
         """All events but those on the status topic."""
@@ -85,7 +81,6 @@ class Connection:
             log.error("The broker denies this node its %s topic: %s. Check its ACL.", kind, event.refusal)
         if event.mid == status.unanswered:
             status.unanswered = None
-        self._padding.discard(event.mid)
         return bool(kind)
 
     def _count(self, is_from_shore: Callable[[int], bool]) -> None:

@@ -155,7 +155,6 @@ class LinkWorker:
         self._outbox.note(self._protocol_note, b"yes" if session.is_v5 else b"", at_once=True)
         self._delivery.redating.connected(self._has_backlog or self._reconnector.has_been_cut_off)
         self._connection = Connection(session, self._config, self._status_topic, self._budget, self._clock)
-        self._connection.pad(self._delivery.size_limit.padding_bytes)
         self._connections += 1
         self._delivery.rewind()
 
@@ -217,9 +216,7 @@ class LinkWorker:
                     self._outbox.put(message)
 
     def _lose(self, connection: Connection, error: LinkError) -> None:
-        if connection.is_greeting:
-            self._delivery.size_limit.acquit()
-        elif self._silence_s() < ACK_TIMEOUT_S:
+        if not connection.is_greeting and self._silence_s() < ACK_TIMEOUT_S:
             self._delivery.cut_off(error)
         connection.abandon()
         self._connection = None

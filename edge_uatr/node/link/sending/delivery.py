@@ -17,7 +17,8 @@ from edge_uatr.node.link.storage.outbox import Entry, Outbox
 
 RETRY_EVIDENCE_S = 6 * 3600.0
 PAUSE_AFTER_DENIALS = 3
-STRIKE_WITHIN_S = 10.0
+BLAMED_WITHIN_S = 10.0
+"""A hang-up that comes later than this after a message is not blamed on the message."""
 PUBLISH_HEADER_BYTES = 10
 LOOK_AT_CLOCK_S = 0.5
 
@@ -37,7 +38,7 @@ class Delivery:
         self.in_flight: dict[int, Entry] = {}
         self.pause_s = math.inf
         """How soon `send` will have more to send, if it is holding back for a moment."""
-        self.redating, self.size_limit = Redating(outbox, clock), SizeLimit(clock)
+        self.redating, self._size_limit = Redating(outbox, clock), SizeLimit(clock)
         self._node, self._outbox, self._budget, self._clock = node, outbox, budget, clock
         self._throttle = Throttle(clock)
         self._last_sent: Counter[str] = Counter()
@@ -85,7 +86,7 @@ class Delivery:
             return None
         self._denials[entry.type] = 0
         self.given_up.pop(entry.type, None)
-        self.size_limit.accepted(entry)
+        self._size_limit.accepted(entry)
         self._throttle.accepted()
         self._outbox.remove(entry)
         self.delivered += 1
@@ -95,8 +96,10 @@ class Delivery:
         """The connection has broken. Some brokers refuse a message in no other way."""
         if error.code in TOO_FAST:
             self._throttle.slow_down()
-        elif len(self.in_flight) == 1 and self._clock.monotonic_s() - self._sent_s < STRIKE_WITHIN_S:
-            self.size_limit.strike(*self.in_flight.values())
+        elif len(self.in_flight) == 1 and self._clock.monotonic_s() - self._sent_s < BLAMED_WITHIN_S:
+            (entry,) = self.in_flight.values()
+            if entry.type in EVIDENCE:
+                self._size_limit.hung_up_on(entry)
 
     def rewind(self) -> None:
         """Start again from the oldest of each type."""
@@ -109,9 +112,7 @@ class Delivery:
         name, size = topic(self._node, entry.type), len(entry.payload)
         if self._clock.monotonic_s() < self.given_up.get(entry.type, (-math.inf,))[0] + RETRY_EVIDENCE_S:
             self._outbox.remove(entry)
-        elif size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.largest_packet or (
-            self.size_limit.excludes(entry) and entry.type not in EVIDENCE
-        ):
+        elif size + len(name.encode()) + PUBLISH_HEADER_BYTES > session.largest_packet:
             self._refuse(entry, f"a {entry.type} message of {size} bytes is too large for the broker. Raise its limit.")
         elif not self._may_go(entry):
             return False
@@ -129,13 +130,13 @@ class Delivery:
 
     def _may_go(self, entry: Entry) -> bool:
         sizes = [len(each.payload) for each in (entry, *self.in_flight.values())]
-        # A message larger than any so far goes alone, so that we know whom to blame for a hang-up.
-        # So does evidence, or on a slow link a passage would have a long queue before it.
-        if self.in_flight and (max(sizes) > self.size_limit.largest_accepted or entry.type in EVIDENCE):
+        # Evidence goes one message at a time, or on a slow link a passage would have a long queue before it.
+        if entry.type in EVIDENCE and (self.in_flight or self._size_limit.holds_back(entry)):
             return False
-        if self.size_limit.excludes(entry) or not self._budget.allows(
-            sum(sizes) + len(sizes) * MESSAGE_BYTES, entry.type
-        ):
+        # Nothing joins evidence of an untried size, so that we know what to blame for a hang-up.
+        if any(each.type in EVIDENCE and self._size_limit.is_untried(each) for each in self.in_flight.values()):
+            return False
+        if not self._budget.allows(sum(sizes) + len(sizes) * MESSAGE_BYTES, entry.type):
             return False
         if pause_s := self._throttle.wait_s or (LOOK_AT_CLOCK_S if self.redating.must_wait(entry) else 0):
             self.pause_s = pause_s

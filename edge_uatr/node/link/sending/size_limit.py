@@ -1,53 +1,42 @@
-"""Finding a size limit that the broker does not announce, and shows only by hanging up. A bad link hangs up too."""
+"""Finding a size limit that the broker does not announce, and shows only by hanging up.
 
-from edge_uatr.core.messages.table import EVIDENCE
+Only pictures and clips are large enough to meet such a limit. A bad link hangs up too, so they are never given up for
+it: they only wait for a while, and the other messages go on.
+"""
+
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.storage.outbox import Entry
 
-STRIKES = 3
-FIRST_SUSPICION_S, LONGEST_SUSPICION_S = 240.0, 6 * 3600.0
-MORE_PADDING_BYTES = 1000
+HANG_UPS = 3
+"""After this many hang-ups in a row on one message, messages of its size are held back."""
+FIRST_WAIT_S, LONGEST_WAIT_S = 240.0, 6 * 3600.0
 
 
 class SizeLimit:
-    """Counts the hang-ups on one message.
-
-    After the first, each connection must carry more than that message's size in small packets before it is tried.
-    A link that cannot is to blame itself. Evidence is too large for such a test, and can wait.
-    """
+    """Counts the hang-ups that come while one picture or clip is under way."""
 
     def __init__(self, clock: Clock) -> None:
-        self.largest_accepted = 0
         self._clock = clock
-        self._suspect: Entry | None = None
-        self._strikes = self._too_large = 0
-        self._until_s, self._suspicion_s = 0.0, FIRST_SUSPICION_S
+        self._largest_accepted = self._too_large = 0
+        self._suspect_id, self._hang_ups = 0, 0
+        self._held_until_s, self._wait_s = 0.0, FIRST_WAIT_S
 
-    @property
-    def padding_bytes(self) -> int:
-        """What the next connection should carry first."""
-        if not self._suspect or self._suspect.type in EVIDENCE:
-            return 0
-        return self._strikes * (len(self._suspect.payload) + MORE_PADDING_BYTES)
+    def is_untried(self, entry: Entry) -> bool:
+        """Whether the message is larger than any that the broker has accepted."""
+        return len(entry.payload) > self._largest_accepted
 
-    def excludes(self, entry: Entry) -> bool:
-        return len(entry.payload) >= self._too_large and self._clock.monotonic_s() < self._until_s
+    def holds_back(self, entry: Entry) -> bool:
+        return len(entry.payload) >= self._too_large and self._clock.monotonic_s() < self._held_until_s
 
     def accepted(self, entry: Entry) -> None:
-        self.largest_accepted = max(self.largest_accepted, len(entry.payload))
-        if self._suspect and len(self._suspect.payload) <= self.largest_accepted:
-            self.acquit()
+        self._largest_accepted = max(self._largest_accepted, len(entry.payload))
 
-    def acquit(self) -> None:
-        self._suspect, self._strikes = None, 0
-
-    def strike(self, entry: Entry) -> None:
-        """The broker hung up with only this message under way."""
-        if len(entry.payload) <= self.largest_accepted:
+    def hung_up_on(self, entry: Entry) -> None:
+        """Note that the connection broke with only this message under way."""
+        if not self.is_untried(entry):
             return
-        self._strikes = self._strikes + 1 if self._suspect and self._suspect.id == entry.id else 1
-        self._suspect = entry
-        if self._strikes >= STRIKES:
-            self._too_large, self._until_s = len(entry.payload), self._clock.monotonic_s() + self._suspicion_s
-            self._suspicion_s = min(4 * self._suspicion_s, LONGEST_SUSPICION_S)
-            self.acquit()
+        self._hang_ups = self._hang_ups + 1 if self._suspect_id == entry.id else 1
+        self._suspect_id = entry.id
+        if self._hang_ups >= HANG_UPS:
+            self._too_large, self._held_until_s = len(entry.payload), self._clock.monotonic_s() + self._wait_s
+            self._wait_s, self._hang_ups = min(4 * self._wait_s, LONGEST_WAIT_S), 0
