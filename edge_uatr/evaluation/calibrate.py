@@ -43,7 +43,7 @@ def calibrate(
     scale, bias = 1.0, 0.0
     if manifest.background:
         every = _Windows(as_recorded, manifest)
-        scale, bias = _fit_ship_odds(every.ship_log_odds, every.truths != BACKGROUND, every.weights)
+        scale, bias = _fit_presence(every.ship_log_odds, every.truths != BACKGROUND, every.weights)
 
     ships = [h for h in as_recorded if h.recording.label in manifest.types]
     elsewhere = [h for h in elsewhere if h.windows] or ships
@@ -84,7 +84,8 @@ class _Windows:
         self.ship_log_odds = np.log(np.exp(self.logits).sum(axis=1) / no_ship)
 
 
-def _fit_ship_odds(log_odds: Floats, ships: NDArray[np.bool_], weights: Floats) -> tuple[float, float]:
+def _fit_presence(log_odds: Floats, ships: NDArray[np.bool_], weights: Floats) -> tuple[float, float]:
+    """The scale and the bias that turn the network's log-odds of a ship into true ones."""
     if ships.all() or not ships.any():
         return 1.0, 0.0
     shares = np.where(ships, SHIP_SHARE / weights[ships].sum(), (1 - SHIP_SHARE) / weights[~ships].sum())

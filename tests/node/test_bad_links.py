@@ -1,7 +1,6 @@
 """Faults of links, brokers and disks, in the combinations that lose messages unnoticed."""
 
 import resource
-import ssl
 import subprocess
 import time
 from datetime import datetime
@@ -120,16 +119,10 @@ def test_a_broker_without_retained_messages_is_served(make_node, listen, ships, 
     assert first(shore, "status", state="stopped") and first(shore, "health") and ends(shore)
 
 
-def test_a_ca_without_key_usage_is_trusted_on_any_python(mosquitto, monkeypatch):
+def test_a_ca_without_key_usage_is_trusted(mosquitto):
     certs = mosquitto.as_deployed().folder / "certs"
     renew = "openssl req -x509 -new -key ca.key -subj /CN=ca -days 2 -out ca.crt"
     subprocess.run(renew.split(), cwd=certs, check=True)
-
-    def as_in_python_3_13(create=ssl.create_default_context, **options):
-        (context := create(**options)).verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
-
-    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
     with Session.open(
         Broker(**{key: str(value) for key, value in mosquitto.start().login("buoy").items()}), "a"
     ) as session:

@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from copy import replace
 from enum import Enum, auto
 
 import numpy as np
-from msgspec.structs import replace
 
 from edge_uatr.core.levels import Powers
 from edge_uatr.core.manifest import Manifest
@@ -233,9 +233,7 @@ class PassageTracker:
     def _as_a_new_ship(self, swell: Swell) -> tuple[int, str] | None:
         """Where the swell's own passage would start, and why. It is None if the swell may be the last ship's still."""
         steps, latest, tuning = self._steps, self._latest, self._tuning
-        # A passage without a swell has no peak to have dipped from, so its end must do.
-        memory_steps = tuning.memory_steps if latest and latest.swell else 0
-        if not latest or (not self._open and swell.trough.start >= latest.stop + memory_steps):
+        if not latest or (not self._open and swell.trough.start >= latest.stop):
             return swell.foot, "the level rose while no passage was open"
         foot = swell.foot if self._open else max(swell.foot, latest.stop)
         if dip := swells.dip_before(steps, swell, latest.start, latest.opened, tuning):

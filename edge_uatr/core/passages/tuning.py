@@ -17,8 +17,6 @@ class Tuning(NamedTuple):
     dip_smoothing_share: float = 0.2
     """A dip is smoothed over this share of the time that the last ship was near its peak. A far ship fades slowly."""
     longest_smoothing_steps: int = 40
-    memory_steps: int = 0
-    """For this long after a passage has ended, a rise still needs a dip to count as another ship."""
     drowned_below: float = 0.5
     """While the whole window's probability of a ship is no higher, as in rain, the model also judges what rose."""
     spreads: float = 4.0

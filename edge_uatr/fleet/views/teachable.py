@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator
-from copy import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -52,8 +51,9 @@ def teachable(db: sqlite3.Connection, node: str) -> Iterator[Teachable]:
             if taught == UNEXPLAINED_SOUND:
                 yield clip._replace(vessel=f"heard {clip.name}")
             elif taught.label:
-                near_ship = {"vessel": stored.mmsi, "range_km": stored.range_km, "knots": stored.knots}
-                yield replace(clip, label=taught.label, source="ais", **near_ship)
+                yield clip._replace(
+                    label=taught.label, source="ais", vessel=stored.mmsi, range_km=stored.range_km, knots=stored.knots
+                )
             else:
                 yield clip._replace(why_not=taught.why_not)
 
