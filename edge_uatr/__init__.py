@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from edge_uatr.core.verdict import Window
     from edge_uatr.model.classifier import Classifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Classifier", "UatrError", "Window"]
 
 
