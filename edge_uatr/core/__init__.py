@@ -1,4 +1,4 @@
-"""Samples in, events out: no I/O, clock or thread."""
+"""The signal processing and the decisions. This package turns samples into events, with no I/O, clock or thread."""
 
 import numpy as np
 from numpy.typing import NDArray

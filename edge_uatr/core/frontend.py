@@ -1,4 +1,4 @@
-"""A window of audio to its log-Mel spectrogram."""
+"""The front end, which turns a window of audio into a log-Mel spectrogram."""
 
 import functools
 import threading
@@ -11,10 +11,11 @@ from edge_uatr.core.manifest import FrontEndSettings
 from edge_uatr.core.spectra import Spectra, quarter_seconds
 
 BLOCK_BANDS = 8
+"""The mel matrix is mostly zeros, so it is multiplied in blocks of this many bands."""
 
 
 def mel_edges_hz(settings: FrontEndSettings) -> NDArray[np.float64]:
-    """The corners `[n_mels + 2]` of the triangles: band `i` peaks at corner `i + 1`."""
+    """Return the corners `[n_mels + 2]` of the triangular mel filters. Band `i` peaks at corner `i + 1`."""
     ends = np.array([settings.min_hz, settings.max_hz])
     count = settings.n_mels + 2
     if settings.mel_scale == "htk":
@@ -27,7 +28,7 @@ def mel_edges_hz(settings: FrontEndSettings) -> NDArray[np.float64]:
 
 
 def _mel_blocks(settings: FrontEndSettings) -> list[tuple[slice, slice, NDArray[np.float32]]]:
-    """The non-zero blocks of the banded mel matrix: their bands, FFT bins and weights `[bands, bins]`."""
+    """Return each non-zero block of the mel matrix, as its bands, its FFT bins and its weights `[bands, bins]`."""
     edges = mel_edges_hz(settings)
     hz = np.fft.rfftfreq(settings.n_fft, 1 / settings.sample_rate)
     blocks = []
@@ -48,7 +49,8 @@ class _Scratch(threading.local):
     def __init__(self, settings: FrontEndSettings) -> None:
         self.tapered = np.empty((settings.frames, settings.n_fft), np.float32)
         self.spectrum = np.empty((settings.n_fft // 2 + 1, settings.frames), np.complex64)
-        # It reuses the frames' memory, which is free by then, so that more of the work stays in the cache.
+        # The magnitudes reuse the memory of the tapered frames, which is free by then, so that more of the work stays
+        # in the cache.
         self.magnitude = self.tapered.ravel()[: self.spectrum.size].reshape(self.spectrum.shape)
         self.mel = np.empty((settings.n_mels, settings.frames), np.float32)
         self.products = [
@@ -67,9 +69,11 @@ class FrontEnd:
 
         pedestal = 0.54 if settings.taper == "hamming" else 0.5
         taper = pedestal - (1 - pedestal) * np.cos(2 * np.pi * np.arange(settings.n_fft) / settings.n_fft)
-        # NumPy's FFT stays in float32, at twice the speed, only when it is asked to normalise. This undoes that.
+        # NumPy's FFT stays in float32, at twice the speed, only when it is asked to normalise. Scaling the taper by
+        # `n_fft` undoes the normalisation.
         self._taper = (taper * settings.n_fft).astype(np.float32)
-        # Through these tapers DC reaches only two bins, where it is cheaper to remove than from every sample.
+        # With a Hann or Hamming taper, DC reaches only the first two bins. Removing DC from those bins is cheaper than
+        # removing it from every sample.
         self._dc_bins = np.fft.rfft(taper)[:2, None].astype(np.complex64)
 
         self._equaliser = np.array(settings.equaliser_db, np.float32)[:, None] if settings.equaliser_db else None
@@ -83,7 +87,7 @@ class FrontEnd:
         return self.level(self.decibels(window))
 
     def decibels(self, window: Samples) -> LogMel:
-        """The spectrogram with its gain still in it."""
+        """Return the window's spectrogram `[n_mels, frames]` in dB, before the recorder's gain is removed."""
         settings, scratch = self.settings, self._scratch
         window = np.ascontiguousarray(window, np.float32)
         if settings.takes_quarter_seconds:
@@ -102,7 +106,10 @@ class FrontEnd:
         return self._decibels_of_magnitude()
 
     def decibels_of_spectra(self, spectra: Spectra) -> LogMel:
-        """The same from a window's quarter seconds, at any sample rate: their bins are always as wide."""
+        """Return the spectrogram in dB, with the gain left in, from the spectra of a window's quarter seconds.
+
+        The audio may have any sample rate, because the bins of a quarter second are always 4 Hz wide.
+        """
         magnitude = self._scratch.magnitude
         count = min(len(magnitude), spectra.shape[1])
         magnitude[:count], magnitude[count:] = np.abs(spectra[:, :count]).T, 0
@@ -122,7 +129,7 @@ class FrontEnd:
         return decibels
 
     def level(self, decibels: LogMel) -> LogMel:
-        """Take out the gain, if the settings ask for it, and clamp. It takes `[..., n_mels, frames]`."""
+        """Remove the gain from spectrograms `[..., n_mels, frames]`, if the settings ask for that, and clamp them."""
         if self._level_bands:
             band = decibels[..., self._level_bands, :]
             decibels = decibels - np.einsum("...bt->...", band)[..., None, None] / (band.shape[-2] * band.shape[-1])
@@ -131,5 +138,5 @@ class FrontEnd:
 
 @functools.lru_cache(maxsize=4)
 def front_end(settings: FrontEndSettings) -> FrontEnd:
-    """The shared front end for these settings."""
+    """Return the one front end that all callers with these settings share."""
     return FrontEnd(settings)

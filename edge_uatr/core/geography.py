@@ -1,4 +1,4 @@
-"""Places on the sea, and the distances between near ones."""
+"""Positions at sea, and distances between them. The sea is taken as flat, so the positions must be near each other."""
 
 import math
 
@@ -17,6 +17,6 @@ def km_between(first: Place, second: Place) -> float:
 
 
 def km_from(place: Place, latitudes: Floats, longitudes: Floats) -> tuple[Floats, Floats]:
-    """How far each position lies to the east and to the north of `place`."""
+    """Return how many kilometres each position lies to the east and to the north of `place`."""
     east_km = ((longitudes - place[1] + 180) % 360 - 180) * KM_PER_DEGREE * math.cos(math.radians(place[0]))
     return east_km, (latitudes - place[0]) * KM_PER_DEGREE

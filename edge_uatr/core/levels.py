@@ -1,4 +1,4 @@
-"""Sound levels, second by second, from the input as it was recorded: no model has a say in them."""
+"""Sound levels, measured second by second from the audio as it was recorded. They do not depend on any model."""
 
 import functools
 import math
@@ -12,7 +12,7 @@ from edge_uatr.core import Floats, Samples
 from edge_uatr.core.spectra import BIN_HZ, FRAMES_PER_S, Spectra, quarter_seconds
 
 Powers = NDArray[np.float32]
-"""Mean squares, where a signal at full scale throughout has 1."""
+"""Powers are mean squares of the samples. A signal that stays at full scale throughout has a power of 1."""
 
 Unit = Literal["dBFS", "dB re 1 uPa"]
 
@@ -22,35 +22,41 @@ BANDS_HZ = (
 )
 """The decidecade bands by their nominal centres. Band `i` is really centred on 10 ** ((i + 14) / 10) Hz."""
 SHIPPING_BANDS = ("63", "125")
-"""The two by which Europe's marine strategy monitors the noise of shipping."""
+"""Europe's marine strategy monitors shipping noise in these two bands."""
 
 SHIPPING_POWERS = [0, *(1 + BANDS_HZ.index(int(hz)) for hz in SHIPPING_BANDS)]
-"""Where the broadband level and those two bands stand in `Second.powers`."""
+"""These are the indices in `Second.powers` of the broadband power and of the 63 Hz and 125 Hz bands."""
 
 Response = tuple[tuple[float, float], ...]
-"""A hydrophone's sensitivity in dB at some ascending frequencies in Hz, relative to that of its calibration."""
+"""A hydrophone's response is pairs of a frequency in Hz, ascending, and a sensitivity in dB.
+
+The sensitivities are relative to the one at which the hydrophone was calibrated.
+"""
 
 BROADBAND_FROM_HZ = 10
+"""The broadband level covers everything from this frequency up to half the sample rate."""
 LOW_BINS = 100
+"""Each second keeps this many of its lowest FFT bins, which reach 400 Hz, so that mains hum can be found in them."""
 MAINS_HZ = (50, 60)
 HUM_HARMONICS = 6
+"""Hum is sought in this many harmonics of the mains frequency, the fundamental included."""
 
 
 class Second(NamedTuple):
     """The sound levels of one second of audio."""
 
     powers: Powers
-    """`[1 + bands]`: broadband, then each band that lies wholly below half the sample rate."""
+    """The powers `[1 + bands]` are the broadband one, then each band that lies wholly below half the sample rate."""
     low_spectrum: Powers
-    """`[LOW_BINS]`, in bins of `BIN_HZ`."""
+    """The powers `[LOW_BINS]` of the lowest FFT bins, each of which is `BIN_HZ` wide."""
 
 
 class Scale(NamedTuple):
-    """How to state a level: in dB re 1 uPa if the level of a full-scale sample is known, else in dBFS."""
+    """Turns powers into levels: in dB re 1 uPa if the level of a full-scale sample is known, else in dBFS."""
 
     full_scale_db: float | None = None
     response_db: Response = ()
-    """The `LevelMeter` has corrected for this already. It is kept here so that a level's calibration can be told."""
+    """The `LevelMeter` has already corrected for the response. The scale keeps it only to describe the calibration."""
 
     @property
     def unit(self) -> Unit:
@@ -70,7 +76,10 @@ class Scale(NamedTuple):
 
 
 def response_at(hz: ArrayLike, response_db: Response) -> Floats:
-    """The response in dB at these frequencies. It runs straight over the octaves, and level beyond the given ones."""
+    """Return the hydrophone's response in dB at these frequencies.
+
+    Between the known frequencies the response is linear in log frequency, and beyond them it is flat.
+    """
     known_hz, known_db = np.transpose(response_db or [(1.0, 0.0)])
     return np.asarray(np.interp(np.log(np.maximum(hz, 1)), np.log(known_hz), known_db))
 
@@ -93,7 +102,7 @@ class LevelMeter:
         self._edge_bins, self._below = bins.astype(int), below.astype(np.float32)
 
     def measure(self, samples: Samples) -> list[Second]:
-        """The levels of each second of `samples`, which hold a whole number of them."""
+        """Return the levels of each second of `samples`, which must hold a whole number of seconds."""
         return self.measure_spectra(self._transform(samples))
 
     def measure_spectra(self, spectra: Spectra) -> list[Second]:
@@ -117,27 +126,34 @@ def level_meter(sample_rate: int, response_db: Response = ()) -> LevelMeter:
 
 
 def percentile(values: ArrayLike, percent: float) -> Floats:
-    """`np.percentile` along the first axis. NumPy's own loads its masked arrays: a megabyte of a buoy's memory."""
+    """Do what `np.percentile` does along the first axis.
+
+    NumPy's own function imports `numpy.ma`, which would cost a megabyte of a buoy's memory.
+    """
     ranked = np.sort(values, axis=0)
     part, whole = math.modf(percent / 100 * (len(ranked) - 1))
     return np.asarray((1 - part) * ranked[int(whole)] + part * ranked[math.ceil(whole + part)], np.float64)
 
 
 def by_band[T](values: Iterable[T]) -> dict[str, T]:
-    """The values keyed by their bands' names, from the lowest band up."""
+    """Return the values keyed by the names of the decidecade bands, from the lowest band up."""
     return dict(zip(map(str, BANDS_HZ), values, strict=False))
 
 
 def stacked[F: (np.float32, np.float64)](rows: Sequence[NDArray[F]]) -> NDArray[F]:
-    """`[rows, 1 + bands]`, over the bands that all rows have: a card may come back at another rate."""
+    """Stack rows of levels into one array, keeping only the bands that all the rows have.
+
+    Rows can differ in length because a sound card may be reopened at another sample rate.
+    """
     width = min(map(len, rows))
     return np.array([row[:width] for row in rows])
 
 
 def mains_hum(low_spectrum: Powers) -> tuple[int, float]:
-    """The mains frequency whose harmonics stand out most, and by how many dB its second strongest one does.
+    """Return the mains frequency whose harmonics stand out most from the bins beside them, and by how many dB.
 
-    A single line may be a ship's, so the strongest harmonic counts for 10 dB less than it has.
+    A single line may be a ship's. So the figure is that of the second strongest harmonic, or that of the strongest less
+    10 dB, whichever is higher.
     """
     levels = decibels(low_spectrum)
     found = []

@@ -1,4 +1,4 @@
-"""What a model file says about itself. It is stored as JSON in the ONNX metadata."""
+"""The manifest, in which a model file describes itself. The manifest is stored as JSON in the ONNX metadata."""
 
 from typing import Annotated, Literal
 
@@ -7,20 +7,24 @@ from msgspec import Meta, Struct
 from edge_uatr.core.spectra import FRAMES_PER_S
 
 FORMAT_VERSION = 2
-"""Format 1 lacks `waters` and the Tukey taper, and is otherwise the same."""
+"""This is the newest format of a manifest. Format 1 lacks `waters`, the Tukey taper and the pooled threshold."""
 BACKGROUND = "background"
 VESSEL = "vessel"
+"""This label means that a ship is heard but no type is named."""
 FAULT = "fault"
+"""This label means that a window could not be classified, because its audio was broken or the network failed."""
 SYNONYMS = {
     **dict.fromkeys(("passengers", "passengership"), "passenger"),
     **dict.fromkeys(("naturalambientnoise", "ambientnoise", "backgroundnoise"), BACKGROUND),
     "tugboat": "tug",
 }
-"""What DeepShip and ShipsEar call our labels, without spaces."""
+"""The keys are the names that the DeepShip and ShipsEar data sets give to our labels, written without spaces."""
 MAX_SAMPLE_RATE = 768_000
 MAX_CHANNELS = 64
 MAX_WATERS = 64
+"""A model may hold the known waters of at most this many sites."""
 MAX_SPECTRUM_VALUES = 1 << 23
+"""A front end's `frames * n_fft` may not exceed this, so that no model file can ask for unbounded memory."""
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
@@ -30,14 +34,18 @@ Part = Literal["train", "validation", "test"]
 
 
 class FrontEndSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """How a window of audio becomes a log-Mel spectrogram. The defaults are the ShuffleFAC paper's."""
+    """The settings by which a window of audio becomes a log-Mel spectrogram.
+
+    The defaults are ShuffleFAC's. The Hamming window and the HTK mel scale come from the ShuffleFAC authors' public
+    code, and not from their paper.
+    """
 
     sample_rate: SampleRate = 16_000
     window_s: Annotated[float, Meta(ge=0.1, le=60)] = 3.0
     n_fft: Annotated[int, Meta(ge=16, le=65_536)] = 4096
     hop: Annotated[int, Meta(ge=1)] = 2048
     taper: Literal["hamming", "hann", "tukey"] = "hamming"
-    """`tukey` stands for the frames of `core.spectra`: quarter seconds, each without its DC."""
+    """With `tukey`, the frames are those of `core.spectra`: quarter seconds, each with its DC removed."""
     padding: Literal["reflect", "zeros", "none"] = "reflect"
     spectrum: Literal["magnitude", "power"] = "magnitude"
     n_mels: Annotated[int, Meta(ge=1, le=512)] = 128
@@ -48,9 +56,9 @@ class FrontEndSettings(Struct, frozen=True, forbid_unknown_fields=True):
     min_db: Annotated[float, Meta(ge=-300)] = -50.0
     max_db: Annotated[float, Meta(le=300)] = 80.0
     level_band_hz: tuple[float, float] | None = None
-    """If set, DC is removed and this band's mean level is made 0 dB, so that gain cannot matter."""
+    """If a band is given, DC is removed and the band's mean level is made 0 dB, so that gain cannot matter."""
     equaliser_db: tuple[Annotated[float, Meta(ge=-200, le=200)], ...] | None = None
-    """Added to each band first, to undo the colour of one site."""
+    """These gains are added to the mel bands before the level is set, to undo one site's frequency response."""
 
     def __post_init__(self) -> None:
         if not self.min_hz < self.max_hz <= self.sample_rate / 2:
@@ -102,10 +110,15 @@ PAPER_FRONT_ENDS = {
         min_db=-100.0,
     ),
 }
+"""These are the front ends of the two published networks.
+
+ShuffleFAC's Hamming window and HTK mel scale come from its authors' public code, and not from their paper. Its dropout,
+in `train/recipes.py`, does too.
+"""
 
 
 class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
-    """How logits become probabilities. The defaults are a plain softmax that always names a type.
+    """The settings by which logits become probabilities. The defaults are a plain softmax that always names a type.
 
     The `presence_` fields apply to the log odds that there is any ship at all.
     """
@@ -115,11 +128,15 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
     presence_scale: Positive = 1.0
     presence_bias: float = 0.0
     name_type_above: Probability = 0.0
+    """A window is given a type only if that type is at least this probable. Otherwise the window is a `vessel`."""
     name_pooled_type_above: Probability | None = None
-    """For a whole passage, where it differs: a mean over many windows is right more often than any one of them."""
+    """A whole passage has this threshold, if one is set.
+
+    A passage may have its own because a mean over many windows is right more often than any one window.
+    """
 
     def threshold(self, is_pooled: bool) -> float:
-        """The probability from which a type is named."""
+        """Return the lowest probability at which a type is named."""
         return self.name_pooled_type_above if is_pooled and self.name_pooled_type_above else self.name_type_above
 
     def type_logit(self, label: str, logit: float) -> float:
@@ -162,13 +179,14 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
     started_from: str | None = None
     split: list[SplitEntry] = []
     ship_spectrum_db: list[float] = []
-    """The network's mean input for the labelled ships, by band."""
+    """The mean of the network's input over the labelled training ships, by mel band."""
 
 
 class Waters(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
     """What the typed training ships of one site sounded like, and the types that may be named there.
 
-    The vectors are by band, for a window's `outline`. `core.waters` applies them.
+    Each vector has a value for each mel band. `core.waters` compares them with a window's outline, which is the
+    window's mean spectrum without its gain.
     """
 
     site: str
@@ -176,12 +194,19 @@ class Waters(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
     mean_db: tuple[float, ...]
     spread_db: tuple[Positive, ...]
     weights: tuple[float, ...]
-    """Their product with an outline less `mean_db` is 0 for the site's mean ship, and -1 for the mean of elsewhere."""
+    """An outline's likeness to the site is the dot product of these weights with the outline less `mean_db`.
+
+    The likeness is 0 for the site's mean ship, and -1 for the mean of sounds from elsewhere.
+    """
     least_likeness: float
-    """The lowest such product that counts as the site's, after `spread_cost` is taken off for each spread."""
+    """An outline counts as the site's only if its likeness, less the cost of its distance, is at least this."""
     spread_cost: float
+    """This much is taken off an outline's likeness for each unit of its distance from `mean_db`."""
     most_spreads: Positive
-    """The furthest that an outline may lie from `mean_db`, as a root mean square in units of `spread_db`."""
+    """An outline counts as the site's only if its distance from `mean_db` is at most this.
+
+    The distance is a root mean square over the bands, in units of `spread_db`.
+    """
 
 
 class KnownAnswer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -202,7 +227,7 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     min_sample_rate: SampleRate
     calibration: Calibration = Calibration()
     waters: Annotated[tuple[Waters, ...], Meta(max_length=MAX_WATERS)] | None = None
-    """Where it names types. None means everywhere."""
+    """The model names types only in waters that sound like these. None means that it names them everywhere."""
     provenance: Provenance
     scores: dict[str, Score] = {}
     known_answer: KnownAnswer | None = None
@@ -220,11 +245,11 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def types(self) -> tuple[str, ...]:
-        """The labels that are ships."""
+        """The labels that stand for ships, which are all but the background label."""
         return tuple(label for label in self.labels if label != self.background)
 
 
 def label_name(text: str) -> str:
-    """The one spelling of a label that someone has typed."""
+    """Return the standard spelling of a label that someone has typed."""
     label = " ".join(text.casefold().split())
     return SYNONYMS.get(label.replace("_", "").replace("-", "").replace(" ", ""), label)

@@ -1,4 +1,4 @@
-"""The one pipeline: the node, `classify` and `evaluate` all run it."""
+"""The pipeline that turns audio into classified windows. The node, `classify` and `evaluate` all run this one."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,17 +17,17 @@ from edge_uatr.core.verdict import Window, decide, probabilities_of, ship_probab
 from edge_uatr.core.waters import nameable_types
 
 Predict = Callable[[LogMel], Sequence[float]]
-"""A spectrogram to one logit per label. Any that is not finite makes the window a fault."""
+"""A function that gives one logit per label for a spectrogram. A logit that is not finite makes the window a fault."""
 
 MAX_OVERLAP = 0.95
-STEP_S = 1.5
-"""The most that goes into the rings at once."""
+LONGEST_BLOCK_S = 1.5
+"""At most this many seconds of audio go into the ring buffers at once, which bounds their size."""
 RESAMPLER_LAG_SAMPLES = 8192
-"""More than soxr holds back or lets go at once, counted at the lower of its two rates."""
+"""soxr holds back, or releases at once, fewer samples than this, counted at the lower of its two rates."""
 
 
 def hop_of(settings: FrontEndSettings, overlap: float) -> int:
-    """From one window to the next, in samples at the model's rate."""
+    """Return the distance from the start of one window to the start of the next, in samples at the model's rate."""
     return max(1, round(settings.window_samples * (1 - overlap)))
 
 
@@ -44,9 +44,9 @@ class Pipeline:
         metered: bool = False,
         response_db: Response = (),
     ) -> None:
-        """`start_s` is the offset of the first sample. Passages need the windows to be `metered`.
+        """`start_s` is the offset of the first sample. With `metered`, windows carry the levels that passages need.
 
-        The levels are corrected for `response_db`. The model hears the audio as it is.
+        The levels are corrected for the hydrophone's `response_db`. The model hears the audio uncorrected.
         """
         settings = manifest.front_end
         self.manifest = manifest
@@ -59,10 +59,11 @@ class Pipeline:
         self._start, self._start_s = 0, start_s
         self._metered, self._metered_s, self._response_db = metered, 0, response_db
 
-        self._step = math.ceil(STEP_S * sample_rate)
+        self._longest_block = math.ceil(LONGEST_BLOCK_S * sample_rate)
         self._is_direct = settings.takes_quarter_seconds and sample_rate % FRAMES_PER_S == 0
-        # A window, the step that completes it, and the second before it whose level is still to be taken.
-        capacity = self._length + math.ceil((STEP_S + 1) * self._rate) + 1
+        # The ring holds a window, the block that completes the window, and the second before the window, whose level
+        # may still have to be measured.
+        capacity = self._length + math.ceil((LONGEST_BLOCK_S + 1) * self._rate) + 1
         self._resampler = None
         if self._is_direct or sample_rate == self._rate:
             self._raw = self._audio = Ring(self._raw_position(capacity) + 1)
@@ -83,23 +84,26 @@ class Pipeline:
         return self._raw_position(self._start + self._length) - self._raw.end
 
     def pending(self) -> tuple[float, Samples]:
-        """The offset of the next window, and its samples so far, for a pipeline that takes over from this one."""
+        """Return the next window's offset and its samples so far, so that another pipeline can take over."""
         start = min(self._raw_position(self._start), self._raw.end)
         return self._start_s + start / self.sample_rate, self._raw.read(start, self._raw.end).copy()
 
     def push(self, samples: Samples) -> list[Window]:
         """Take mono samples `[n]` at the stream's rate; return the windows that they complete."""
         windows = []
-        for at in range(0, len(samples), self._step):
-            block = samples[at : at + self._step]
+        for at in range(0, len(samples), self._longest_block):
+            block = samples[at : at + self._longest_block]
             self._raw.write(block)
             if self._resampler:
-                self._audio.write(self._resampler.resample_chunk(_without_wild_samples(block)))
+                self._audio.write(self._resampler.resample_chunk(_without_invalid_samples(block)))
             windows += self._whole_windows()
         return windows
 
     def finish(self, *, fill_short: bool = False) -> list[Window]:
-        """End the stream. With `fill_short`, a stream of half a window to one is repeated to make one."""
+        """End the stream, and return its last windows.
+
+        With `fill_short`, a stream that is shorter than a window, but at least half as long, is repeated to fill one.
+        """
         if self._resampler:
             self._audio.write(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
         if fill_short and self._length / 2 <= self._end() < self._length:
@@ -107,7 +111,7 @@ class Pipeline:
         return self._whole_windows()
 
     def whole(self, samples: Samples) -> list[Window]:
-        """Take a recording that is all of the stream."""
+        """Classify a whole recording at once, in place of `push` and `finish`."""
         if self._resampler:
             return self.push(samples) + self.finish(fill_short=True)
         self._raw = self._audio = Ring.holding(samples)
@@ -156,7 +160,7 @@ class Pipeline:
         return Window(offset_s, duration_s, FAULT, 1.0, nothing, fault or "model", clipped, repeated)
 
     def _spectrogram(self, audio: Samples, repeated: bool) -> tuple[LogMel, Spectra | None]:
-        """The window in dB by mel band and, where the level meter could use them too, the spectra behind it."""
+        """Return the window's spectrogram in dB, and its quarter-second spectra if the level meter can reuse them."""
         if not self._is_direct:
             return self._front_end.decibels(np.resize(audio, self._length) if repeated else audio), None
         if repeated:
@@ -175,8 +179,11 @@ class Pipeline:
         return meter.measure(self._raw.read(first * self.sample_rate, last * self.sample_rate))
 
 
-def _without_wild_samples(block: Samples) -> Samples:
-    """The block with zeros for its wild samples, which the resampler would smear into sound windows."""
+def _without_invalid_samples(block: Samples) -> Samples:
+    """Return the block with zeros in place of huge or non-finite samples.
+
+    The resampler would smear such samples into the good windows beside them.
+    """
     if block.min() > -LARGEST_SAMPLE and block.max() < LARGEST_SAMPLE:
         return block
     return np.where(np.abs(block) < LARGEST_SAMPLE, block, np.float32(0))

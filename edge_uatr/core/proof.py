@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 from edge_uatr.core.manifest import BACKGROUND, FAULT, VESSEL
 
 WANTED_SHARE = 0.8
-"""Of the vessels that are given a type, this share must be of that type."""
+"""A type is proven only if at least this share of the vessels that were given the type really are of that type."""
 POOR_SHARE = 0.6
-"""A type is proven only if one that was right this often would be unlikely to have done as well."""
+"""A type is proven only if a model that is right just this often would be unlikely to have done as well by luck."""
 SIGNIFICANCE = 0.05
-"""What counts as unlikely, in a one-sided binomial test."""
+"""A result counts as unlikely if a one-sided binomial test gives it this probability or less."""
 HOPED_SHARE = 0.9
-"""To estimate how many more vessels a type needs, this share of them is taken to come out right."""
+"""The estimate of how many more vessels a type needs assumes that this share of them will be named correctly."""
 
 Standing = Literal["too few to tell", "proven", "wrong"]
 
@@ -61,7 +61,7 @@ class Tally(NamedTuple):
 
 
 def tallies(namings: Iterable[Naming]) -> dict[str, Tally]:
-    """The tally of each type that was named. A vessel counts once, for the type that it was given most often."""
+    """Return the tally of each type that was named. A vessel counts once, for the type that it was given most often."""
     votes: dict[Hashable, Counter[tuple[str, bool]]] = defaultdict(Counter)
     for vessel, true_type, label in namings:
         if label not in (VESSEL, BACKGROUND, FAULT):
@@ -76,7 +76,10 @@ def tallies(namings: Iterable[Naming]) -> dict[str, Tally]:
 
 
 def _chance_of_at_least(count: int, trials: int, share: float) -> float:
-    """The upper tail of the binomial distribution. It is summed in logarithms, which thousands of trials need."""
+    """Return the upper tail of the binomial distribution.
+
+    Each term is worked out in logarithms, because it would overflow with thousands of trials.
+    """
     log_ways = (
         (k, math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1))
         for k in range(count, trials + 1)

@@ -1,4 +1,4 @@
-"""Whether a window of raw input can be trusted at all."""
+"""Checks whether a window of raw audio is broken or clipped."""
 
 from typing import Literal
 
@@ -8,11 +8,16 @@ from edge_uatr.core import Samples
 
 Fault = Literal["dead", "stuck", "invalid", "model"]
 
-PIECES, PROBES = 12, 60
+PIECES = 12
+"""A window is checked in this many pieces, and is a fault if any one piece holds a single value throughout."""
+PROBES = 60
+"""A window is sampled at this many points, and a dropout is sought only between two neighbours that are equal."""
 CLIPPING_LEVEL = 0.99
+"""A window can be clipped only if its peak reaches this. A sample within this share of the peak counts as clipped."""
 CLIPPING_SHARE = 0.001
+"""A window is clipped if more than this share of its samples are."""
 LARGEST_SAMPLE = 1e12
-"""Far above any scaling of real audio, and far below where float32 spectra overflow."""
+"""A sample of this size is invalid. The limit is far above real audio, and far below where float32 spectra overflow."""
 
 
 def inspect(window: Samples) -> tuple[Fault | None, bool]:
@@ -25,7 +30,7 @@ def inspect(window: Samples) -> tuple[Fault | None, bool]:
         return "invalid", False
     if flat := [high for high, low in zip(highs, lows, strict=True) if high == low]:
         return ("stuck" if any(flat) else "dead"), False
-    if _loops(window):
+    if _repeats_one_buffer(window):
         return "stuck", False
     if (peak := max(sizes)) < CLIPPING_LEVEL:
         return None, False
@@ -35,13 +40,16 @@ def inspect(window: Samples) -> tuple[Fault | None, bool]:
 
 
 def has_dropout(window: Samples) -> bool:
-    """Whether it holds one value for a thirtieth of its length or more. That may be too short to be a fault."""
+    """Whether the window holds one value for a thirtieth of its length or more.
+
+    Such a dropout may be too short to make the window a fault.
+    """
     step = len(window) // PROBES
     probes = window[::step]
     return any(not np.ptp(window[i * step : (i + 1) * step]) for i in np.flatnonzero(probes[1:] == probes[:-1]))
 
 
-def _loops(window: Samples) -> bool:
+def _repeats_one_buffer(window: Samples) -> bool:
     """Whether the window ends in one buffer played over and over, whose comb of tones would pass for an engine."""
     backwards = window[::-1]
     longest = len(window) // 6

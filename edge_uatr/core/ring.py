@@ -17,7 +17,7 @@ class Ring:
 
     @classmethod
     def holding(cls, samples: Samples) -> Self:
-        """A full ring that is these very samples, for reading only."""
+        """Return a full ring that uses `samples` without copying them. The ring is only for reading."""
         ring = cls(0)
         ring._samples, ring.capacity, ring.end = samples, len(samples), len(samples)
         return ring
@@ -31,9 +31,9 @@ class Ring:
         self.end += len(samples)
 
     def read(self, start: int, stop: int) -> Samples:
-        """The samples at positions `start` up to `stop`. They are valid until the next write."""
+        """Return the samples at positions `start` up to `stop`. The result is valid only until the next write."""
         if not max(0, self.end - self.capacity) <= start <= stop <= self.end:
-            raise IndexError(f"{start}:{stop} is not in a ring of {self.capacity} that ends at {self.end}")
+            raise IndexError(f"samples {start}:{stop} are not in a ring of {self.capacity} that ends at {self.end}")
         at = start % self.capacity
         wrapped = at + stop - start - self.capacity
         if wrapped <= 0:

@@ -1,4 +1,4 @@
-"""From a network's logits to what we are prepared to say."""
+"""Turns a network's logits into calibrated probabilities, and decides which label they justify."""
 
 import math
 from collections.abc import Container, Mapping, Sequence
@@ -17,22 +17,22 @@ class Window(Struct, frozen=True):
     offset_s: float
     duration_s: float
     label: str
-    """A ship type, `vessel` (heard, type unsure), `background` or `fault`."""
+    """The label is a ship type, `vessel` (a ship whose type is not named), `background` or `fault`."""
     confidence: float
     probabilities: dict[str, float]
-    """By the model's labels. They sum to 1, and are all 0 for a fault."""
+    """The probability of each of the model's labels. The probabilities sum to 1, and are all 0 for a fault."""
     fault: Fault | None = None
     clipped: bool = False
     repeated: bool = False
-    """The whole recording was shorter than a window, and was repeated to fill one."""
+    """Whether the whole recording was shorter than a window, and was repeated to fill one."""
     seconds: Sequence[Second] = ()
-    """If the pipeline meters levels: those of the whole seconds that this window completes."""
+    """The levels of the whole seconds that this window completes. Only a metered pipeline gives them."""
     decibels: LogMel | None = None
-    """If the pipeline meters levels: the window's spectrogram, with its gain still in it."""
+    """The window's spectrogram before the recorder's gain is removed. Only a metered pipeline gives it."""
     has_dropout: bool = False
-    """If the pipeline meters levels: the input held one value for a tenth of a second."""
+    """Whether the input held one value for a thirtieth of the window. Only a metered pipeline checks for that."""
     nameable: tuple[str, ...] = ()
-    """The types that the model may name in waters that sound like this."""
+    """The types that the model may name in waters that sound like this window."""
 
     @property
     def is_ship(self) -> bool:
@@ -40,7 +40,7 @@ class Window(Struct, frozen=True):
 
     @property
     def is_type_withheld(self) -> bool:
-        """Whether it is a `vessel` because the model names no types in waters like these."""
+        """Whether the window is labelled `vessel` because the model names no types in waters like these."""
         return self.label == VESSEL and not self.nameable and VESSEL not in self.probabilities
 
     @property
@@ -49,7 +49,7 @@ class Window(Struct, frozen=True):
 
 
 def probabilities_of(logits: Sequence[float], manifest: Manifest) -> dict[str, float]:
-    """Calibrated probabilities by label. "Is there a ship?" and "which type?" are calibrated apart."""
+    """Return calibrated probabilities by label. "Is there a ship?" and "which type?" are calibrated separately."""
     calibration = manifest.calibration
     by_label = dict(zip(manifest.labels, logits, strict=True))
     ship = 1.0
@@ -64,7 +64,7 @@ def probabilities_of(logits: Sequence[float], manifest: Manifest) -> dict[str, f
 
 
 def ship_probability(probabilities: Mapping[str, float], manifest: Manifest) -> float:
-    """The probability that there is a ship of any type."""
+    """Return the probability that there is a ship of any type."""
     return 1.0 if manifest.background is None else 1 - probabilities[manifest.background]
 
 
@@ -75,7 +75,7 @@ def likeliest_type(probabilities: Mapping[str, float], manifest: Manifest) -> st
 def decide(
     probabilities: Mapping[str, float], manifest: Manifest, nameable: Container[str], is_pooled: bool = False
 ) -> tuple[str, float]:
-    """The label, and the probability that it is right."""
+    """Return the label to report, and the probability that the label is right."""
     ship = ship_probability(probabilities, manifest)
     if ship <= 0.5:
         return BACKGROUND, 1 - ship

@@ -1,4 +1,4 @@
-"""Whether a window sounds like the waters in which a model learned its types. Elsewhere they would be guesses."""
+"""Checks whether a window sounds like the waters where a model learned its types. Elsewhere a type is a guess."""
 
 import functools
 import math
@@ -10,17 +10,18 @@ from edge_uatr.core import LogMel
 from edge_uatr.core.manifest import Manifest, Waters
 
 WITHHELD = "the model names no types where the waters sound unlike those that it learned. Teach it with `train --from`."
+"""Users are given this explanation when ships are labelled `vessel` because the waters are unknown."""
 
 
 def outline(log_mel: LogMel) -> NDArray[np.float32]:
-    """A window's mean spectrum `[bands]` in dB, without its gain."""
+    """Return a window's outline: its mean spectrum `[bands]` in dB, shifted to a mean of 0 so that gain is removed."""
     means: NDArray[np.float32] = np.einsum("bt->b", log_mel) / log_mel.shape[1]
     means -= means.sum() / len(means)
     return means
 
 
 def nameable_types(log_mel: LogMel, manifest: Manifest) -> tuple[str, ...]:
-    """The types that the model may name for this window."""
+    """Return the types that the model may name for this window."""
     if manifest.waters is None:
         return manifest.types
     heard = outline(log_mel)

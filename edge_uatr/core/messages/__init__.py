@@ -1,6 +1,6 @@
-"""Everything that goes over MQTT. The reference page and the JSON Schemas are made from these structs.
+"""The messages that go over MQTT. The reference page and the JSON Schemas are made from these structs.
 
-A message type is a struct, and a row in `table.py`.
+Each type of message from a node has a struct, and a row in `table.py`.
 """
 
 from edge_uatr.core.messages.base import MAX_MESSAGE_BYTES, Message, Name, Time, check_node_name, decoded, doc, topic

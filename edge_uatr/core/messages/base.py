@@ -1,4 +1,4 @@
-"""What all messages share."""
+"""The field types, the common fields and the helpers that all messages share."""
 
 import re
 from datetime import datetime
@@ -16,7 +16,10 @@ def doc(description: str) -> Meta:
 
 
 def known(choices: object) -> Meta:
-    """Marks text that is one of this `Literal`'s values today. A later release may add more, so any text is taken."""
+    """Mark a text field as holding one of this `Literal`'s values.
+
+    A later release may add values, so decoding accepts any text.
+    """
     return Meta(examples=list(get_args(choices)))
 
 
@@ -32,9 +35,13 @@ class Message(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag=st
     """The fields that every message from a node has."""
 
     node: Annotated[str, Meta(pattern=NODE_NAME), doc("The node's name.")]
-    boot: Annotated[Name, doc("Random, and new each time the daemon starts.")]
-    seq: Annotated[Count, doc("Counts up within a boot. `boot` and `seq` together are unique.")]
-    time: Annotated[Time | None, doc("UTC. Where there is an `offset_s`, it is that moment.")]
+    boot: Annotated[Name, doc("A random id, which is new each time the daemon starts.")]
+    seq: Annotated[
+        Count, doc("The message's number, which counts up within a boot. `boot` and `seq` together are unique.")
+    ]
+    time: Annotated[
+        Time | None, doc("The message's time in UTC. In a message that has an `offset_s`, both give the same moment.")
+    ]
     clock_synced: Annotated[
         bool | None, doc("Whether the times came from a synchronised clock, or were corrected by one.")
     ] = None

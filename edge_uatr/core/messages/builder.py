@@ -1,4 +1,4 @@
-"""From the pipeline's windows to messages: identity, time, latency and energy."""
+"""Builds messages from the pipeline's windows and passages, adding the sender, the time, the latency and the energy."""
 
 import itertools
 import secrets
@@ -17,15 +17,16 @@ from edge_uatr.core.passages.report import Passage
 from edge_uatr.core.verdict import Window
 
 CPU_UTILISATION = 0.9
+"""The ShuffleFAC paper's estimate of energy takes the processor to draw this share of its power."""
 
 
 def energy_uwh(latency_ms: float, cpu_power_w: float = CPU_POWER_W) -> float:
-    """The ShuffleFAC paper's estimate, 0.9 * P_cpu * t / 3600 Wh."""
+    """Return the ShuffleFAC paper's estimate of one window's energy, 0.9 * P_cpu * t / 3600 Wh, in microwatt-hours."""
     return CPU_UTILISATION * cpu_power_w * latency_ms / 3.6
 
 
 class TimedWindow(NamedTuple):
-    """A window, and how long the pipeline took over it."""
+    """A window, and how long the pipeline took to process it."""
 
     window: Window
     latency_ms: float
@@ -63,7 +64,10 @@ class Sender:
 
 
 class MessageBuilder:
-    """Makes the `window` and `passage` messages of one stream of audio. `model` is the id that they carry."""
+    """Makes the `window`, `passage` and `picture` messages of one stream of audio.
+
+    `model` is the model id that the windows and passages carry.
+    """
 
     def __init__(
         self,
@@ -99,7 +103,7 @@ class MessageBuilder:
         )
 
     def passage(self, passage: Passage) -> messages.Passage:
-        """A `start` takes a new id, which the reports after it share."""
+        """Make a passage's message. A `start` gets a new id, which the passage's later messages share."""
         if passage.state == "start":
             self._passage_id = self._sender.passage_id()
         message = messages.Passage(
@@ -130,7 +134,7 @@ class MessageBuilder:
         return message
 
     def picture(self, picture: Picture) -> messages.Picture:
-        """Of the passage whose message was made last."""
+        """Make the `picture` message for the passage whose own message was made last."""
         return messages.Picture(
             **self._sender.envelope(self._stamp_at(picture.offset_s)),
             id=self._passage_id,

@@ -5,31 +5,37 @@ from typing import Any, Literal, NamedTuple, Union
 from edge_uatr.core.messages import Clip, Health, Message, Model, Passage, Picture, Reply, Status, Summary, Window
 
 Sent = Literal["always", "by default", "without a budget"]
-"""When a type goes out. `link.send` overrides all but the first."""
+"""These values say when a node sends a type of message. `link.send` in its config overrides all but "always"."""
 
 
 class Pace(NamedTuple):
-    """Under a budget, something that recurs is slowed until it takes no more than its `share`."""
+    """Under a budget, a recurring cost is slowed until it takes no more than `share` of the day's bytes.
+
+    `usual_bytes` is what one occurrence is expected to cost.
+    """
 
     share: float
     usual_bytes: int
 
 
 class MessageType(NamedTuple):
-    """One row of `MESSAGE_TYPES`."""
+    """How one type of message is stored, sent and received."""
 
     struct: type[Message]
     sent: Sent
     durable: bool = False
-    """It is written to the disk at once, and so survives a power cut."""
+    """A durable message is written to the disk at once, and so survives a power cut."""
     retained: bool = False
     ceiling: float = 1.0
-    """It waits while more than this share of the day's budget is spent."""
+    """A message of this type waits while more than this share of the day's budget is spent."""
     pace: Pace | None = None
     is_evidence: bool = False
-    """It uses only what the other types leave, and is given up where the broker will not have it."""
+    """Evidence uses only the bytes that the other types leave, and is given up if the broker will not take it."""
     fleet_session: str | None = "news"
-    """Which of the fleet's sessions receives it. A broker queues only so much for each, so bulk is kept apart."""
+    """The fleet receives the type in the MQTT session of this name.
+
+    A broker queues only so many messages for each session, so the bulky types have sessions of their own.
+    """
 
 
 _ROWS = (
@@ -45,13 +51,14 @@ _ROWS = (
 )
 
 MESSAGE_TYPES = {row.struct.__name__.lower(): row for row in _ROWS}
-"""By name, in order of priority: the outbox sends the first type first."""
+"""The types are keyed by name and are in order of priority: the outbox sends the first type first."""
 EVIDENCE = tuple(name for name, row in MESSAGE_TYPES.items() if row.is_evidence)
 EXPENDABLE = ("window", "clip", "picture")
+"""These types give way first when the outbox or the budget runs short."""
 SHED_ORDER = tuple(dict.fromkeys((*EXPENDABLE, "health", *reversed(MESSAGE_TYPES))))
 """A full outbox drops the first of these types first."""
 NUMBERED = ("passage", "summary")
-"""The types whose ids count up, so that the fleet notices a lost one and asks for it again."""
+"""These types have ids that count up, so that the fleet notices a lost message and asks for it again."""
 
 AnyMessage: Any = Union[tuple(row.struct for row in _ROWS)]  # noqa: UP007
-"""What to give msgspec, to decode a message of any type."""
+"""Give this union to msgspec to decode a message of any type from a node."""

@@ -1,4 +1,4 @@
-"""Asking the model whether what rose is a ship."""
+"""Asks the model whether a rise in the level is a ship, after subtracting the sound from before the rise."""
 
 import math
 from collections import deque
@@ -16,7 +16,7 @@ from edge_uatr.core.verdict import probabilities_of, ship_probability
 
 
 class RiseJudge:
-    """Keeps the spectrograms of the latest `count` steps, and runs the network again on what rose in them."""
+    """Keeps the spectrograms of the latest `count` steps, and runs the network again on the new sound in them."""
 
     def __init__(self, manifest: Manifest, predict: Predict, count: int) -> None:
         self._manifest, self._predict = manifest, predict
@@ -27,14 +27,20 @@ class RiseJudge:
         self._spectrograms.append(decibels)
 
     def average(self, steps: Steps, swell: Swell, count: int) -> float:
-        """The mean probability that what rose is a ship, over the latest `count` steps. Before the foot it is 0."""
+        """Return the probability that the new sound is a ship, averaged over the latest `count` steps.
+
+        A step from before the swell began counts as 0.
+        """
         risen = range(max(steps.end - min(count, len(self._spectrograms)), swell.foot), steps.end)
         # Each step is judged once, though the trough may move a little from one step to the next.
         self._verdicts = {n: self._verdicts[n] if n in self._verdicts else self.one(steps, swell, n) for n in risen}
         return sum(self._verdicts.values()) / count
 
     def one(self, steps: Steps, swell: Swell, number: int) -> float:
-        """The probability that what rose, by one of the latest steps, is a ship."""
+        """Return the probability that the new sound in the step `number` is a ship.
+
+        The step must be one whose spectrogram is still kept.
+        """
         before = steps.between(max(swell.trough.start, steps.first), swell.trough.stop)
         if not (spectra_db := [step.spectrum_db for step in before if step.spectrum_db is not None]):
             return steps[number].ship

@@ -1,4 +1,4 @@
-"""One passage while it is open: whether its ship is still heard, and whether it is over."""
+"""Follows one open passage, to tell whether its ship is still heard and whether the passage is over."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from edge_uatr.core.passages.swells import Swell
 from edge_uatr.core.passages.tuning import Tuning
 
 STEPS_AFTER_A_HOLE = 3
-"""A passage that has bridged a hole in the audio ends only on the evidence of this many steps."""
+"""A passage ends as "quiet" only after this many steps without its ship, so that a hole in the audio cannot end it."""
 
 
 class Origin(Enum):
@@ -27,7 +27,11 @@ class Origin(Enum):
 
 @dataclass
 class OpenPassage:
-    """`start` and `stop` are numbers of `steps`. Levels are those of the range of bands with the index `bands`."""
+    """The state of a passage that has started and not yet ended.
+
+    `start`, `stop`, `opened` and `loudest` are step numbers in `steps`. `opened` is where the passage was recognised.
+    `bands` is an index into `RANGES_HZ`, and all levels here are measured in that range of bands.
+    """
 
     origin: Origin
     steps: Steps
@@ -36,7 +40,7 @@ class OpenPassage:
     start: int
     bands: int
     sureness: float
-    """The highest that the averaged probability of a ship has been."""
+    """The highest value that the averaged probability of a ship has reached."""
     quiet_db: float | None = None
     """The level that the passage's rise is measured from. A site with no history has none."""
     floor_db: float = -np.inf
@@ -47,7 +51,7 @@ class OpenPassage:
         self.opened = self.stop = self.steps.end
         """`stop` follows the last step in which the ship was heard."""
         self.reported_s = self.steps[self.start].offset_s
-        """The offset up to which the passage has been reported."""
+        """The passage has been reported up to this offset."""
         self.loudest = self.start + int(self.steps.smoothed(self.start, self.stop, 1)[:, self.bands].argmax())
         self._ship_probabilities = deque([self.sureness] * self.rules.average_steps, self.rules.average_steps)
 
@@ -57,14 +61,17 @@ class OpenPassage:
         return sum(self._ship_probabilities) / len(self._ship_probabilities)
 
     def may_be_ambient(self) -> bool:
-        """Whether its ship was not heard to arrive, and its level has not yet shown that it is a ship at all."""
+        """Whether the sound may be the site's own: no ship was heard to arrive, and the level has hardly changed."""
         if self.origin is Origin.SWELL:
             return False
         levels_db = self.steps.smoothed(self.start, self.stop, self.tuning.smoothing_steps)[:, self.bands]
         return bool(len(levels_db) and np.ptp(levels_db) < self.tuning.proof_db)
 
     def extend(self, ship_probability: float) -> Ending | None:
-        """Take the latest step, with the probability of a ship in it. Return why the passage is over, if it is."""
+        """Add the latest step, given the probability of a ship in that step.
+
+        Return the passage's ending if the passage is over, or else None.
+        """
         steps, tuning = self.steps, self.tuning
         self._ship_probabilities.append(ship_probability)
         level_db = steps.latest(1)[self.bands]

@@ -1,4 +1,4 @@
-"""A passage's course in a few hundred numbers: its rise above the quiet, by band and time."""
+"""Makes a small picture of a passage, which shows its rise above the site's quiet by band and time."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,15 @@ from edge_uatr.core.passages.steps import BANDS, RANGES_HZ, STEP_S, WHOLE_RANGE,
 
 LOWEST_HZ = RANGES_HZ[WHOLE_RANGE][0]
 COLUMNS = 40
+"""A picture has at most this many columns. A longer passage puts more steps into each column."""
 MARGIN_SHARE, LEAST_MARGIN_STEPS = 0.15, 5
+"""A picture also shows this share of the passage's length on either side, and at least this many steps."""
 STEP_DB, DIGITS = 1.5, "0123456789abcdefghijklmnopqrstuvwxyz"
+"""Each cell is one of these digits, and each digit stands for this many decibels more than the one before."""
 
 
 class Picture(NamedTuple):
-    """As in the `picture` message."""
+    """A picture that starts at `offset_s`, with a row of digits for each band and a column every `step_s`."""
 
     offset_s: float
     step_s: float
@@ -23,7 +26,10 @@ class Picture(NamedTuple):
 
 
 def picture_of(steps: Steps, start: int, stop: int, quiet_db: Floats | None) -> Picture:
-    """Of the steps from `start` to `stop`, and a few on either side. With no quiet, each band's lowest stands in."""
+    """Draw the steps from `start` to `stop`, and a few on either side.
+
+    If the site's quiet is unknown, each band is measured from its own lowest level.
+    """
     margin = max(LEAST_MARGIN_STEPS, round(MARGIN_SHARE * (stop - start)))
     shown = steps.between(max(steps.first, start - margin), min(steps.end, stop + margin))
     levels_db = decibels(stacked([step.powers for step in shown])[:, 1 : 1 + BANDS])

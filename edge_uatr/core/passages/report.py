@@ -1,4 +1,4 @@
-"""Summing up the steps of one passage."""
+"""Sums up the steps of one passage into a report."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -18,12 +18,13 @@ State = Literal["start", "ongoing", "end"]
 Ending = Literal["quiet", "next", "stayed", "ambient", "fault", "gap", "stop", "model", "crash"]
 
 LOUDEST_STEPS = 30 // STEP_S
+"""A passage's peak levels are means over its loudest 30 s, which are this many steps."""
 PEAK_MEDIAN_STEPS = 3
-"""A passage's peak is that of a running median over so many steps, so that one bang is not its peak."""
+"""A passage's peak is taken from a running median over this many steps, so that one bang cannot be the peak."""
 
 
 class Passage(Struct, frozen=True):
-    """A passage as it stands."""
+    """A report of one passage, made at its start, while it goes on, or at its end."""
 
     state: State
     offset_s: float
@@ -31,23 +32,23 @@ class Passage(Struct, frozen=True):
     label: str
     confidence: float
     probabilities: dict[str, float]
-    """By ship type, pooled over the windows."""
+    """The probability of each ship type, pooled over the passage's windows."""
     loudest_offset_s: float
     several: bool
-    """One sure type gave way to another."""
+    """Whether the passage may be several ships, because the model was sure of one type and then of another."""
     ending: Ending | None
     powers: Powers
-    """The mean of `Second.powers`."""
+    """The mean of `Second.powers` over the whole passage."""
     peak_powers: Powers
-    """The broadband, 63 Hz and 125 Hz means of its loudest 30 s. Unlike `powers`, they ignore how long it was."""
+    """The mean broadband, 63 Hz and 125 Hz powers of the loudest 30 s, which do not depend on the passage's length."""
     rise_db: float | None
-    """Of its peak above the quiet. None without history."""
+    """How far the passage's peak rose above the site's quiet, or None if the site had no history."""
     near_peak_s: float
-    """How long it was within 6 dB of its peak."""
+    """How long the level was within 6 dB of its peak."""
     no_history: bool
-    """The model alone opened it, so it may be the site's own sound."""
+    """Whether the passage started on the model's answer alone, in which case the sound may be the site's own."""
     picture: Picture | None = None
-    """Once it has ended."""
+    """Only a passage that has ended has a picture."""
 
 
 def sum_up(
@@ -60,13 +61,17 @@ def sum_up(
     manifest: Manifest,
     tuning: Tuning,
 ) -> Passage:
-    """`levels_db` and `quiet_db` are in the passage's own range of bands. `sureness` is the probability of a ship."""
+    """Make the report of a passage from its steps.
+
+    `levels_db` and `quiet_db` are measured in the passage's own range of bands. `sureness` is the probability of a
+    ship.
+    """
     types = np.array([[step.probabilities.get(label, 0) for label in manifest.types] for step in steps])
-    nearness = _nearness(levels_db, tuning)
-    votes = nearness @ types + 1e-12
+    weights = _vote_weights(levels_db, tuning)
+    votes = weights @ types + 1e-12
     pooled = dict(zip(manifest.types, (votes / votes.sum()).tolist(), strict=True))
-    nameable = [t for t in manifest.types if nearness @ [t in step.nameable for step in steps] > nearness.sum() / 2]
-    # Until it ends, its loudest part may be yet to come, so its type must be as sure as one window's.
+    nameable = [t for t in manifest.types if weights @ [t in step.nameable for step in steps] > weights.sum() / 2]
+    # Until a passage ends, its loudest part may be yet to come. So its type must pass the threshold of a single window.
     label, confidence = decide(pooled | {str(manifest.background): 0.0}, manifest, nameable, is_pooled=state == "end")
     smooth_db = _running_median(levels_db, PEAK_MEDIAN_STEPS)
     powers = stacked([step.powers for step in steps])
@@ -89,7 +94,7 @@ def sum_up(
 
 
 def _loudest_mean(powers: Powers) -> Powers:
-    """The mean of the run of rows whose first column, the broadband power, is the highest."""
+    """Return the mean powers of the `LOUDEST_STEPS` consecutive rows that have the most broadband power."""
     means: Powers = np.lib.stride_tricks.sliding_window_view(powers, min(LOUDEST_STEPS, len(powers)), 0).mean(axis=2)
     return np.asarray(means[means[:, 0].argmax()])
 
@@ -99,13 +104,17 @@ def _running_median(levels_db: Floats, count: int) -> Floats:
     return percentile(np.lib.stride_tricks.sliding_window_view(padded, count).T, 50)
 
 
-def _nearness(levels_db: Floats, tuning: Tuning) -> Floats:
-    """How much each step says about the type. A faint ship is mostly sea, but no one bang may outvote the rest."""
+def _vote_weights(levels_db: Floats, tuning: Tuning) -> Floats:
+    """Return the weight of each step's vote on the type.
+
+    A quieter step weighs less, because a faint ship is mostly sea. The loudest fifth of the steps weigh alike, so that
+    one bang cannot outvote the rest.
+    """
     return np.asarray(2 ** (np.minimum(0, levels_db - percentile(levels_db, 80)) / tuning.halving_db))
 
 
 def _type_changes(types: Floats, tuning: Tuning) -> bool:
-    """Whether some moment has one sure type before it and another after it. It takes `[steps, types]`."""
+    """Whether the probabilities `[steps, types]` are sure of one type before some moment and of another after it."""
     before = np.cumsum(types, axis=0)
     sides = np.stack((before, before[-1] - before))
     ship_steps = sides.sum(axis=2)

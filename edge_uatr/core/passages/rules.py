@@ -11,14 +11,23 @@ class PassageRules(Struct, frozen=True, forbid_unknown_fields=True):
     """How sure the model must be for a passage to start and to go on, and how long to wait."""
 
     average_s: Annotated[
-        float, Meta(ge=1, le=600, description="The span over which the probability of a ship is averaged.")
+        float, Meta(ge=1, le=600, description="The probability of a ship is averaged over this many seconds.")
     ] = 18.0
     open_above: Annotated[
         float,
-        Meta(gt=0.5, le=1, description="A swell starts a passage when that average, for what rose, reaches this."),
+        Meta(
+            gt=0.5,
+            le=1,
+            description="A rise in level starts a passage when the new sound's probability of a ship averages this.",
+        ),
     ] = 0.75
     close_below: Annotated[
-        float, Meta(gt=0, le=1, description="The ship is no longer heard once the average is below this.")
+        float,
+        Meta(
+            gt=0,
+            le=1,
+            description="A ship counts as no longer heard once the averaged probability of a ship is below this.",
+        ),
     ] = 0.4
     close_after_s: Annotated[
         float, Meta(ge=0, le=3600, description="A passage ends this long after its ship was last heard.")

@@ -10,10 +10,15 @@ from edge_uatr.core.levels import Powers, decibels, percentile, stacked
 from edge_uatr.core.passages.steps import STEP_S, range_levels
 
 KEPT_MINUTES = 120
+"""The site's quiet is taken from this many of the latest minutes."""
 QUIET_PERCENTILE = 20
+"""A band's quiet is this percentile of its levels, minute by minute."""
 LEAST_MINUTES = 5
-"""With fewer, the site has no history yet."""
-HALF_HOUR, KEPT_HALF_HOURS = 30, 7 * 48
+"""A site counts as having a history once this many minutes are known."""
+HALF_HOUR = 30
+"""Half an hour is this many of the history's minutes."""
+KEPT_HALF_HOURS = 7 * 48
+"""The history keeps the half-hours of one week."""
 
 
 class SiteHistory:
@@ -26,16 +31,17 @@ class SiteHistory:
         is_unconfirmed: bool = False,
     ) -> None:
         self.is_unconfirmed = is_unconfirmed
-        """The history is from before a restart, across which the gain or the site may have changed."""
+        """Whether the history is from before a restart, across which the gain or the site may have changed."""
         self.minutes: deque[Floats] = deque(map(np.array, minutes), KEPT_MINUTES)
-        """In dB. A minute of a passage holds no more than the quiet of that time."""
+        """Each minute's median levels in dB by band. A minute within a passage is capped at the quiet of that time."""
         self.half_hours: deque[Floats] = deque(map(np.array, half_hours), KEPT_HALF_HOURS)
-        """The quiet of each."""
+        """Each half-hour's quiet, in dB by band."""
         self.is_suspended = False
-        """While the node may be deaf, it learns nothing."""
+        """Whether learning has been stopped because the node may be deaf."""
         self.quiet_db: Floats | None = None
-        """By band."""
+        """The site's quiet in dB by decidecade band, or None before the first minute."""
         self.quiet_by_range: Floats | None = None
+        """The site's quiet in dB for each of the ranges of bands in `RANGES_HZ`."""
         self._steps: list[Powers] = []
         self._in_passage, self._learned = False, 0
         self._update_quiet()
@@ -46,11 +52,11 @@ class SiteHistory:
 
     @property
     def has_learned(self) -> bool:
-        """Whether any minute has been added to those that it was made with."""
+        """Whether the history has learned any minute since it was created or loaded."""
         return self._learned > 0
 
     def push(self, powers: Powers, in_passage: bool) -> None:
-        """Take one step's levels."""
+        """Take one step's powers, and learn a minute whenever the steps complete one."""
         self._steps.append(powers)
         self._in_passage |= in_passage
         if len(self._steps) * STEP_S < 60:

@@ -1,4 +1,4 @@
-"""Finding swells in the level alone. Whether a swell is a ship is for the model to say."""
+"""Finds swells, which are rises in the sound level. Whether a swell is a ship is for the model to say."""
 
 from typing import NamedTuple
 
@@ -14,21 +14,21 @@ class Swell(NamedTuple):
     """A rise of the level, up to the latest step."""
 
     bands: int
-    """The index of the range of bands in which the rise is steepest."""
+    """The index in `RANGES_HZ` of the range of bands in which the rise is steepest."""
     trough: range
     """The numbers of the steps that the level rose from."""
     trough_db: float
     foot: int
-    """The number of the first step that is clear of the trough."""
+    """The number of the step at which the swell begins, which is the first that stands clear of the trough."""
     least_change_db: Floats
-    """By range, the smallest rise or fall that is more than the level's own fluctuation."""
+    """The smallest rise or fall, in each range of bands, that is more than the level's own fluctuation."""
 
 
 def find_swell(steps: Steps, since: int, quiet_db: Floats | None, tuning: Tuning) -> Swell | None:
     """Find the latest rise that stands clear of the quiet, from a trough no earlier than the step `since`.
 
-    It takes the latest, so that a ship that comes in a shower is measured from the shower, and not from the calm
-    before it.
+    The latest rise is chosen so that a ship that comes in a shower is measured from the shower, and not from the calm
+    before the shower.
     """
     count = tuning.smoothing_steps
     now_db = steps.latest(count)
@@ -58,10 +58,10 @@ def find_swell(steps: Steps, since: int, quiet_db: Floats | None, tuning: Tuning
 
 
 def dip_before(steps: Steps, swell: Swell, start: int, opened: int, tuning: Tuning) -> int | None:
-    """The step at which the level over all bands was lowest between an earlier passage and this swell, if it dipped.
+    """Return the step at the bottom of a dip in the level between an earlier passage and this swell, or None.
 
-    That passage begins at the step `start`, and was recognised at the step `opened`. A dip in a single range of
-    bands proves nothing, because one ship's echoes make each range rise and fall in turn.
+    The earlier passage begins at the step `start`, and was recognised at the step `opened`. Only the level over all
+    bands counts, because one ship's echoes make each narrower range rise and fall in turn.
     """
     first = max(start, steps.first)
     levels_db = steps.smoothed(first, steps.end, tuning.smoothing_steps)[:, WHOLE_RANGE]
@@ -77,7 +77,7 @@ def dip_before(steps: Steps, swell: Swell, start: int, opened: int, tuning: Tuni
 def follows_a_plateau(steps: Steps, swell: Swell, since: int, tuning: Tuning) -> bool:
     """Whether the level had been steady, after the step `since`, for much longer than the swell has been rising.
 
-    One ship's approach never does that, because it gains as much in each halving of its range.
+    One approaching ship never sounds like that, because its level gains the same amount each time its range halves.
     """
     third = max(tuning.plateau_steps // 3, steps.end - swell.foot)
     if swell.foot - 3 * third < max(since, steps.first):
@@ -91,13 +91,16 @@ def follows_a_plateau(steps: Steps, swell: Swell, since: int, tuning: Tuning) ->
 
 
 def _has_stopped_rising(rise_db: Floats, tuning: Tuning) -> bool:
-    """A rise that has stopped has been judged already. Asked again and again, the model would in the end say yes."""
+    """Whether the level has made no new high for a while, or has fallen from its peak.
+
+    Such a rise has been judged already. If the model were asked again and again, it would in the end say yes.
+    """
     earlier_high_db = rise_db[: -tuning.rising_steps].max(initial=-np.inf)
     return bool(rise_db[-1] < max(earlier_high_db, rise_db.max() - tuning.past_peak_db))
 
 
 def _spread_db(steps: Steps, tuning: Tuning) -> Floats:
-    """By range, how much the smoothed level has lately fluctuated about its own trend."""
+    """Return how much the smoothed level has lately fluctuated about its own trend, in each range of bands."""
     count = tuning.smoothing_steps
     levels_db = steps.smoothed(max(steps.first, steps.end - tuning.fluctuation_steps), steps.end, count)
     if len(levels_db) < tuning.fluctuation_steps / 2:

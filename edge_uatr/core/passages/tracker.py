@@ -1,4 +1,4 @@
-"""When passages start and end. docs/passages.md gives the rules in words, and `tuning.py` their constants."""
+"""Decides when passages start and end. docs/passages.md gives the rules in words, and `tuning.py` their constants."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -23,14 +23,17 @@ from edge_uatr.core.pipeline import Predict
 from edge_uatr.core.verdict import Window, ship_probability
 
 KEPT_SPANS = 64
-"""More passages than can end while the record waits for one of them to be decided."""
+"""The tracker remembers the times of this many ended passages, for the record of the sound.
+
+Fewer than this can end while the record waits for one passage to be decided.
+"""
 
 
 class Phase(Enum):
     """What the tracker is doing. In every phase but the first, a swell that is a new ship starts a passage."""
 
     RESUMING = auto()
-    """The node has restarted during a passage. Whatever the first step holds is that ship, which is counted already."""
+    """The node has restarted during a passage. The first step is taken to hold that ship, which is counted already."""
     BEGINNING = auto()
     """The audio has just begun or the site has no history, so a ship may be there without a swell."""
     WAITING = auto()
@@ -40,10 +43,10 @@ class Phase(Enum):
 
 
 class PassageTracker:
-    """Takes metered windows in order, and returns the reports that each one causes. It adds to `site` as it goes.
+    """Takes windows with their levels, in order, and returns the reports of passages that each window causes.
 
-    With `bridges_holes`, as for a recorder's duty cycle, a passage stays open across holes of up to ten minutes.
-    `explain` is given a sentence for each rule that fires.
+    The tracker also adds to the history in `site`. With `bridges_holes`, as for a recorder's duty cycle, a passage
+    stays open across holes of up to ten minutes. `explain` is given a sentence for each rule that fires.
     """
 
     def __init__(
@@ -66,7 +69,7 @@ class PassageTracker:
         self._run_start = 0
         """The number of the first step after the latest hole."""
         self._latest: OpenPassage | None = None
-        """The passage that is open or, in any other phase, the one before."""
+        """The passage that is open or, if none is open, the last one that ended."""
         self._ended_spans_s: deque[tuple[float, float]] = deque(maxlen=KEPT_SPANS)
         self._calm_s = 0.0
         """The latest offset at which no swell can have been rising."""
@@ -83,14 +86,14 @@ class PassageTracker:
 
     @property
     def rise_db(self) -> float | None:
-        """How far the latest step is above the quiet, in the range of bands where that is most."""
+        """How far the latest step is above the quiet, in the range of bands where it is furthest above."""
         if self.site.quiet_by_range is None or not self._steps.end:
             return None
         return float((self._steps.latest(1) - self.site.quiet_by_range).max())
 
     @property
     def passage_spans_s(self) -> list[tuple[float, float]]:
-        """The offsets at which the latest passages start and end. The last may be open still."""
+        """The offsets at which the latest passages start and end. The last passage may still be open."""
         return [*self._ended_spans_s, *([self._span_s(self._open)] if self._open else [])]
 
     @property
@@ -118,7 +121,7 @@ class PassageTracker:
         return reports
 
     def wait_until(self, offset_s: float, ending: Ending) -> list[Passage]:
-        """Nothing was heard up to `offset_s`. If that is for long enough, the open passage ends."""
+        """Note that nothing was heard up to `offset_s`. If the hole is long enough, end the open passage."""
         hole_s = offset_s - self._end_s(self._steps.end) - len(self._seconds)
         is_long = hole_s > STEP_S * self._tuning.longest_hole_steps
         if hole_s <= max(self._rules.close_after_s, 1) + 0.01:
@@ -136,7 +139,7 @@ class PassageTracker:
         return reports
 
     def finish(self) -> list[Passage]:
-        """The audio has ended."""
+        """Return the last reports when the audio ends, closing any open passage."""
         return self._end_run() + self.close("stop")
 
     def close(self, ending: Ending) -> list[Passage]:
@@ -152,7 +155,11 @@ class PassageTracker:
         return reports
 
     def change_model(self, manifest: Manifest, predict: Predict) -> list[Passage]:
-        """A passage carries on under the new model, so that its ship is counted once, unless that makes no passages."""
+        """Switch to another model.
+
+        An open passage carries on, so that its ship is counted once. The passage is closed only if the new model has no
+        background label, and so cannot make passages.
+        """
         reports = self.close("model") if manifest.background is None else []
         if manifest.front_end != self._manifest.front_end:
             self._steps.forget_spectra()
@@ -160,7 +167,10 @@ class PassageTracker:
         return reports
 
     def report(self, state: State, ending: Ending | None = None) -> list[Passage]:
-        """The open passage as it stands, if there is one to report."""
+        """Return a report of the open passage so far.
+
+        The list is empty if none is open, or if its ship was counted before a restart.
+        """
         if not (passage := self._open) or passage.origin is Origin.COUNTED_BEFORE:
             return []
         steps = self._steps.between(passage.start, passage.stop)
@@ -174,7 +184,7 @@ class PassageTracker:
         return self._latest if self.phase is Phase.FOLLOWING else None
 
     def _end_s(self, stop: int) -> float:
-        """The offset at which the step before `stop` ends."""
+        """Return the offset at which the step before `stop` ends."""
         return self._steps[stop - 1].offset_s + STEP_S if stop else 0.0
 
     def _span_s(self, passage: OpenPassage) -> tuple[float, float]:
@@ -205,7 +215,7 @@ class PassageTracker:
         self.site.push(step.powers, in_passage=bool((passage := self._open) and passage.origin is Origin.SWELL))
 
     def _end_run(self) -> list[Passage]:
-        """A run of audio that was too short for the model's usual average is judged on what there was."""
+        """End an unbroken run of audio. A run too short for the usual average is judged on the steps that it has."""
         count, reports = self._steps.end - self._run_start, []
         is_short = self._tuning.shortest_run_steps <= count < self._rules.average_steps
         if is_short and not self._open and self._manifest.background is not None:
@@ -214,7 +224,7 @@ class PassageTracker:
         return reports
 
     def _decide(self, count: int) -> list[Passage]:
-        """Decide what the latest step means. The model's answers are averaged over `count` steps."""
+        """Start, follow or end a passage for the latest step. The model's answers are averaged over `count` steps."""
         if self.phase is Phase.RESUMING:
             return self._start_as_already_there(Origin.COUNTED_BEFORE, self._steps.end - 1, sureness=1.0)
         since = self._latest.start if self._latest else 0
@@ -231,7 +241,10 @@ class PassageTracker:
         return self._look_for_a_ship_without_a_swell(count) if self.phase is Phase.BEGINNING else []
 
     def _as_a_new_ship(self, swell: Swell) -> tuple[int, str] | None:
-        """Where the swell's own passage would start, and why. It is None if the swell may be the last ship's still."""
+        """Return the step at which the swell's own passage would start, and the reason that it counts as a new ship.
+
+        Return None if the swell may still belong to the last ship.
+        """
         steps, latest, tuning = self._steps, self._latest, self._tuning
         if not latest or (not self._open and swell.trough.start >= latest.stop):
             return swell.foot, "the level rose while no passage was open"
@@ -306,6 +319,6 @@ class PassageTracker:
 
 
 def passages_in(windows: Iterable[Window], tracker: PassageTracker) -> list[Passage]:
-    """The ships of a whole recording. What turned out to be the site's own sound is left out."""
+    """Return the final report of each ship in a recording. What turned out to be the site's own sound is left out."""
     reports = [report for window in windows for report in tracker.push(window)] + tracker.finish()
     return [report for report in reports if report.state == "end" and report.ending != "ambient"]

@@ -1,4 +1,4 @@
-"""The table of days that both the fleet and `classify` give."""
+"""The table with one row for each day, which both the fleet and `classify` write."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,13 +10,13 @@ from edge_uatr.core.record.totals import Totals
 
 HOUR_S, DAY_S = 3600, 86_400
 EPOCH = date(1970, 1, 1)
-"""Days are numbered from this one."""
+"""Days are numbered from this date."""
 LONGEST_GAP_DAYS = 366
-"""Days with nothing in them get rows too, unless there are so many that a clock must have been wrong."""
+"""A run of empty days gets rows only up to this length, because a longer one means that a clock was wrong."""
 LEVEL_NAMES = "broadband", *(f"band_{hz}_hz" for hz in SHIPPING_BANDS)
 LEVEL_COLUMNS = "level_unit", *LEVEL_NAMES
 PEAK_COLUMNS = [f"peak_{name}" for name in LEVEL_NAMES]
-"""The tables of passages have these, for the levels of a passage's loudest 30 s."""
+"""The tables of passages have these columns for the levels of a passage's loudest 30 s."""
 
 Row = Sequence[object]
 
@@ -30,8 +30,9 @@ class Day:
     """How much of the day lies after the launch and before the present, and so could have been reported."""
     passages: Counter[str] = field(default_factory=Counter)
     passages_missing: int = 0
+    """This many passages were lost on their way to the fleet."""
     summaries_missing: int = 0
-    """These two count what was lost on its way to the fleet."""
+    """This many summaries were lost on their way to the fleet."""
     models: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
     calibrations: dict[str, None] = field(default_factory=dict)
@@ -48,7 +49,7 @@ class Day:
 
     @property
     def unit(self) -> str | None:
-        """The unit of the day's levels. A day with levels in two units has none, because they have no mean."""
+        """The unit of the day's levels, or None if the day has levels in two units, which cannot be averaged."""
         return next(iter(self.units)) if len(self.units) == 1 else None
 
     def cells(self, labels: Sequence[str]) -> Row:
@@ -83,7 +84,7 @@ def header(labels: Sequence[str]) -> Row:
 
 
 def numbers_to_show(known: Sequence[int]) -> Iterator[int]:
-    """The days from the first of these to the last, so that a dead day shows as no hours heard."""
+    """Yield every day's number from the first known day to the last, so that a dead day shows as no hours heard."""
     known = sorted(known)
     for first, following in zip(known, [*known[1:], 0], strict=False):
         yield from range(first, following if 0 < following - first <= LONGEST_GAP_DAYS else first + 1)

@@ -1,4 +1,4 @@
-"""The table of minutes that both the fleet's levels.csv and `classify --format levels` give."""
+"""The table with one row for each minute, as in the fleet's levels.csv and in `classify --format levels`."""
 
 import csv
 import functools
@@ -22,7 +22,7 @@ HEADER = ",".join(COLUMNS) + "\n"
 
 
 def by_minute(rows: Rows) -> Rows:
-    """One row for each minute of the clock, where the record has more or they lie across it. Merged rows stay whole."""
+    """Cut and join the rows so that each covers one minute of the clock. Rows of several minutes stay whole."""
     is_merged = rows.duration_s > 60 + JOINED_WITHIN_S
     if not len(short := rows[~is_merged]):
         return rows
@@ -34,7 +34,7 @@ def by_minute(rows: Rows) -> Rows:
 
 
 def lines(node: str, rows: Rows, scale: Scale, is_synced: bool | None, is_dated: bool = True) -> list[str]:
-    """A line of CSV for each row. Times are in UTC, so that a change to summer time does not trouble pandas."""
+    """Return a line of CSV for each row. Times are in UTC, so that a change to summer time does not trouble pandas."""
     table = np.full((len(rows), len(COLUMNS) - 2), "", object)
     table[:, 0], table[:, -1] = _as_csv([node]), _as_csv([scale.unit, scale.in_words(), is_synced]) + "\n"
     if is_dated:
@@ -51,7 +51,10 @@ def _as_csv(values: Sequence[object]) -> str:
 
 
 def _as_text(values: NDArray[np.floating]) -> NDArray[np.object_]:
-    """The numbers to one decimal. A month holds over a million, which are quicker to look up than to print."""
+    """Return the numbers as text with one decimal.
+
+    A month holds over a million numbers, and looking them up is quicker than formatting them.
+    """
     return np.take(_tenths(), np.round(10 * (values + LARGEST_DB)).astype(int), mode="clip")
 
 

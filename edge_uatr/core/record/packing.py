@@ -1,4 +1,4 @@
-"""Rows of the record in few bytes, as a `summary` carries them and the fleet stores them.
+"""Packs rows of the record into few bytes, as a `summary` carries them and the fleet stores them.
 
 docs/record.md describes the format for other programs.
 """
@@ -12,15 +12,17 @@ from edge_uatr.core.record.rows import HEARD, IN_PASSAGE, MEANS, SHIPPING_MEANS,
 
 FORMAT_VERSION = 1
 LEADING_COLUMNS = 6
-"""A row's start, its duration and its four counts of seconds come before its levels."""
+"""This many columns come before a row's levels: its start, its duration and its four counts of seconds."""
 FEWEST_COLUMNS = LEADING_COLUMNS + SHIPPING_MEANS[-1] + 1
 MOST_COLUMNS = LEADING_COLUMNS + MEANS.start + 1 + len(BANDS_HZ)
 MOST_UNPACKED_BYTES = 16_000_000
+"""Unpacking stops at this size, so that a small message cannot fill the memory."""
 LONGEST_ROW_S, LONGEST_SPAN_S, LARGEST_DB = 3700, 2 * 86_400, 340
+"""Rows from the link are refused beyond these limits on a row's duration, its start after the origin, and a level."""
 
 
 def pack(rows: Rows, origin: float) -> bytes:
-    """The rows in tenths of a second and of a decibel. Their starts are counted from the time `origin`."""
+    """Pack the rows, rounded to tenths of a second and of a decibel. Starts are counted from the time `origin`."""
     start, end = (np.round(10 * (time - origin)) for time in (rows.start, rows.end))
     tenths = np.column_stack((start, np.maximum(1, end - start), 10 * rows.seconds, 10 * rows.levels_db))
     changes = np.diff(np.round(tenths).astype("<i4"), axis=0, prepend=np.int32(0)).T
@@ -31,15 +33,15 @@ def pack(rows: Rows, origin: float) -> bytes:
 
 
 def unpack(content: bytes, origin: float) -> Rows:
-    """The reverse of `pack`. It raises `ValueError` if the content is damaged."""
+    """Return the rows that `pack` packed. Raise `ValueError` if the content is damaged."""
     if len(content) < 2 or content[0] != FORMAT_VERSION or not FEWEST_COLUMNS <= content[1] <= MOST_COLUMNS:
-        raise ValueError("its rows are in an unknown format")
+        raise ValueError("the packed rows are in an unknown format")
     try:
         planes = (stream := zlib.decompressobj()).decompress(content[2:], MOST_UNPACKED_BYTES)
     except zlib.error as error:
-        raise ValueError("its rows are damaged") from error
+        raise ValueError("the packed rows are damaged") from error
     if not (planes and stream.eof) or len(planes) % (4 * content[1]):
-        raise ValueError("its rows are cut short, or too many")
+        raise ValueError("the packed rows are cut short, or there are too many")
     by_byte = np.frombuffer(planes, np.uint8).reshape(4, content[1], -1)
     folded = by_byte[0].astype(np.int32)
     for place in (1, 2, 3):
@@ -50,7 +52,10 @@ def unpack(content: bytes, origin: float) -> Rows:
 
 
 def unpack_untrusted(content: bytes, origin: float) -> Rows:
-    """The same for what has come over the link. It also refuses rows that no node could have made."""
+    """Unpack rows that have come over the link.
+
+    Raise `ValueError` if they are damaged, or if no node could have made them.
+    """
     rows = unpack(content, origin)
     is_possible = (
         origin <= rows.start.min() <= rows.start.max() <= origin + LONGEST_SPAN_S
@@ -61,5 +66,5 @@ def unpack_untrusted(content: bytes, origin: float) -> Rows:
         and np.abs(rows.levels_db).max() <= LARGEST_DB
     )
     if not is_possible:
-        raise ValueError("its rows hold impossible values")
+        raise ValueError("the packed rows hold impossible values")
     return rows

@@ -1,4 +1,4 @@
-"""Making the record from a stream's windows. The node and `classify` both use this."""
+"""Makes the record of the sound from a stream's windows. The node and `classify` both use this module."""
 
 import math
 from collections import Counter, deque
@@ -15,14 +15,14 @@ from edge_uatr.core.record.rows import FAULTY, HEARD, JOINED_WITHIN_S, LOST, MEA
 from edge_uatr.core.verdict import Window
 
 SHORTEST_S = 0.05
-"""Less time than this is rounding, and gets no row."""
+"""A hole shorter than this is a rounding error, and is not booked as lost time."""
 
 Span = tuple[float, float]
-"""From one offset in the stream to another."""
+"""A span runs from one offset in the stream to another."""
 
 
 class Minute(NamedTuple):
-    """One row of the record, with what the windows that began in it said and cost."""
+    """One row of the record, with the labels and the total costs of the windows that began in that minute."""
 
     row: Rows
     model: str
@@ -32,7 +32,10 @@ class Minute(NamedTuple):
 
 
 class _Stretch(NamedTuple):
-    """Some time that had one fate. If it was heard, `powers` are those of its seconds, which share it evenly."""
+    """A stretch of time whose `fate` is one of `HEARD`, `FAULTY` and `LOST`.
+
+    A heard stretch has the `powers` of its seconds, each of which stands for an equal part of the stretch.
+    """
 
     fate: int
     from_s: float
@@ -45,11 +48,13 @@ class _OpenMinute:
     """A minute whose passages may still change. It runs from `from_s` to `to_s` of the stream."""
 
     start: float
-    """The time of `from_s` by the clock. The minute of the clock ends at the time `edge`, and the offset `edge_s`."""
+    """The clock's time at the offset `from_s`."""
     edge: float
+    """The clock's time at which this minute of the clock ends."""
     from_s: float
     to_s: float
     edge_s: float
+    """The offset in the stream at which this minute of the clock ends."""
     model: str
     is_full: bool = False
     stretches: list[_Stretch] = field(default_factory=list)
@@ -61,16 +66,16 @@ class _OpenMinute:
 class Recorder:
     """Sorts every second of a stream into the minutes of the clock. Overlapping windows count once.
 
-    `time_at` turns an offset into seconds since 1970. A passage is dated back to the foot of its swell, so a minute
-    waits here until `tracker` has made up its mind about it. A node's holes are lost time. A recorder's were never
-    meant to be recorded, and count for nothing.
+    `time_at` turns an offset into seconds since 1970. A passage is dated back to where the level began to rise, so a
+    minute waits here until `tracker` has decided about it. With `holes_are_lost`, as on a node, holes in the audio are
+    lost time. Otherwise, as with a recorder's duty cycle, they count for nothing.
     """
 
     def __init__(
         self, tracker: PassageTracker, scale: Scale, time_at: Callable[[float], float], model: str, holes_are_lost: bool
     ) -> None:
         self.counted_s = 0.0
-        """The offset up to which every second is in a minute."""
+        """Every second before this offset has been put into a minute."""
         self._tracker, self._scale, self._time_at, self._holes_are_lost = tracker, scale, time_at, holes_are_lost
         self._model = model
         self._minutes: deque[_OpenMinute] = deque()
@@ -90,7 +95,8 @@ class Recorder:
         if window.fault or not self._powers:
             self._book(_Stretch(FAULTY, self.counted_s, window.end_s))
         else:
-            # A window that overlaps much may complete no second. The one before then stands for it.
+            # A window that mostly overlaps the last may complete no second. The last second that was measured then
+            # stands in.
             self._book(_Stretch(HEARD, self.counted_s, window.end_s, powers or self._powers[-1:]))
 
     def hear_nothing_until(self, offset_s: float) -> None:
@@ -110,20 +116,26 @@ class Recorder:
         self.end_row()
 
     def redate(self, seconds: float) -> None:
-        """The clock has been set forward by so many seconds, and the minutes that wait move with it."""
+        """Move the waiting minutes by `seconds`, because the clock has been set forward by that much."""
         self.end_row()
         for minute in self._minutes:
             minute.start, minute.edge = minute.start + seconds, minute.edge + seconds
 
     def take_decided(self, until_s: float = math.inf, deaf: Iterable[Span] = ()) -> list[Minute]:
-        """Hand over the full minutes up to this offset whose passages are decided. The `deaf` spans are faulty."""
+        """Remove and return the full minutes up to `until_s` whose passages are decided.
+
+        Time within the `deaf` spans is booked as faulty.
+        """
         taken, waiting = [], self._minutes
         while waiting and waiting[0].is_full and waiting[0].to_s <= min(until_s, self._tracker.decided_until_s):
             taken.append(waiting.popleft())
         return self._summed_up(taken, deaf)
 
     def waiting(self, deaf: Iterable[Span] = ()) -> list[Minute]:
-        """The minutes that have not been handed over, as they stand. This is all that is left when a stream ends."""
+        """Return the minutes that `take_decided` has not taken, as they stand.
+
+        When a stream ends, these complete its record.
+        """
         return self._summed_up(self._minutes, deaf)
 
     def _book(self, stretch: _Stretch) -> None:
@@ -180,7 +192,7 @@ class Recorder:
 
 
 def _overlap_s(froms_s: Floats, tos_s: Floats, spans: Iterable[Span]) -> Floats:
-    """How much of each interval lies within the spans, which do not overlap each other."""
+    """Return how many seconds of each interval lie within the spans, which must not overlap each other."""
     overlap_s = np.zeros(len(froms_s))
     for from_s, to_s in spans if len(froms_s) else ():
         if from_s < tos_s[-1] and froms_s[0] < to_s:

@@ -11,32 +11,35 @@ from edge_uatr.core import Floats
 from edge_uatr.core.levels import SHIPPING_POWERS
 
 HEARD, FAULTY, LOST, IN_PASSAGE = range(4)
-"""The columns of `Rows.seconds`. The seconds in a passage are a part of those heard."""
+"""These are the columns of `Rows.seconds`. The seconds in a passage are a part of the seconds heard."""
 
 MEDIANS, WITHOUT_SHIPS, MEANS = slice(0, 3), slice(3, 5), slice(5, None)
-"""The columns of `Rows.levels_db`.
+"""These are the columns of `Rows.levels_db`.
 
 The medians are of one-second levels: broadband, 63 Hz and 125 Hz. Then come the energy means at 63 and 125 Hz of the
 seconds outside passages. The rest are the energy means of all seconds heard: broadband, and each band from the lowest.
 """
 SHIPPING_MEANS = [MEANS.start + column for column in SHIPPING_POWERS]
-"""The columns that hold the broadband, 63 Hz and 125 Hz energy means."""
+"""These columns of `Rows.levels_db` hold the broadband, 63 Hz and 125 Hz energy means."""
 
 JOINED_WITHIN_S = 1.5
-"""Rows that lie no further apart than this follow each other without a gap."""
+"""Rows that lie no further apart than this count as following each other without a gap."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Stretches of time, as a rule a minute each. A level means nothing where the row has no seconds behind it."""
+    """Rows of the record, each of which usually covers a minute.
+
+    A level means nothing in a row that has none of the seconds over which that level is taken.
+    """
 
     start: Floats
-    """`[rows]`, in seconds since 1970."""
+    """Each row's start `[rows]`, in seconds since 1970."""
     duration_s: Floats
     seconds: Floats
-    """`[rows, 4]`"""
+    """Each row's seconds `[rows, 4]` that were heard, faulty, lost and in a passage."""
     levels_db: NDArray[np.float32]
-    """`[rows, 6 + bands]`"""
+    """Each row's levels `[rows, 6 + bands]`, in the columns `MEDIANS`, `WITHOUT_SHIPS` and `MEANS`."""
 
     def __len__(self) -> int:
         return len(self.start)
@@ -46,7 +49,7 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The rows of all the parts, in order of time, with the bands that all the parts have."""
+        """Return the rows of all the parts in order of time, keeping only the bands that all the parts have."""
         width = min(part.levels_db.shape[1] for part in parts)
         columns = zip(*((p.start, p.duration_s, p.seconds, p.levels_db[:, :width]) for p in parts), strict=True)
         rows = cls(*map(np.concatenate, columns))
@@ -83,9 +86,9 @@ class Rows:
         return self if is_inside else self.cut(np.array([start, end]))[0]
 
     def summed(self, groups: NDArray[np.integer]) -> Self:
-        """One row for each run of rows that have the same number in `groups`.
+        """Combine each run of rows that have the same number in `groups` into one row.
 
-        Energy means are combined by energy, and medians by their mean in dB. Each is weighted by its seconds.
+        Energy means are combined by energy, and medians by their mean in dB. Each level is weighted by its seconds.
         """
         firsts = np.flatnonzero(np.diff(groups, prepend=groups[:1] - 1))
         if len(firsts) == len(self):
@@ -111,11 +114,15 @@ class Rows:
         return type(self)(start, duration_s, seconds, np.hstack(levels_db, dtype=np.float32))
 
     def total(self) -> Self:
-        """All of the rows as one."""
+        """Combine all the rows into one."""
         return self.summed(np.zeros(len(self), int))
 
     def merged(self, span_s: float) -> Self:
-        """The rows merged within each `span_s` of the clock. Faults and gaps keep their times, to the minute."""
+        """Merge the rows within each `span_s` of the clock.
+
+        Rows are not merged across a gap, or where faults or lost time begin or end, so those keep their times to the
+        minute.
+        """
         kinds = (self.seconds[:, :IN_PASSAGE] > 0) @ [1, 2, 4]
         slots = (self.start + self.duration_s / 2) // span_s
         is_apart = np.abs(self.start[1:] - self.end[:-1]) > JOINED_WITHIN_S

@@ -1,4 +1,4 @@
-"""From minutes of the record to a `summary` message, within a number of bytes."""
+"""Makes a `summary` message from minutes of the record, keeping its rows within a number of bytes."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from edge_uatr.core.record.recorder import Minute
 from edge_uatr.core.record.rows import MEANS, Rows
 
 MERGED_MINUTES = 2, 5, 10, 15, 30, 60
-"""Minutes are merged into rows of one of these lengths. Each divides an hour, so that no row lies across one."""
+"""Minutes are merged into rows of one of these lengths. Each length divides an hour, so no row spans two hours."""
 
 
 def summary_of(
@@ -24,7 +24,10 @@ def summary_of(
     hydrophone: Hydrophone,
     most_row_bytes: float = math.inf,
 ) -> Summary:
-    """The boot's summary with this number. Its rows are the finest that fit, or else hours: none is ever dropped."""
+    """Make the summary that has this number within the boot.
+
+    The rows are merged until they fit into `most_row_bytes` or are an hour long. No row is ever dropped.
+    """
     rows = Rows.joined([minute.row for minute in minutes])
     start = round(float(rows.start[0]), 1)
     packed = pack(rows, start)

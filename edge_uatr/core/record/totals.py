@@ -12,7 +12,7 @@ from edge_uatr.core.record.rows import HEARD, MEDIANS, SHIPPING_MEANS, Rows
 
 
 class Totals(NamedTuple):
-    """Each field is a sum over time. The fleet stores them in this order, so a new one needs a new format."""
+    """Sums of the record over some time. The fleet stores the fields in this order, so a new one needs a new format."""
 
     heard_s: float = 0
     fault_s: float = 0
@@ -21,12 +21,12 @@ class Totals(NamedTuple):
     unsynced_s: float = 0
     """The part of `heard_s` that was dated by a clock which was not synchronised."""
     energy_s: float = 0
-    """The seconds behind the next three, which are sums of mean squares times seconds."""
+    """The three energy fields below cover this many seconds. Each is a sum of mean squares times seconds."""
     energy_broadband: float = 0
     energy_63: float = 0
     energy_125: float = 0
     median_s: float = 0
-    """The seconds behind the next three, which are sums of median levels in dB times seconds."""
+    """The three median fields below cover this many seconds. Each is a sum of median levels in dB times seconds."""
     median_broadband: float = 0
     median_63: float = 0
     median_125: float = 0
@@ -42,12 +42,15 @@ class Totals(NamedTuple):
         return Totals._make(map(operator.add, self, other, strict=True))
 
     def energy_means_db(self) -> list[float | None]:
-        """The broadband, 63 Hz and 125 Hz levels of the mean squared pressure."""
+        """Return the broadband, 63 Hz and 125 Hz levels of the mean squared pressure."""
         sums = self.energy_broadband, self.energy_63, self.energy_125
         return [round(10 * math.log10(each / self.energy_s), 1) if self.energy_s and each else None for each in sums]
 
     def medians_db(self) -> list[float | None]:
-        """For the same three, the mean in dB of each minute's median. Passing ships hardly move it."""
+        """Return the mean in dB of the minutes' median levels: broadband, 63 Hz and 125 Hz.
+
+        Passing ships hardly move these levels.
+        """
         sums = self.median_broadband, self.median_63, self.median_125
         return [round(each / self.median_s, 1) if self.median_s else None for each in sums]
 
@@ -56,7 +59,10 @@ COLUMNS = len(Totals._fields)
 
 
 def totals_of(rows: Rows, is_synced: bool, costs: ArrayLike) -> Floats:
-    """The `Totals` of each row, as `[rows, COLUMNS]`. `costs` are the last three fields, for all the rows together."""
+    """Return the `Totals` of each row, as `[rows, COLUMNS]`.
+
+    `costs` holds the windows, latency and energy of all the rows together, which are shared out by time.
+    """
     heard_s, unsynced_s = rows.seconds[:, [HEARD]], rows.seconds[:, [HEARD]] * (0 if is_synced else 1)
     energies = heard_s * 10 ** (rows.levels_db[:, SHIPPING_MEANS].astype(float) / 10)
     medians = heard_s * rows.levels_db[:, MEDIANS]
