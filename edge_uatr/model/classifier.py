@@ -1,4 +1,4 @@
-"""The Python interface."""
+"""The `Classifier`, through which Python programs classify audio and find passages."""
 
 import logging
 import os
@@ -39,16 +39,16 @@ class Classifier:
         return cls(modelfile.load(model))
 
     def classify(self, samples: ArrayLike, sample_rate: float, *, overlap: float = 0.0) -> list[Window]:
-        """One result for each whole window of `samples`: `[n]`, or `[n, channels]` for the first channel.
+        """Return one result for each whole window of `samples`, which have the shape `[n]` or `[n, channels]`.
 
-        Audio of half a window to one is repeated to fill it; anything shorter gives no result.
-        `overlap` is the share of each window that the next one repeats.
+        Only the first channel is used. Audio that is shorter than a window, but at least half as long, is repeated to
+        fill one. Anything shorter gives no result. `overlap` is the share of each window that the next one repeats.
         """
         audio = _mono(samples)
         return self.pipeline(sample_rate, overlap=overlap).whole(audio)
 
     def passages(self, samples: ArrayLike, sample_rate: float) -> list[Passage]:
-        """One result for each ship that passes in `samples`."""
+        """Return one result for each ship that passes in `samples`."""
         audio = _mono(samples)
         return passages_in(self.pipeline(sample_rate, metered=True).whole(audio), self.tracker())
 
@@ -61,7 +61,7 @@ class Classifier:
         metered: bool = False,
         response_db: Response = (),
     ) -> Pipeline:
-        """A pipeline for audio that arrives in blocks."""
+        """Make a pipeline for audio that arrives in blocks."""
         self.check(sample_rate, overlap)
         return Pipeline(self.manifest, self.model.predict, round(sample_rate), overlap, start_s, metered, response_db)
 
@@ -73,12 +73,15 @@ class Classifier:
         bridges_holes: bool = False,
         tuning: Tuning = TUNING,
     ) -> PassageTracker:
-        """What finds the passages in a metered pipeline's windows. Without a `site` it starts with no history."""
+        """Make a tracker, which finds the passages in a metered pipeline's windows.
+
+        Without a `site`, the tracker starts with no history.
+        """
         rules, site = rules or PassageRules(), site or SiteHistory()
         return PassageTracker(self.manifest, self.model.predict, rules, site, bridges_holes, log.debug, tuning)
 
     def check(self, sample_rate: float, overlap: float = 0.0) -> None:
-        """Raise `UatrError` unless the model can take such audio."""
+        """Raise `UatrError` unless the model can take audio at this sample rate, with this overlap."""
         if not sample_rate >= self.manifest.min_sample_rate:
             raise UatrError(
                 f"audio at {sample_rate:g} Hz lacks frequencies that the model {self.manifest.name} needs. "

@@ -9,9 +9,9 @@ from edge_uatr.core.manifest import FrontEndSettings
 
 
 def signals(settings: FrontEndSettings) -> list[Samples]:
-    """Two windows: white noise, and a throbbing set of harmonics over that noise."""
+    """Return two windows of audio: white noise, and a set of harmonics over noise that throbs."""
     count = settings.window_samples
-    # A hash, because NumPy does not promise the same random numbers in every release.
+    # The noise comes from a hash, because NumPy does not promise the same random numbers in every release.
     noise = np.frombuffer(hashlib.shake_128(b"edge-uatr").digest(2 * count), "<i2") / 32768
     phase = 2 * np.pi * np.arange(count) / settings.sample_rate
     engine = sum(np.sin(37 * harmonic * phase) / harmonic for harmonic in range(1, 7))

@@ -22,11 +22,12 @@ MAX_MODEL_BYTES = 64_000_000
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the models inside the package; a checkout keeps them beside it.
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+"""This folder holds the models that come with edge-uatr."""
 
 
 @dataclass(frozen=True)
 class Model:
-    """A model that has passed its own test."""
+    """A loaded model that has passed its known-answer test."""
 
     manifest: Manifest
     network: Network
@@ -35,17 +36,18 @@ class Model:
 
     @property
     def id(self) -> str:
-        """The name and content hash by which messages refer to it."""
+        """The name and content hash by which messages refer to the model."""
         return f"{self.manifest.name}@{self.sha256[:12]}"
 
     @property
     def caveat(self) -> str | None:
+        """A warning for the user if the model cannot make passages, or else None."""
         if self.manifest.background:
             return None
         return f"{self.id} has no background label, so it calls everything a ship and makes no passages."
 
     def predict(self, log_mel: LogMel) -> list[float]:
-        """The logits, or NaN where the network fails: the pipeline makes that a fault, and goes on."""
+        """Return the logits, or a NaN if the network fails. The pipeline makes such a window a fault, and goes on."""
         try:
             logits = self.network.logits(log_mel)
         except UatrError:
@@ -62,7 +64,7 @@ def shipped_names() -> list[str]:
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
-    """The file that a shipped model's name, or a path, stands for."""
+    """Return the path of a model that is given by a shipped model's name or by a path."""
     return SHIPPED / f"{model}.onnx" if model in shipped_names() else Path(model)
 
 
@@ -83,7 +85,7 @@ def load(model: str | os.PathLike[str]) -> Model:
 
 
 def parse(content: bytes, origin: str) -> Model:
-    """Open a model file's bytes and run its known-answer test. `origin` names it in errors."""
+    """Open a model file's bytes and run its known-answer test. Errors call the model by the name `origin`."""
     try:
         network = Network(content)
         manifest = _manifest(network)
@@ -94,7 +96,7 @@ def parse(content: bytes, origin: str) -> Model:
 
 
 def answers(network: Network, settings: FrontEndSettings) -> list[list[float]]:
-    """The network's logits for the known-answer signals."""
+    """Return the network's logits for the known-answer signals."""
     return [network.logits(front_end(settings)(signal)) for signal in known_answer.signals(settings)]
 
 

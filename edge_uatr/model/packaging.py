@@ -12,12 +12,16 @@ from edge_uatr.model import modelfile
 from edge_uatr.model.runtime import Network
 
 FLOAT_TOLERANCE = 0.05
-# Processors round int8 activations differently, and a step of one grows on its way through the layers.
+"""A float model passes its known-answer test if each logit is within this much of the stored one."""
 INT8_TOLERANCE = 0.5
+"""An int8 model's logits may differ by this much.
+
+Processors round int8 activations differently, and a difference of one step grows on its way through the layers.
+"""
 
 
 def seal(graph: onnx.ModelProto, manifest: Manifest) -> bytes:
-    """The model file: the graph, with the manifest and its known answers in the metadata."""
+    """Return the bytes of a model file: the graph, with the manifest and its known answers in the metadata."""
     logits = modelfile.answers(Network(graph.SerializeToString()), manifest.front_end)
     if len(logits[0]) != len(manifest.labels):
         raise UatrError(f"it gives {len(logits[0])} values, but {len(manifest.labels)} labels were named")

@@ -16,7 +16,7 @@ from edge_uatr.core import LogMel
 
 
 class Network:
-    """An ONNX graph on one thread, whose input is one spectrogram and whose first output is its logits."""
+    """Runs an ONNX graph on one thread. The graph's input is one spectrogram, and its first output is the logits."""
 
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
@@ -28,8 +28,8 @@ class Network:
             self._session = onnxruntime.InferenceSession(
                 graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
             )
-        except Exception as error:  # Its errors share no base class.
-            raise UatrError(f"it is not a whole, self-contained ONNX model ({_gist(error)})") from error
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise UatrError(f"it is not a whole, self-contained ONNX model ({_short_reason(error)})") from error
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or not self._session.get_outputs():
             raise UatrError(f"it has {len(inputs)} inputs, where one spectrogram is expected")
@@ -38,11 +38,11 @@ class Network:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, log_mel: LogMel, output: str) -> NDArray[np.float32]:
-        """One output, flattened, for a spectrogram `[bands, frames]`."""
+        """Run the graph on a spectrogram `[bands, frames]`, and return the named output, flattened."""
         try:
             (values,) = self._session.run([output], {self._input: log_mel[None, None]})
         except Exception as error:
-            raise UatrError(f"it fails on input of shape {[1, 1, *log_mel.shape]} ({_gist(error)})") from error
+            raise UatrError(f"it fails on input of shape {[1, 1, *log_mel.shape]} ({_short_reason(error)})") from error
         return np.asarray(values).ravel()
 
     def logits(self, log_mel: LogMel) -> list[float]:
@@ -50,10 +50,10 @@ class Network:
         return values
 
 
-def _gist(error: Exception) -> str:
+def _short_reason(error: Exception) -> str:
     return " ".join(str(error).split(" : ")[-1].split())[:300]
 
 
 def quantization_tools() -> ModuleType:
-    """`onnxruntime.quantization`, which needs the `onnx` package."""
+    """Import and return `onnxruntime.quantization`, which needs the `onnx` package."""
     return importlib.import_module("onnxruntime.quantization")

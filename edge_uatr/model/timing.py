@@ -1,4 +1,4 @@
-"""How long a window takes on this machine."""
+"""Measures how long this machine takes to process a window."""
 
 import time
 
@@ -12,11 +12,16 @@ from edge_uatr.core.verdict import Window
 from edge_uatr.model.classifier import Classifier
 
 SAMPLE_RATE = 48_000
+"""The stopwatch's noise has this sample rate, which is the usual one for a sound card."""
 WARM_WINDOWS = 200
+"""`Stopwatch.warm` times this many windows in a row."""
 
 
 class TimedPipeline:
-    """A pipeline that measures latency. A window's is all the work since the window before, in however many blocks."""
+    """Wraps a pipeline to measure latency.
+
+    A window's latency is all the work done since the window before, however many blocks the audio came in.
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
@@ -37,7 +42,7 @@ class TimedPipeline:
 
 
 class Latency(Struct):
-    """The time that a window takes, over a number of them."""
+    """The median and the 99th percentile of the time that a window takes, and how many windows were timed."""
 
     median_ms: float
     p99_ms: float
@@ -57,15 +62,17 @@ class Stopwatch:
             self._timed.push(self._noise)
 
     def window(self) -> None:
+        """Time one more window."""
         self._latencies_ms += [timed.latency_ms for timed in self._timed.push(self._noise)]
 
     def warm(self) -> Latency:
+        """Time many windows without a pause, so that the processor's caches stay warm, and return their latency."""
         for _ in range(WARM_WINDOWS):
             self.window()
         return self.read()
 
     def read(self) -> Latency:
-        """The windows since the last reading."""
+        """Return the latency of the windows that were timed since the last reading."""
         latencies_ms, self._latencies_ms = self._latencies_ms, []
         median_ms, p99_ms = np.percentile(latencies_ms, [50, 99]).round(3).tolist()
         return Latency(median_ms, p99_ms, len(latencies_ms))

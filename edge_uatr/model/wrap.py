@@ -18,12 +18,15 @@ from edge_uatr.model import modelfile
 from edge_uatr.model.packaging import seal
 from edge_uatr.model.runtime import Network
 
-KEEPING_VALUES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast"}
+PASS_THROUGH_OPERATORS = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast"}
 """These operators pass their first input's values on as they are."""
 
 
 def front_end_of(paper: str, changes: dict[str, Any]) -> FrontEndSettings:
-    """A paper's front end with some settings changed. Unless they say otherwise, its bands fill the sample rate."""
+    """Return a paper's front end with some settings changed.
+
+    Unless the changes give `max_hz`, the bands reach half the sample rate.
+    """
     settings = msgspec.to_builtins(PAPER_FRONT_ENDS[paper]) | changes
     settings["max_hz"] = changes.get("max_hz", settings["sample_rate"] / 2)
     try:
@@ -42,16 +45,16 @@ def wrap(
     frames_first: bool = False,
     repeat_channels: bool = False,
 ) -> bytes:
-    """The model file for a graph that takes one log-Mel spectrogram and gives logits, a softmax or sigmoids."""
+    """Make a model file from a graph that takes one log-Mel spectrogram and gives logits, a softmax or sigmoids."""
     content = modelfile.read_bytes(source)
     try:
         unchecked = Manifest(
-            format_version=1,  # It needs nothing newer, and so runs on older nodes too.
+            format_version=1,  # A wrapped model needs nothing newer, and so runs on older nodes too.
             name=name,
             labels=labels,
             background=background,
             front_end=front_end,
-            # Nobody promised that this network can hear with part of its band empty.
+            # The network may never have met audio that leaves its upper bands empty, so such audio is refused.
             min_sample_rate=round(2 * front_end.max_hz),
             provenance=Provenance(f"edge-uatr {__version__}, wrapping {source.name}"),
         )
@@ -69,7 +72,7 @@ def wrap(
 
 
 def _loaded(content: bytes, folder: Path) -> onnx.ModelProto:
-    """The graph, with the weights that PyTorch's exporter puts into a second file beside it."""
+    """Load the graph, with any weights that PyTorch's exporter has put into a second file in `folder`."""
     try:
         model = onnx.load_from_string(content)
     except DecodeError:
@@ -88,7 +91,7 @@ def _loaded(content: bytes, folder: Path) -> onnx.ModelProto:
 
 
 def _adapt_input(graph: onnx.GraphProto, front_end: FrontEndSettings, frames_first: bool, repeats: bool) -> None:
-    """Make the graph take `[1, 1, bands, frames]`, wherever its own input keeps the axes of length 1."""
+    """Make the graph take `[1, 1, bands, frames]`, whatever the order and number of its own input's axes."""
     constants = {tensor.name for tensor in graph.initializer}
     (entry,) = (value for value in graph.input if value.name not in constants)
     declared = [dim.dim_value or None for dim in entry.type.tensor_type.shape.dim]
@@ -129,7 +132,7 @@ def _adapt_input(graph: onnx.GraphProto, front_end: FrontEndSettings, frames_fir
 
 
 def _adapt_output(model: onnx.ModelProto, front_end: FrontEndSettings, count: int) -> None:
-    """Put first the output that has a value for each label, in float32 and without any sigmoid."""
+    """Move the output that has a value for each label to the front, make it float32, and remove any final sigmoid."""
     graph, network = model.graph, Network(model.SerializeToString())
     silence = np.zeros((front_end.n_mels, front_end.frames), np.float32)
     outputs = sorted(graph.output, key=lambda output: network.run(silence, output.name).size != count)
@@ -139,7 +142,7 @@ def _adapt_output(model: onnx.ModelProto, front_end: FrontEndSettings, count: in
 
     makers = {name: node for node in graph.node for name in node.output}
     maker = makers.get(graph.output[0].name)
-    while maker and maker.op_type in KEEPING_VALUES:
+    while maker and maker.op_type in PASS_THROUGH_OPERATORS:
         maker = makers.get(maker.input[0])
     if maker and maker.op_type == "Sigmoid":
         maker.op_type = "Identity"
