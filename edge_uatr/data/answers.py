@@ -1,4 +1,4 @@
-"""A model's answers for labelled recordings, through the node's own pipeline."""
+"""What a model answers for labelled recordings, when they are run through the same pipeline as on a node."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,22 +14,22 @@ from edge_uatr.model.classifier import Classifier
 
 @dataclass(frozen=True)
 class Answers:
-    """One model's windows for one recording."""
+    """The windows that one model classified in one recording."""
 
     recording: Recording
     manifest: Manifest
     windows: list[Window]
-    """Without the faults."""
+    """Windows whose audio had a fault are left out."""
 
     @cached_property
     def probabilities(self) -> dict[str, float]:
-        """The mean over the windows."""
+        """Return each label's mean probability over the windows."""
         count = max(1, len(self.windows))
         return {label: sum(w.probabilities[label] for w in self.windows) / count for label in self.manifest.labels}
 
     @property
     def label(self) -> str:
-        """What the node would say of the recording as a whole."""
+        """Return the label that a node would give the whole recording, or `fault` if it has no windows."""
         ships = [window for window in self.windows if is_ship(window.label)]
         nameable = [t for t in self.manifest.types if sum(t in window.nameable for window in ships) > len(ships) / 2]
         return decide(self.probabilities, self.manifest, nameable, is_pooled=True)[0] if self.windows else FAULT
@@ -46,7 +46,7 @@ class Answers:
 def listen(
     classifier: Classifier, recording: Recording, altered: tuple[Iterable[Samples], int] | None = None
 ) -> Answers:
-    """Classify a recording or, in its place, some `altered` blocks and their sample rate."""
+    """Classify a recording. If `altered` gives other blocks and their sample rate, classify those instead."""
     blocks, sample_rate = altered or (recording.blocks(), recording.sample_rate)
     try:
         pipeline = classifier.pipeline(sample_rate)
@@ -61,5 +61,5 @@ def is_ship(label: str) -> bool:
 
 
 def best_guess(label: str, likeliest: str) -> str:
-    """The label, with the likeliest type in place of `vessel`."""
+    """Return the likeliest type if the label is any kind of ship, even `vessel`. Otherwise return the label."""
     return likeliest if is_ship(label) else label

@@ -1,4 +1,4 @@
-"""Labelled recordings, from a CSV or from class folders."""
+"""Reading a data set of labelled recordings, from a CSV or from one folder for each class."""
 
 import hashlib
 import logging
@@ -28,11 +28,13 @@ PARTS: dict[str, Part] = {
     "test": "test",
     "testing": "test",
 }
-SYNONYMS = {
+"""These are the names that a folder or a CSV's `split` column may use for each part of a split."""
+COLUMN_SYNONYMS = {
     "start_s": ("start", "start_sec", "start_seconds"),
     "end_s": ("end", "end_sec", "end_seconds"),
     "vessel": ("mmsi", "vessel_id", "vessel_name", "ship"),
 }
+"""A CSV may use these other names for its columns."""
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +54,14 @@ class Recording:
     sample_rate: int = 0
     duration_s: float = 0.0
     fingerprint: str = ""
-    """A hash of the whole file's samples, so it survives a change of name or of lossless format."""
+    """This hash is of the whole file's samples, so it survives a change of name or of lossless format."""
     channel: int = 1
     cut_from: str = ""
     """If the file is one piece of a longer recording, this names that recording."""
 
     @property
     def identity(self) -> str:
-        """What counts as one vessel: its name or, where the data gives none, the file."""
+        """Return a key that one vessel's recordings share: its name or, without one, the file's fingerprint."""
         return self.vessel or self.fingerprint
 
     def blocks(self) -> Iterator[Samples]:
@@ -68,26 +70,32 @@ class Recording:
 
 
 def labels_of(recordings: Sequence[Recording]) -> tuple[str, ...]:
-    """A model's labels for these recordings: the types in order, then the background."""
+    """Return the labels for a model of these recordings: the ship types in sorted order, then the background.
+
+    `vessel` is a label only if no recording has a type.
+    """
     found = {recording.label for recording in recordings}
     types = sorted(found - {BACKGROUND, VESSEL}) or sorted(found & {VESSEL})
     return (*types, *found & {BACKGROUND})
 
 
 def read(*data: Path, channel: int = 1) -> list[Recording]:
-    """One data set, or several as one."""
+    """List and measure one or more data sets, and return all of their recordings together."""
     return measured({each: listed(each, channel) for each in data})
 
 
 def listed(data: Path, channel: int = 1) -> list[Recording]:
-    """A data set's recordings with their labels, without reading any audio. A CSV's `channel` column goes first."""
+    """Return a data set's recordings with their labels, without reading any audio.
+
+    A CSV's `channel` column overrides the `channel` argument.
+    """
     if not data.exists():
         raise UatrError(f"{data} does not exist. Give a CSV, or a folder of class folders.")
-    table = _table_of(data)
-    recordings = list(_from_csv(table, channel)) if table else _from_folders(data, channel)
+    csv_path = _csv_of(data)
+    recordings = list(_from_csv(csv_path, channel)) if csv_path else _from_folders(data, channel)
     if not recordings:
         raise UatrError(
-            f"{table or data} holds no labelled audio. Give a CSV with labels, or a folder of class folders."
+            f"{csv_path or data} holds no labelled audio. Give a CSV with labels, or a folder of class folders."
         )
     if bad := [r for r in recordings if r.label == FAULT or len(r.label) > 64 or not r.label.isprintable()]:
         raise UatrError(f'{bad[0].name}: a label has up to 64 printable characters, and cannot be "{FAULT}".')
@@ -95,19 +103,22 @@ def listed(data: Path, channel: int = 1) -> list[Recording]:
 
 
 def measured(listed_by_source: Mapping[Path, list[Recording]]) -> list[Recording]:
-    """Read all of the audio once, so that every bad file is named before any work starts."""
+    """Add each recording's sample rate, duration and fingerprint, and its vessel where that can be worked out.
+
+    All of the audio is read once here, so that every bad file is named before any work starts.
+    """
     recordings = []
     for data, unread in listed_by_source.items():
         found = _with_lengths(unread)
-        if not _table_of(data):
+        if not _csv_of(data):
             found = [replace(r, vessel=deepship.vessel_of(r.path, r.duration_s)) for r in found]
         recordings += _with_pieces_together(found)
     _refuse_contradictions(recordings)
     return recordings
 
 
-def _table_of(data: Path) -> Path | None:
-    """The CSV that lists the data set, or None if its folders do."""
+def _csv_of(data: Path) -> Path | None:
+    """Return the CSV that lists the data set, or None if the data set is a folder of class folders."""
     if not data.is_dir():
         return data
     return data / "recordings.csv" if (data / "recordings.csv").is_file() else None
@@ -115,7 +126,7 @@ def _table_of(data: Path) -> Path | None:
 
 def _from_folders(root: Path, channel: int) -> list[Recording]:
     paths = sorted(folders.find(root))
-    # Folders that hold everything, as an unpacked archive leaves them, are no class.
+    # An unpacked archive often has outer folders that hold everything. Skip those, because they name no class.
     depth = 0
     below = [path.relative_to(root).parts for path in paths]
     while len({parts[depth] for parts in below}) == 1 and all(len(parts) > depth + 2 for parts in below):
@@ -140,12 +151,12 @@ def _from_folders(root: Path, channel: int) -> list[Recording]:
 
 
 def _from_csv(path: Path, channel: int) -> Iterator[Recording]:
-    blank = 0
+    unlabelled_rows = 0
     for line, row in csv_reader.rows(path, {"path", "label"}):
         where = f"{path}, line {line}"
-        row = {name: row[other] for name, others in SYNONYMS.items() for other in others if other in row} | row
+        row = {name: row[other] for name, others in COLUMN_SYNONYMS.items() for other in others if other in row} | row
         if not row.get("label"):
-            blank += 1
+            unlabelled_rows += 1
             continue
         if not row.get("path"):
             raise UatrError(f"{where}: the path is empty.")
@@ -154,9 +165,9 @@ def _from_csv(path: Path, channel: int) -> Iterator[Recording]:
             raise UatrError(f"{where}: end_s must come after start_s.")
         split = row.get("split", "").casefold()
         if split and split not in PARTS:
-            raise UatrError(f'{where}: "{split}" is no split. {did_you_mean(split, PARTS)}')
+            raise UatrError(f'{where}: "{split}" is not the name of a split. {did_you_mean(split, PARTS)}')
         if not re.fullmatch("([1-9][0-9]?)?", row.get("channel", "")):
-            raise UatrError(f'{where}: the channel is "{row["channel"]}". Count it from 1.')
+            raise UatrError(f'{where}: the channel is "{row["channel"]}". Give a number, counted from 1.')
         name = row["path"].replace("\\", "/")
         yield Recording(
             path.parent / name,
@@ -169,8 +180,8 @@ def _from_csv(path: Path, channel: int) -> Iterator[Recording]:
             part=PARTS.get(split),
             channel=int(row.get("channel") or channel),
         )
-    if blank:
-        log.info("Passed over %d rows of %s that have no label.", blank, path)
+    if unlabelled_rows:
+        log.info("Skipped %d rows of %s that have no label.", unlabelled_rows, path)
 
 
 def _seconds(row: dict[str, str], column: str, where: str) -> float | None:
@@ -187,17 +198,22 @@ def _seconds(row: dict[str, str], column: str, where: str) -> float | None:
     return seconds
 
 
-class _File(NamedTuple):
+class _FileFacts(NamedTuple):
+    """What reading one channel of a file from start to end has shown."""
+
     sample_rate: int
     length_s: float
-    """Up to any damage."""
+    """In a damaged file, only the audio before the damage is counted."""
     fingerprint: str
     damage: str | None
+    """This is the error that stopped the reading, if there was one."""
     louder_channel: int | None
+    """This is the number of a channel that is far louder than the chosen one, if there is one."""
 
 
 def _with_lengths(unread: list[Recording]) -> list[Recording]:
-    files = {key: _read_through(*key) for key in dict.fromkeys((each.path, each.channel) for each in unread)}
+    """Fill in each recording's sample rate, duration and fingerprint. Raise `UatrError` naming all bad files."""
+    files = {key: _measure_file(*key) for key in dict.fromkeys((each.path, each.channel) for each in unread)}
     if louder := next(
         ((str(path), file.louder_channel) for (path, _), file in files.items() if file.louder_channel), None
     ):
@@ -212,11 +228,11 @@ def _with_lengths(unread: list[Recording]) -> list[Recording]:
             problems.append(f"{recording.path} has no audio after {recording.start_s:g} s.")
         recordings.append(replace(recording, sample_rate=rate, duration_s=duration_s, fingerprint=fingerprint))
     if problems:
-        raise UatrError("\n  ".join(["mend or remove these recordings first:", *dict.fromkeys(problems)]))
+        raise UatrError("\n  ".join(["repair or remove these recordings first:", *dict.fromkeys(problems)]))
     return recordings
 
 
-def _read_through(path: Path, channel: int) -> _File:
+def _measure_file(path: Path, channel: int) -> _FileFacts:
     digest, count, rate, damage, louder = hashlib.sha256(), 0, 1, None, None
     try:
         with AudioFile(path, channel) as audio:
@@ -228,11 +244,14 @@ def _read_through(path: Path, channel: int) -> _File:
                 count += len(block)
     except UatrError as error:
         damage = str(error)
-    return _File(rate, count / rate, digest.hexdigest()[:12], damage, louder)
+    return _FileFacts(rate, count / rate, digest.hexdigest()[:12], damage, louder)
 
 
 def _with_pieces_together(recordings: list[Recording]) -> list[Recording]:
-    """Where no vessel is named, the recording that a piece was cut from stands for it."""
+    """Find the short files that were cut from one longer recording, and give them its name as their vessel.
+
+    Files that already have a vessel are left alone.
+    """
     by_label: dict[tuple[str, Part | None], dict[Path, float]] = defaultdict(dict)
     for each in recordings:
         if not (each.vessel or each.start_s or each.end_s):
@@ -242,10 +261,11 @@ def _with_pieces_together(recordings: list[Recording]) -> list[Recording]:
 
 
 def _refuse_contradictions(recordings: list[Recording]) -> None:
-    stretches = defaultdict(list)
+    """Raise `UatrError` if the same audio appears twice with different labels."""
+    by_audio = defaultdict(list)
     for recording in recordings:
-        stretches[recording.fingerprint, recording.start_s].append(recording)
-    for first, *others in stretches.values():
+        by_audio[recording.fingerprint, recording.start_s].append(recording)
+    for first, *others in by_audio.values():
         if other := next((r for r in others if r.label != first.label), None):
             raise UatrError(
                 f"{first.name} ({first.label}) and {other.name} ({other.label}) are identical audio "

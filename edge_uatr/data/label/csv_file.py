@@ -15,12 +15,13 @@ from edge_uatr.common.files import keep_copy, write_atomically
 from edge_uatr.common.spreadsheet import cells
 
 UNEXPLAINED = "unexplained"
+"""This is the `source` of a row that sounded like a ship where no AIS ship fits. The user labels such rows."""
 
 log = logging.getLogger(__name__)
 
 
 class Row(NamedTuple):
-    """One stretch of one file. Its fields are the columns."""
+    """One stretch of one audio file. The fields of this tuple are the CSV's columns."""
 
     path: Path
     label: str
@@ -38,16 +39,19 @@ class Row(NamedTuple):
 
 
 class LabelCsv:
-    """Collects rows, and saves them at `out` with the labels that the user filled in there before."""
+    """Collects rows and saves them at `out`, keeping the labels that the user typed into an earlier version."""
 
     def __init__(self, out: Path) -> None:
         self.seconds: Counter[str] = Counter()
+        """This counts the seconds of audio that have each label."""
         self.vessels: dict[str, set[int | str]] = defaultdict(set)
         self.thrown_s: dict[str, float] = defaultdict(float)
-        """By the reason."""
+        """This counts the seconds of audio that were thrown away, by the reason."""
         self.unexplained: set[int | str | None] = set()
+        """This holds the `vessel` cell of each unexplained sound that still has no label."""
         self.pictures = out.with_name(f"{out.stem}-{UNEXPLAINED}")
-        self._out, self._earlier, self._text = out, _labels_given(out), io.StringIO()
+        """The spectrograms of unexplained sounds go into this folder."""
+        self._out, self._earlier_labels, self._text = out, _users_labels(out), io.StringIO()
         self._writer = csv.writer(self._text, lineterminator="\n")
         self._writer.writerow(Row._fields)
 
@@ -55,7 +59,9 @@ class LabelCsv:
         path, label = self._relative(row.path), row.label
         if row.source == UNEXPLAINED:
             middle_s = (row.start_s + row.end_s) / 2
-            label = next((given for start_s, end_s, given in self._earlier[path] if start_s <= middle_s <= end_s), "")
+            label = next(
+                (given for start_s, end_s, given in self._earlier_labels[path] if start_s <= middle_s <= end_s), ""
+            )
         if not label:
             self.unexplained.add(row.vessel)
         else:
@@ -76,13 +82,16 @@ class LabelCsv:
         write_atomically(self._out, content)
 
     def _relative(self, path: Path) -> str:
-        """As `train` will look for it, and so that a spreadsheet cannot take it for a formula."""
+        """Return the path relative to the CSV's folder, which is where `train` looks for it.
+
+        A path that a spreadsheet might take for a formula gets `./` in front.
+        """
         name = os.path.relpath(path.resolve(), self._out.resolve().parent)
         return name if name[0].isalnum() or name[0] == "." else f"./{name}"
 
 
-def _labels_given(out: Path) -> dict[str, list[tuple[float, float, str]]]:
-    """By path, the unexplained rows that the user has labelled since an earlier run."""
+def _users_labels(out: Path) -> dict[str, list[tuple[float, float, str]]]:
+    """Read the labels that the user typed into unexplained rows at `out`: (start, end, label) by audio path."""
     given = defaultdict[str, list[tuple[float, float, str]]](list)
     try:
         has_rows = out.is_file() and out.stat().st_size
@@ -91,5 +100,7 @@ def _labels_given(out: Path) -> dict[str, list[tuple[float, float, str]]]:
                 start_s, end_s = (float(row[name].replace(",", ".")) for name in ("start_s", "end_s"))
                 given[row["path"].replace("\\", "/")].append((start_s, end_s, row["label"]))
     except (UatrError, ValueError) as error:
-        raise UatrError(f"{out} exists, and its answers cannot be kept: {error} Or choose another --out.") from error
+        raise UatrError(
+            f"{out} exists, and the labels in it cannot be read: {error} Or choose another --out."
+        ) from error
     return given

@@ -1,4 +1,4 @@
-"""What the model heard in each stream, as far as labelling needs to know."""
+"""The faults, ship sounds and passages that the model found in each stream, which is a run of joined files."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,12 +9,12 @@ from edge_uatr.archive.results import Result
 from edge_uatr.core.manifest import BACKGROUND
 from edge_uatr.core.messages import Passage
 
-LULL_S = 6.0
-"""Windows with a ship in them that are no further apart than this are one sound."""
+LONGEST_PAUSE_S = 6.0
+"""Windows that sound like a ship count as one sound if they are no further apart than this."""
 
 
-class Spell(NamedTuple):
-    """A time in a stream's seconds, and what the model called it."""
+class Interval(NamedTuple):
+    """A span of time, in seconds from the start of a stream, with the label that the model gave it."""
 
     start_s: float
     end_s: float
@@ -23,32 +23,35 @@ class Spell(NamedTuple):
 
 @dataclass
 class StreamNotes:
-    """Each list is in order of time."""
+    """What the model found in one stream. Each list is in order of time."""
 
-    faults: list[Spell] = field(default_factory=list)
-    ship_windows: list[Spell] = field(default_factory=list)
-    passages: list[tuple[Spell, Passage]] = field(default_factory=list)
+    faults: list[Interval] = field(default_factory=list)
+    ship_windows: list[Interval] = field(default_factory=list)
+    passages: list[tuple[Interval, Passage]] = field(default_factory=list)
     has_windows: bool = False
 
 
 def notes_by_stream(results: Iterable[Result]) -> dict[int, StreamNotes]:
     notes: dict[int, StreamNotes] = defaultdict(StreamNotes)
     for result in results:
-        own, message, start_s = notes[result.placed.stream], result.message, result.source.offset_s
-        spell, own.has_windows = Spell(start_s, start_s + result.source.duration_s, message.label), True
+        stream_notes, message, start_s = notes[result.placed.stream], result.message, result.source.offset_s
+        interval, stream_notes.has_windows = Interval(start_s, start_s + result.source.duration_s, message.label), True
         if isinstance(message, Passage):
             if message.state == "end":
-                own.passages.append((spell, message))
+                stream_notes.passages.append((interval, message))
         elif message.fault:
-            extend(own.faults, spell, 0.01)
+            append_or_merge(stream_notes.faults, interval, 0.01)
         elif message.label != BACKGROUND:
-            extend(own.ship_windows, spell, LULL_S)
+            append_or_merge(stream_notes.ship_windows, interval, LONGEST_PAUSE_S)
     return notes
 
 
-def extend(spells: list[Spell], spell: Spell, lull_s: float) -> None:
-    """Add a spell that starts no earlier than the last, and merge the two if they are near."""
-    if spells and spell.start_s <= spells[-1].end_s + lull_s:
-        spells[-1] = spells[-1]._replace(end_s=max(spell.end_s, spells[-1].end_s))
+def append_or_merge(intervals: list[Interval], interval: Interval, max_gap_s: float) -> None:
+    """Append an interval, or lengthen the last one instead if the gap between them is at most `max_gap_s`.
+
+    The new interval must start no earlier than the last one.
+    """
+    if intervals and interval.start_s <= intervals[-1].end_s + max_gap_s:
+        intervals[-1] = intervals[-1]._replace(end_s=max(interval.end_s, intervals[-1].end_s))
     else:
-        spells.append(spell)
+        intervals.append(interval)
