@@ -1,4 +1,7 @@
-"""What another deployment might do to the same sound. Nothing here is shared with the trainer's augmentation."""
+"""Changes that other equipment or another site might make to a recording, for testing how well a model copes.
+
+No code here is shared with the trainer's augmentation.
+"""
 
 from collections.abc import Callable
 
@@ -12,6 +15,7 @@ from edge_uatr.evaluation.scenes.sounds import Sea
 from edge_uatr.evaluation.scenes.water import RATE
 
 Condition = Callable[[Samples, Sea], tuple[Samples, int]]
+"""A condition takes audio at `RATE` and a source of sea noise, and returns the changed audio and its sample rate."""
 
 
 def _gain(decibels: float) -> Condition:
@@ -32,12 +36,13 @@ def _sampled_at(rate: int) -> Condition:
 
 
 def _tones(amplitudes: dict[int, float]) -> Condition:
-    """As loud as the recording itself."""
+    """Return a condition that adds tones, given as amplitudes by Hz. Together they are as loud as the recording."""
     second = sum(size * np.sin(2 * np.pi * hz * np.arange(RATE) / RATE + hz) for hz, size in amplitudes.items())
     return lambda samples, _: (samples + samples.std() * np.resize(unit(np.asarray(second)), len(samples)), RATE)
 
 
 def _in_sea(above_db: float) -> Condition:
+    """Return a condition that adds sea noise, so that the recording is `above_db` louder than the sea."""
     return lambda samples, sea: (samples + samples.std() * 10 ** (-above_db / 20) * sea(len(samples) / RATE), RATE)
 
 

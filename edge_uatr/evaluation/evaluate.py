@@ -1,4 +1,4 @@
-"""Scoring a model file through the node's own pipeline."""
+"""Scoring a model file on labelled recordings, through the same pipeline as on a node."""
 
 import logging
 from collections.abc import Container, Iterator, Sequence
@@ -41,15 +41,16 @@ class Evaluation(Struct):
     recordings: int
     minutes: float
     trained_on: list[str]
-    """The recordings that the model was trained on, or whose vessel it was."""
+    """These are the names of the scored recordings whose audio, or whose vessel, the model was trained on."""
     calibrated_on: int
-    """How many of them its confidence, and its threshold for naming a type, were fitted to."""
+    """The model's confidence, and its threshold for naming a type, were fitted on this many of the recordings."""
     scores: dict[str, Score]
     per_window: Metrics
     per_recording: Metrics
     calibration: Reliability | None
     conditions: dict[str, ConditionScores | None]
-    """On the first two minutes of each recording. None where the model refuses such audio."""
+    """Each condition is scored on the first two minutes of each recording. It is None if the model refuses such audio.
+    """
     passages: SceneScores | None
 
     @property
@@ -62,12 +63,15 @@ class Evaluation(Struct):
         if self.calibrated_on:
             yield (
                 f"{self.model} was calibrated on {self.calibrated_on} of these recordings, which flatters it. "
-                "`model info` has scores without that."
+                "`model info` shows scores that are free of this bias."
             )
 
 
 def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], subset: Subset) -> list[Recording]:
-    """The recordings that are in this part of every model's saved split or, failing that, of the data's own."""
+    """Return the recordings that are in `subset` for every one of the models. Raise `UatrError` if there are none.
+
+    A recording's part comes from the split saved in the model or, if it is not listed there, from the data set.
+    """
     chosen = list(recordings)
     for classifier in classifiers:
         manifest = classifier.manifest
@@ -85,7 +89,7 @@ def select(classifiers: Sequence[Classifier], recordings: Sequence[Recording], s
 
 
 def left_out(classifiers: Sequence[Classifier], recordings: Sequence[Recording]) -> list[Recording]:
-    """Those that none of the models was trained on, nor on their vessels."""
+    """Return the recordings whose audio and whose vessel none of the models was trained on."""
     learned = [TrainingSet(classifier.manifest) for classifier in classifiers]
     return [recording for recording in recordings if not any(recording in each for each in learned)]
 
@@ -98,10 +102,10 @@ def evaluate(
     seed: int = 0,
     small_boats: Container[Recording] = (),
 ) -> Evaluation:
-    """Pool the answers of one model, or of each fold's, for its recordings.
+    """Score each model in `trials` on its own recordings, and pool the results. Cross-validation gives one per fold.
 
-    `quick` skips conditions and passages. `answers` is filled with what was heard under each condition.
-    The passages of the recordings in `small_boats` are scored apart.
+    `quick` skips the changed conditions and the passages. If `answers` is given, it is filled with the answers under
+    each condition. The passages of the recordings in `small_boats` are scored separately.
     """
     heard: list[Answers] = []
     altered = {} if answers is None else answers
@@ -109,7 +113,7 @@ def evaluate(
     trained_on, calibrated_on, passages = [], 0, PassageTrial(seed, small_boats)
     for classifier, given in trials:
         recordings = _with_the_models_spelling(classifier, given)
-        own, seas = list(_as_recorded(classifier, recordings)), Seas(recordings)
+        own, seas = list(_classify_unchanged(classifier, recordings)), Seas(recordings)
         heard += own
         learned = TrainingSet(classifier.manifest)
         trained_on += [each.recording.name for each in own if each.recording in learned]
@@ -117,7 +121,7 @@ def evaluate(
         calibrated_on += sum(each.recording.fingerprint in fitted for each in own)
         if quick:
             continue
-        for name, each in _under_conditions(classifier, [each.recording for each in own], seas):
+        for name, each in _classify_under_conditions(classifier, [each.recording for each in own], seas):
             altered[name].append(each)
         if classifier.manifest.background and classifier.manifest.min_sample_rate <= RATE:
             passages.add(classifier, [each.recording for each in own], scene_hours / len(trials))
@@ -142,16 +146,18 @@ def evaluate(
 
 
 def _with_the_models_spelling(classifier: Classifier, recordings: Sequence[Recording]) -> list[Recording]:
-    """The recordings, with their labels spelled as the model spells them."""
+    """Return the recordings with their labels spelled as the model spells them. Warn of labels that it lacks."""
     background = classifier.manifest.background
     spelling = {label_name(label): BACKGROUND if label == background else label for label in classifier.labels}
     recordings = [replace(r, label=spelling.get(r.label, r.label)) for r in recordings]
     if unknown := sorted({r.label for r in recordings if is_ship(r.label)} - {*classifier.labels, VESSEL}):
-        log.warning("%s has no label %s, so it can only get those wrong.", classifier.model.id, ", ".join(unknown))
+        log.warning(
+            "%s has no label %s, so it can only get those recordings wrong.", classifier.model.id, ", ".join(unknown)
+        )
     return recordings
 
 
-def _as_recorded(classifier: Classifier, recordings: Sequence[Recording]) -> Iterator[Answers]:
+def _classify_unchanged(classifier: Classifier, recordings: Sequence[Recording]) -> Iterator[Answers]:
     answers = parallel.mapped(lambda recording: listen(classifier, recording).windows, recordings)
     for recording, windows in zip(recordings, answers, strict=True):
         if windows:
@@ -160,7 +166,7 @@ def _as_recorded(classifier: Classifier, recordings: Sequence[Recording]) -> Ite
             log.warning("%s is too short, or holds only faults: it is not scored.", recording.name)
 
 
-def _under_conditions(
+def _classify_under_conditions(
     classifier: Classifier, recordings: Sequence[Recording], seas: Seas
 ) -> Iterator[tuple[str, Answers]]:
     def hear(recording: Recording) -> dict[str, list[Window]]:

@@ -12,7 +12,9 @@ from edge_uatr.core.verdict import likeliest_type
 from edge_uatr.data.answers import Answers, best_guess, is_ship
 
 RESAMPLES = 1000
+"""Each bootstrap interval comes from this many random draws of the recordings."""
 CALIBRATION_BINS = 10
+"""To measure calibration, confidences from 0 to 1 are sorted into this many equal bins."""
 
 
 class Estimate(Struct):
@@ -35,27 +37,31 @@ class Metrics(Struct):
     """
 
     count: int
+    """This is the number of windows, or of recordings, that were scored."""
     accuracy: Estimate | None
     macro_f1: Estimate | None
     f1: dict[str, Estimate | None]
     confusion: dict[str, dict[str, int]]
-    """By true label, then by answer."""
+    """The counts are keyed by the true label, and then by the model's answer."""
     type_accuracy: Estimate | None
-    """Of typed ships: the likeliest type is right, whether or not the ship was heard."""
+    """Among ships of known type, this share had the right likeliest type, even if the answer was background."""
     said_vessel: Estimate | None
-    """Of typed ships: the node would say `vessel`."""
+    """Among ships of known type, a node would call this share `vessel` and name no type."""
     said_wrong_type: Estimate | None
+    """Among ships of known type, a node would name a wrong type for this share."""
     misses: Estimate | None
+    """This share of all ships was not called a ship."""
     false_alarms: Estimate | None
+    """This share of the background was called a ship."""
 
 
 class Reliability(Struct):
-    """How well the published confidence matches being right."""
+    """How well the confidence that a node publishes matches the share of its answers that are right."""
 
     expected_error: float
-    """The mean gap between confidence and being right. Each recording counts once."""
+    """This is the mean gap between a bin's confidence and its share right. Every recording has the same weight."""
     bins: list[tuple[float, float, float]]
-    """Mean confidence, share right, and share of all windows."""
+    """Each bin holds its mean confidence, its share of right answers, and its share of all windows."""
 
 
 class _Answer(NamedTuple):
@@ -64,6 +70,7 @@ class _Answer(NamedTuple):
 
 
 def metrics(heard: Sequence[Answers], per_window: bool) -> Metrics:
+    """Score every window separately if `per_window` is true, and otherwise each recording as a whole."""
     truths = [h.recording.label for h in heard]
     answers = [
         [_Answer(w.label, likeliest_type(w.probabilities, h.manifest)) for w in h.windows]
@@ -94,7 +101,7 @@ def metrics(heard: Sequence[Answers], per_window: bool) -> Metrics:
     matrices = matrices[matrices.any(axis=(1, 2))]
 
     def f1(sums: Floats, columns: slice) -> Floats:
-        # A class that a resample happens to lack does not count in it.
+        # A class that a resample happens to lack is left out of that resample's mean.
         actual, right = sums.sum(axis=2)[:, columns], np.einsum("rii->ri", sums)[:, columns]
         scores = 2 * right / np.maximum(1, actual + sums.sum(axis=1)[:, columns])
         with np.errstate(invalid="ignore"):
@@ -122,7 +129,10 @@ def metrics(heard: Sequence[Answers], per_window: bool) -> Metrics:
 
 
 def reliability(heard: Sequence[Answers]) -> Reliability | None:
-    """Of the labels that the node would publish. A type given to an untyped ship cannot be judged."""
+    """Measure how well each window's confidence predicts that its label is right.
+
+    A window that names a type for a ship of unknown type cannot be judged, and is left out.
+    """
     rows = [
         (w.confidence, w.label == truth or (w.label == VESSEL and is_ship(truth)), 1 / len(h.windows))
         for h in heard
@@ -139,7 +149,10 @@ def reliability(heard: Sequence[Answers]) -> Reliability | None:
 
 
 def _bootstrap(rows: Floats, statistic: Callable[[Floats], Floats]) -> Estimate | None:
-    """`rows` holds each recording's counts; `statistic` takes sums of them, one for each resample."""
+    """Return a statistic with its 95 % bootstrap interval, or None if there is nothing to compute it from.
+
+    `rows` holds each recording's counts. `statistic` takes sums of those rows, one sum for each resample.
+    """
     if not (count := len(rows)) or np.isnan(value := statistic(rows.sum(axis=0, keepdims=True))[0]):
         return None
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)

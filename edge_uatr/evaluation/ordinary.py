@@ -1,6 +1,7 @@
-"""A recorded ship as an ordinary buoy would hear it: through another hydrophone, over another floor, in some sea.
+"""Changing a recorded ship to sound as it would at another buoy: with another hydrophone, sea floor and sea noise.
 
-A threshold that is fitted on ships as they were recorded names too many types wrongly anywhere else.
+The threshold for naming a type is fitted on such audio. A threshold that is fitted on ships as they were recorded names
+too many types wrongly anywhere else.
 """
 
 import numpy as np
@@ -12,11 +13,14 @@ from edge_uatr.evaluation.scenes.sounds import Sea
 from edge_uatr.evaluation.scenes.water import RATE, Fading, Loop, Random, Spread, Track
 
 HEARD_S = 30
-"""How much of a ship is heard each time. A passage's type rests mostly on about this much, around its loudest."""
+"""This many seconds of a ship are simulated, because a passage's type rests mostly on about this much at its peak."""
 
 
 def heard_elsewhere(ship: Samples, sea: Sea, rng: Random) -> Samples:
-    """Take and return audio at `RATE`. Each of the changes is made about half of the time, and hum less often."""
+    """Return a random `HEARD_S` seconds of the ship, changed at random. Both the input and the result are at `RATE`.
+
+    Propagation, sea noise and another hydrophone are each applied about half of the time, and mains hum less often.
+    """
     start = int(rng.integers(max(1, len(ship) - HEARD_S * RATE)))
     loop, steady_db = Loop(ship[start : start + HEARD_S * RATE], steady=True), np.zeros(HEARD_S + 2)
     sources: list[water.Source] = [Spread(loop, steady_db)]

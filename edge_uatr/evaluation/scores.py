@@ -10,7 +10,7 @@ from edge_uatr.data.dataset import Recording
 
 
 class TrainingSet:
-    """What a model was trained on. A recording is `in` it if its audio is, or its vessel."""
+    """The recordings that a model was trained on. `recording in ...` is true if its audio or its vessel was used."""
 
     def __init__(self, manifest: Manifest) -> None:
         entries = [entry for entry in manifest.provenance.split if entry.part == "train"]
@@ -22,7 +22,7 @@ class TrainingSet:
 
 
 def score(outcomes: Sequence[bool]) -> Score:
-    """The count of true outcomes, one per recording, with its 95 % Wilson interval."""
+    """Count the true outcomes, of which there is one for each recording, and add the 95 % Wilson interval."""
     if not outcomes:
         return Score(0, 0, (0.0, 1.0))
     count = sum(map(int, outcomes))
@@ -31,7 +31,7 @@ def score(outcomes: Sequence[bool]) -> Score:
 
 
 def headline_scores(heard: Sequence[Answers]) -> dict[str, Score]:
-    """Scores by recording. One for which there are no recordings is left out."""
+    """Return the scores that a model file carries, by name. A score that no recording applies to is left out."""
     ships = [h for h in heard if is_ship(h.recording.label)]
     typed = [h for h in ships if h.recording.label != VESSEL]
     outcomes = {

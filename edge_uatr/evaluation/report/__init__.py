@@ -1,1 +1,1 @@
-"""Evaluations as tables, charts and a page."""
+"""Presenting evaluations as tables, charts and an HTML page."""

@@ -1,4 +1,4 @@
-"""Pictures of evaluations."""
+"""The charts in the HTML report of an evaluation."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from edge_uatr.evaluation.scenes.sounds import excerpt
 from edge_uatr.model.classifier import Classifier
 
 MOST_POINTS = 1000
+"""The t-SNE chart shows at most this many windows."""
 
 
 class Evaluated(NamedTuple):
@@ -30,12 +31,13 @@ class Evaluated(NamedTuple):
 
 
 def _panel(height: float) -> tuple[Figure, Axes]:
-    """Each is a picture of its own, so that a phone shows them one below another."""
+    """Return a new figure with one chart. Each chart is a separate picture, so that a phone can stack them."""
     figure = Figure((4.2, height), layout="constrained")
     return figure, figure.subplots()
 
 
 def conditions(entries: Sequence[Evaluated]) -> Iterator[Figure]:
+    """Yield one chart for each of three scores, which shows every model under every changed condition."""
     names = list(entries[0].evaluation.conditions)
     for key in ("type_right", "vessels_heard", "false_alarms"):
         figure, axes = _panel(4.8)
@@ -53,7 +55,8 @@ def conditions(entries: Sequence[Evaluated]) -> Iterator[Figure]:
         yield figure
 
 
-def portrait(entry: Evaluated) -> tuple[Figure, ...]:
+def model_charts(entry: Evaluated) -> tuple[Figure, ...]:
+    """Return one model's confusion matrix, its calibration chart and a t-SNE chart of its embeddings."""
     figures, (confusion, reliability, embedding) = zip(*(_panel(3.9) for _ in range(3)), strict=True)
     _draw_confusion(confusion, entry.evaluation.per_window)
     reliability.plot([0, 1], [0, 1], color="0.7", linewidth=1)
@@ -94,7 +97,10 @@ def _draw_embedding(axes: Axes, entry: Evaluated) -> None:
 
 
 def _embeddings(entry: Evaluated) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """A few windows of each recording. A wrapped model shows only its logits."""
+    """Yield the true label and the embedding of a few windows of each recording.
+
+    A network without an `embedding` output, such as a wrapped one, gives its logits instead.
+    """
     network, settings = entry.classifier.model.network, entry.classifier.manifest.front_end
     output = "embedding" if "embedding" in network.outputs else network.outputs[0]
     recordings = entry.recordings[:: -(-len(entry.recordings) // MOST_POINTS)]

@@ -20,6 +20,7 @@ _templates = jinja2.Environment(
 
 
 def report(entries: Sequence[Evaluated], data: str) -> str:
+    """Return the page's HTML. `data` is the name of the data set, for the title."""
     has_conditions = any(entry.evaluation.conditions for entry in entries)
     return _templates.get_template("page.html").render(
         data=data,
@@ -28,11 +29,12 @@ def report(entries: Sequence[Evaluated], data: str) -> str:
         verdict=len(entries) > 1 and ranking.verdict(entries),
         cpu_power_w=CPU_POWER_W,
         conditions=list(map(_png, charts.conditions(entries))) if has_conditions else [],
-        models=[(e.evaluation, list(map(_png, charts.portrait(e))), list(tables(e.evaluation))) for e in entries],
+        models=[(e.evaluation, list(map(_png, charts.model_charts(e))), list(tables(e.evaluation))) for e in entries],
     )
 
 
 def _comparison(entries: Sequence[Evaluated]) -> Table:
+    """Return a table with each model's accuracy, size, and latency and energy as measured on this machine."""
     rows = []
     for classifier, _, evaluation in entries:
         made, latency_ms = classifier.manifest.provenance, Stopwatch(classifier).warm().median_ms
@@ -63,6 +65,6 @@ def _comparison(entries: Sequence[Evaluated]) -> Table:
 
 
 def _png(figure: Figure) -> str:
-    """The picture as a data URL."""
+    """Return the figure as a PNG in a data URL."""
     figure.savefig(png := io.BytesIO(), format="png", dpi=110)
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

@@ -1,4 +1,4 @@
-"""Which of several models is better, or why the data cannot tell."""
+"""Saying which of several models is better, or why the data cannot tell."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,12 +6,13 @@ from edge_uatr.evaluation.report.charts import Evaluated
 from edge_uatr.evaluation.report.tables import Table, text
 
 FEWER_IS_BETTER = {"false_alarms", "type_named_wrongly", "untyped_given_a_type"}
+"""These scores count mistakes, so the model with the lower count wins."""
 
 Interval = tuple[float, float]
 
 
 def own_scores(entries: Sequence[Evaluated]) -> Table | None:
-    """The scores that each model's file carries, if any has some."""
+    """Return a table of the scores that are saved in each model's file, or None if no file has any."""
     scores = [entry.classifier.manifest.scores for entry in entries]
     names = list(dict.fromkeys(name for own in scores for name in own))
     header = ["model", *(name.replace("_", " ") for name in names)]
@@ -20,7 +21,7 @@ def own_scores(entries: Sequence[Evaluated]) -> Table | None:
 
 
 def verdict(entries: Sequence[Evaluated]) -> str:
-    """A model is called better only if its 95 % interval lies clear of every other model's."""
+    """Say in words which model is better. A model wins only if its 95 % interval lies clear of every other's."""
     if not any(entry.evaluation.trained_on for entry in entries):
         accuracies = {entry.evaluation.model: entry.evaluation.per_recording.accuracy for entry in entries}
         if best := _clear_best({model: each.interval if each else (0, 1) for model, each in accuracies.items()}):
@@ -35,10 +36,14 @@ def verdict(entries: Sequence[Evaluated]) -> str:
         if best := _clear_best(intervals):
             wins.append(f'{best} is better at "{name.replace("_", " ")}"')
     own = ", and ".join(wins) or "no model is clearly better either"
-    return f"This data cannot tell which model is better, because it was trained on. By their left-out scores, {own}."
+    return (
+        "This data cannot tell which model is better, because a model was trained on it. "
+        f"By their left-out scores, {own}."
+    )
 
 
 def _clear_best(intervals: Mapping[str, Interval]) -> str | None:
+    """Return the model whose interval lies wholly above all of the others, or None if there is no such model."""
     best = max(intervals, key=lambda model: intervals[model][0])
     others = [high for model, (_, high) in intervals.items() if model != best]
     return best if others and intervals[best][0] > max(others) else None

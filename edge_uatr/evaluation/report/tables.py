@@ -7,7 +7,7 @@ from edge_uatr.core.manifest import Score
 from edge_uatr.evaluation.evaluate import Evaluation
 from edge_uatr.evaluation.scenes.scoring import PassageScores, SceneScores
 
-FIGURES = {
+METRIC_TITLES = {
     "accuracy": "Accuracy",
     "macro_f1": "Macro F1",
     "type_accuracy": "Likeliest type right",
@@ -16,6 +16,7 @@ FIGURES = {
     "misses": "Ships missed",
     "false_alarms": "False alarms",
 }
+"""This maps each field of `Metrics` that is shown to the title of its row."""
 
 
 class Table(NamedTuple):
@@ -27,13 +28,14 @@ class Table(NamedTuple):
 
 
 def text(value: object) -> str:
+    """Return a value as a table's cell, with a dash for None and for a score over no recordings."""
     return "-" if value is None or (isinstance(value, Score) and not value.recordings) else str(value)
 
 
 def tables(evaluation: Evaluation) -> Iterator[Table]:
     levels = evaluation.per_window, evaluation.per_recording
 
-    figures = {name: [getattr(level, key) for level in levels] for key, name in FIGURES.items()}
+    figures = {name: [getattr(level, key) for level in levels] for key, name in METRIC_TITLES.items()}
     figures |= {f"F1 {label}": [level.f1.get(label) for level in levels] for label in levels[1].f1}
     rows = [
         [name, text(window), text(whole), text(whole and whole.recordings)] for name, (window, whole) in figures.items()
@@ -75,8 +77,8 @@ def _passages(scenes: SceneScores) -> Table:
         return {
             "Clear ships with exactly one passage": scores.exactly_one,
             **{f"- {site}": score for site, score in scores.by_site.items()},
-            "Recorded small boats with exactly one": scores.recorded_boats,
-            "Made-up small boats with exactly one": scores.made_up_boats,
+            "Recorded small boats with exactly one passage": scores.recorded_boats,
+            "Made-up small boats with exactly one passage": scores.made_up_boats,
             "Missed, split, merged": f"{scores.missed}, {scores.split}, {scores.merged}",
             "False passages, after the first half hour": (
                 None if scores.false_in_24_hours is None else scores.false_passages

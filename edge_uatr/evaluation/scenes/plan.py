@@ -1,4 +1,4 @@
-"""Making up hours at sea from recordings: a site, its weather, its ships and its hydrophone."""
+"""Planning simulated hours at sea from recordings: a site, its weather, its ships and its hydrophone."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -31,32 +31,42 @@ Site = Literal["open sea", "lane", "noisy site"]
 SITES: tuple[Site, ...] = get_args(Site)
 
 SEA_RMS = 0.0007
-"""As in DeepShip, for models that depend on gain."""
+"""The quiet sea has this RMS level, which is as in DeepShip. The level matters to models that depend on gain."""
 LONGEST_SCENE_S = 3 * 3600
+"""The hours that are asked for are divided into scenes of at most this length."""
 WEATHER_EVERY_S = 2400
+"""On average, a temporary sound such as rain, wind or knocking begins once in this many seconds."""
 FADING_DB = 1.5
+"""A ship's level wanders at random by about this much."""
 MADE_UP_BOAT_SHARE, SLOWEST_BOAT_S = 0.25, 60
-"""This share of the tracks that fall by 3 dB within so many seconds is taken by made-up outboards."""
+"""Of the ships that fall by 3 dB within `SLOWEST_BOAT_S` of their peak, this share are simulated outboards."""
 
 
 @dataclass(frozen=True)
 class Scene:
-    """What is there to be heard. All levels are relative to the site's usual quiet, through its hydrophone."""
+    """All of the sound sources in one simulated stretch of time.
+
+    Their levels are relative to the site's usual quiet, as heard through the site's hydrophone.
+    """
 
     site: Site
     duration_s: float
     ambient: list[tuple[Spread, Fading]]
     ships: list[tuple[Track, Fading]]
     recordings: list[Recording | None]
-    """The recording that each ship is made from, or None for a made-up boat."""
+    """This lists the recording that each of `ships` is made from, or None for a made-up boat."""
     sensor: Gains
+    """This is the hydrophone's gain at each frequency in `HZ`."""
 
     def blocks(self) -> Iterator[Samples]:
         return water.render([*self.ambient, *self.ships], SEA_RMS * self.sensor, self.duration_s)
 
 
 def scene_planners(recordings: Sequence[Recording], hours: float, seed: Sequence[int]) -> list[Callable[[], Scene]]:
-    """For each scene a function that plans it. There are as many at each kind of site, lasting `hours` together."""
+    """Return one function for each scene, which plans that scene when it is called.
+
+    Every kind of site gets the same number of scenes, and all of the scenes together last `hours`.
+    """
     ships = [r for r in recordings if r.label != BACKGROUND]
     seas = [r for r in recordings if r.label == BACKGROUND and r.duration_s >= 3]
     count = len(SITES) * math.ceil(3600 * hours / len(SITES) / LONGEST_SCENE_S) if ships else 0
@@ -69,7 +79,10 @@ def scene_planners(recordings: Sequence[Recording], hours: float, seed: Sequence
 
 
 def plan(site: Site, ships: Sequence[Recording], seas: Sequence[Recording], seconds: float, rng: Random) -> Scene:
-    """Without `seas`, the sea is simulated. A noisy site has one of the `ships` always in the distance."""
+    """Plan one scene at random. If `seas` is empty, the sea noise is simulated.
+
+    At a noisy site, one of the `ships` is always heard in the distance.
+    """
     sensor = odd_hydrophone(rng) if rng.random() < 0.5 else np.ones_like(HZ)
     floor = random_floor(rng)
 
@@ -90,8 +103,15 @@ def plan(site: Site, ships: Sequence[Recording], seas: Sequence[Recording], seco
         distant = simulate.filtered(recorded(ships), -rng.uniform(0, 2) * np.maximum(0, OCTAVES))
         ambient.append(spread(Loop(distant, steady=True), wandering() - 2, FADING_DB))
     for _ in range(rng.poisson(seconds / WEATHER_EVERY_S)):
-        makers: list[Callable[[Random], Samples]] = [_rain, _wind, _flow, _chorus, _knocks, lambda _: recorded(seas)]
-        ambient.append(spread(Loop(makers[rng.integers(len(makers))](rng)), _spell(rng, seconds), 1.0))
+        makers: list[Callable[[Random], Samples]] = [
+            _rain,
+            _wind,
+            _flow_noise,
+            _animal_chorus,
+            _knocks,
+            lambda _: recorded(seas),
+        ]
+        ambient.append(spread(Loop(makers[rng.integers(len(makers))](rng)), _temporary_levels_db(rng, seconds), 1.0))
 
     tracks, recordings, order = [], [], rng.permutation(len(ships))
     for index, (closest_s, passing_s) in enumerate(_traffic(site, seconds, rng)):
@@ -106,7 +126,10 @@ def plan(site: Site, ships: Sequence[Recording], seas: Sequence[Recording], seco
 
 
 def _traffic(site: Site, seconds: float, rng: Random) -> Iterator[tuple[float, float]]:
-    """For each ship, when it is closest, and its range over its speed: the time in which it falls by 3 dB."""
+    """Yield for each ship the time of its closest approach, and the seconds in which it then falls by 3 dB.
+
+    The second number is the ship's range divided by its speed.
+    """
     at_s, passing_s = rng.uniform(400, 900), 0.0
     while True:
         before_s = passing_s
@@ -120,14 +143,15 @@ def _traffic(site: Site, seconds: float, rng: Random) -> Iterator[tuple[float, f
         yield at_s, passing_s
 
 
-def _spell(rng: Random, seconds: float) -> Floats:
-    """The level of something that comes over 10 s to 10 minutes, stays up to half an hour, and goes."""
+def _temporary_levels_db(rng: Random, seconds: float) -> Floats:
+    """Return each second's level of a sound that rises in 10 s to 10 minutes, stays up to 30 minutes, and fades."""
     start_s, ramp_s, stay_s = rng.uniform(0, seconds), log_uniform(rng, 10, 600), log_uniform(rng, 20, 1800)
     corners_s = start_s + np.cumsum([0, ramp_s, stay_s, ramp_s])
     return np.asarray(np.interp(np.arange(int(seconds) + 2), corners_s, [-30, *[rng.uniform(3, 18)] * 2, -30]))
 
 
 def _gain_db(loop: Loop, sensor: Gains) -> float:
+    """Return the level that a loop has in the compared band when it is heard through this hydrophone."""
     return float(10 * np.log10((loop.density * sensor**2)[water.IN_BAND].sum() + 1e-30))
 
 
@@ -136,7 +160,7 @@ def random_floor(rng: Random) -> Floor:
 
 
 def odd_hydrophone(rng: Random) -> Gains:
-    """A hydrophone with a tilt, a high-pass and a resonance."""
+    """Return the gains of a random hydrophone that is far from flat: it has a tilt, a high-pass and a resonance."""
     resonance_hz = log_uniform(rng, 800, 5000)
     resonance = np.abs(1 + rng.uniform(0, 2) / (1 + 2j * (HZ / resonance_hz - resonance_hz / HZ)))
     high_pass = (1 + (log_uniform(rng, 10, 250) / HZ) ** (2 * rng.integers(1, 3))) ** -0.5
@@ -144,7 +168,7 @@ def odd_hydrophone(rng: Random) -> Gains:
 
 
 def _wind(rng: Random) -> Samples:
-    """Wenz's curve: a broad hump at 500 Hz, and 5 dB less for each octave above it."""
+    """Return wind noise that follows Wenz's curve: a broad hump at 500 Hz, and 5 dB less for each octave above."""
     return simulate.noise(-5 * np.logaddexp(0, 2 * OCTAVES) / 2 + rng.uniform(0, 3) * np.minimum(0, OCTAVES), 20, rng)
 
 
@@ -152,12 +176,12 @@ def _rain(rng: Random) -> Samples:
     return simulate.noise(rng.uniform(-2, 2) * OCTAVES + rng.uniform(2, 8) * np.minimum(0, OCTAVES - 1), 20, rng)
 
 
-def _flow(rng: Random) -> Samples:
+def _flow_noise(rng: Random) -> Samples:
     gusts = np.repeat(water.amplitude(water.wander(rng, 20, 4, 1.5))[:20], RATE)
     return simulate.noise(-15 * np.log10(1 + (HZ / rng.uniform(15, 60)) ** 2), 20, rng) * gusts
 
 
-def _chorus(rng: Random) -> Samples:
+def _animal_chorus(rng: Random) -> Samples:
     hump_db = -3 * (np.log2(HZ / log_uniform(rng, 200, 2500)) / rng.uniform(0.25, 0.6)) ** 2
     calls = water.amplitude(rng.normal(0, rng.uniform(1, 4), 20 * 20)).repeat(RATE // 20)
     return simulate.noise(np.maximum(hump_db, -50), 20, rng) * calls

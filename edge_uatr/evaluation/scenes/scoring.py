@@ -1,4 +1,4 @@
-"""Scoring passages on simulated hours, against what is known to be in them."""
+"""Scoring the passages that a detector finds in simulated hours, against the ships that are known to be there."""
 
 import statistics
 from collections import Counter
@@ -21,37 +21,55 @@ from edge_uatr.evaluation.scores import score
 from edge_uatr.model.classifier import Classifier
 
 SETTLING_S = 1800
-CLEAR_DB, PROMINENT_DB, RISEN_DB, ABOVE_SEA_DB = 10.0, 6.0, 6.0, 0.0
+"""False passages are not counted in this first part of a scene, while a detector learns the site's quiet."""
+CLEAR_DB = 10.0
+"""Only clear ships are scored. A clear ship peaks at least this far above the sea."""
+PROMINENT_DB = 6.0
+"""At a clear ship's peak, the total level is also this far above the troughs before and after the peak."""
+RISEN_DB = 6.0
+"""A detector's delay is counted from when the level has risen this far above the sea or the last trough."""
+ABOVE_SEA_DB = 0.0
+"""A detection in which no ship peaks is not false if a ship's median level in it is this far above the sea."""
 PROMPT_S = 30
+"""A passage has started promptly if its delay is at most this."""
 TRUTH_STEP_S = 3
+"""A scene's true levels are computed at steps of this many seconds."""
 
 
 class PassageScores(Struct):
-    """How well one detector's passages match the clear ships: those 10 dB above the sea, and 6 above their troughs."""
+    """How well one detector's passages match the clear ships.
+
+    A clear ship peaks 10 dB above the sea, and 6 dB above the troughs in the level before and after its peak.
+    """
 
     exactly_one: Score
+    """This counts the clear ships, other than small boats, that got exactly one passage of their own."""
     by_site: dict[Site, Score]
+    """This divides `exactly_one` by the kind of site."""
     recorded_boats: Score
-    """The same as `exactly_one`, for the recordings that are known to be of small boats. They are not counted there."""
+    """This counts the recorded small boats that got exactly one passage. They are not in `exactly_one`."""
     made_up_boats: Score
-    """The same for made-up outboards, which are not counted there either."""
+    """This counts the simulated outboards that got exactly one passage. They are not in `exactly_one`."""
     missed: int
+    """This many clear ships and boats got no passage."""
     split: int
+    """This many clear ships and boats got more than one passage."""
     merged: int
+    """This many clear ships and boats shared a passage with another."""
     false_passages: int
-    """After each scene's first half hour: those in which no ship peaked, or was mostly above the sea."""
+    """In this many passages, no ship peaked or was mostly above the sea. Each scene's first half hour is ignored."""
     false_in_24_hours: float | None
     started_promptly: Score
-    """Of the ships with one passage: `start` came within 30 s of a rise of 6 dB over the quiet or the last trough."""
+    """Among ships with one passage, this counts those whose `start` came within 30 s of the level rising 6 dB."""
     median_start_delay_s: float | None
     type_right: Score
-    """Of those that have a type: the passage's likeliest."""
+    """Among ships of known type with one passage, this counts those whose likeliest type was right."""
     named_right: Score
-    """Of those that have a type, and whose passage names one."""
+    """Among ships of known type whose one passage named a type, this counts those that were named rightly."""
 
 
 class SceneScores(Struct):
-    """Our passages beside two plain detectors', in the same simulated hours."""
+    """The scores of the node's passage tracker (`ours`) and of two simple detectors, in the same simulated hours."""
 
     hours: float
     ours: PassageScores
@@ -60,18 +78,18 @@ class SceneScores(Struct):
 
 
 class Fate(NamedTuple):
-    """What became of one clear ship. The last three are known only if it was found."""
+    """How a detector did on one clear ship. The last three fields are set only if `name` is "found"."""
 
     name: Literal["found", "missed", "split", "merged"]
     site: Site
     recording: Recording | None
-    """None stands for a made-up boat."""
+    """The ship was made from this recording. None stands for a made-up boat."""
     delay_s: float | None = None
     type_right: bool | None = None
     named_right: bool | None = None
 
 
-class Played(NamedTuple):
+class SceneResult(NamedTuple):
     """One detector's results in one scene."""
 
     duration_s: float
@@ -80,7 +98,7 @@ class Played(NamedTuple):
 
 
 class Truth:
-    """The levels that a scene was planned to have, without their fading."""
+    """Judges detections against the levels that a scene was planned to have, ignoring the random fading."""
 
     def __init__(self, scene: Scene) -> None:
         self._site, self._recordings, self._duration_s = scene.site, scene.recordings, scene.duration_s
@@ -90,7 +108,7 @@ class Truth:
         self._ships_db, total_db, sea_db = decibels(ships / sea), decibels(sea + ships.sum(axis=0)), decibels(sea)
         self._peaks = peaks = ships.argmax(axis=1).tolist()
         self.risen_s: dict[int, float] = {}
-        """For each clear ship, when the level rose by 6 dB for it."""
+        """This maps the index of each clear ship to the time at which the level had risen by `RISEN_DB`."""
         for ship, (before, peak, after) in enumerate(zip([0, *peaks], peaks, [*peaks[1:], None], strict=False)):
             trough = before + int(total_db[before : max(before, peak) + 1].argmin())
             highest_trough_db = max(total_db[trough], total_db[peak:after].min(initial=total_db[peak]))
@@ -98,12 +116,12 @@ class Truth:
                 low = total_db[trough:peak] < np.maximum(sea_db[trough:peak], total_db[trough]) + RISEN_DB
                 self.risen_s[ship] = float(times_s[trough + np.flatnonzero(low).max(initial=0)])
 
-    def judge(self, detections: Sequence[Detection]) -> Played:
-        owners = [self._ships_in(detection) for detection in detections]
+    def judge(self, detections: Sequence[Detection]) -> SceneResult:
+        ships_heard = [self._ships_in(detection) for detection in detections]
         fates = []
         for ship, risen_s in self.risen_s.items():
             recording = self._recordings[ship]
-            own = [(d, ships) for d, ships in zip(detections, owners, strict=True) if ship in ships]
+            own = [(d, ships) for d, ships in zip(detections, ships_heard, strict=True) if ship in ships]
             if any(len(ships & self.risen_s.keys()) > 1 for _, ships in own):
                 fates.append(Fate("merged", self._site, recording))
             elif len(own) != 1:
@@ -114,11 +132,14 @@ class Truth:
                 is_right = max(types, key=types.__getitem__) == label if types else None
                 named_right = None if VESSEL in (label, found.label) else found.label == label
                 fates.append(Fate("found", self._site, recording, found.announced_s - risen_s, is_right, named_right))
-        unowned = [d for d, ships in zip(detections, owners, strict=True) if not ships]
-        return Played(self._duration_s, fates, sum(1 for d in unowned if d.announced_s > SETTLING_S))
+        shipless = [d for d, ships in zip(detections, ships_heard, strict=True) if not ships]
+        return SceneResult(self._duration_s, fates, sum(1 for d in shipless if d.announced_s > SETTLING_S))
 
     def _ships_in(self, detection: Detection) -> set[int]:
-        """Those that peak in it or, if none does, the loudest that is above the sea for most of it."""
+        """Return the indices of the ships that peak during a detection.
+
+        If none does, return the loudest ship, provided that it is above the sea for most of the detection.
+        """
         span = slice(max(0, int(detection.start_s // TRUTH_STEP_S)), int(detection.end_s // TRUTH_STEP_S) + 1)
         if peaking := {ship for ship, peak in enumerate(self._peaks) if span.start <= peak < span.stop}:
             return peaking
@@ -127,18 +148,18 @@ class Truth:
 
 
 class PassageTrial:
-    """Plays scenes to one model, or to each fold's, and pools the results."""
+    """Plays simulated scenes to one model, or to the model of each fold in turn, and pools the results."""
 
     def __init__(self, seed: int, small_boats: Container[Recording] = ()) -> None:
         self._seed, self._small_boats, self._rounds = seed, small_boats, 0
-        self._played: list[tuple[Played, Played, Played]] = []
+        self._results: list[tuple[SceneResult, SceneResult, SceneResult]] = []
 
     def add(self, classifier: Classifier, recordings: Sequence[Recording], hours: float) -> None:
-        """As many scenes at each kind of site, made from these recordings."""
+        """Make `hours` of scenes from these recordings, play them to the model, and keep each detector's results."""
         self._rounds += 1
         planners = scene_planners(recordings, hours, (self._seed, self._rounds))
 
-        def play(number: int) -> tuple[Played, Played, Played]:
+        def play(number: int) -> tuple[SceneResult, SceneResult, SceneResult]:
             scene = planners[number]()
             pipeline, truth = classifier.pipeline(water.RATE, metered=True), Truth(scene)
             windows = [window for block in scene.blocks() for window in pipeline.push(block)]
@@ -149,17 +170,18 @@ class PassageTrial:
                 truth.judge(baselines.by_energy(heard)),
             )
 
-        self._played += parallel.mapped(play, range(len(planners)))
+        self._results += parallel.mapped(play, range(len(planners)))
 
     def scores(self) -> SceneScores | None:
-        if not self._played:
+        if not self._results:
             return None
-        hours = sum(ours.duration_s for ours, _, _ in self._played) / 3600
-        by_detector = zip(*self._played, strict=True)
+        hours = sum(ours.duration_s for ours, _, _ in self._results) / 3600
+        by_detector = zip(*self._results, strict=True)
         return SceneScores(round(hours, 1), *(pooled(played, self._small_boats) for played in by_detector))
 
 
 def our_passages(tracker: PassageTracker, windows: Sequence[Window]) -> list[Detection]:
+    """Run the node's tracker over the windows, and return its passages except those that ended as `ambient`."""
     reports = [(report, window.end_s) for window in windows for report in tracker.push(window)]
     announced_s = [at_s for report, at_s in reports if report.state == "start"]
     ends = [report for report, _ in reports if report.state == "end"] + tracker.close("stop")
@@ -170,7 +192,8 @@ def our_passages(tracker: PassageTracker, windows: Sequence[Window]) -> list[Det
     ]
 
 
-def pooled(played: Sequence[Played], small_boats: Container[Recording]) -> PassageScores:
+def pooled(played: Sequence[SceneResult], small_boats: Container[Recording]) -> PassageScores:
+    """Add up one detector's results over all of the scenes."""
     fates = [fate for scene in played for fate in scene.fates]
     counts, false_passages = Counter(fate.name for fate in fates), sum(scene.false_passages for scene in played)
     delays_s = [fate.delay_s for fate in fates if fate.delay_s is not None]

@@ -1,4 +1,4 @@
-"""The recorded audio from which changed conditions and scenes are made."""
+"""Excerpts of recorded ships and sea, from which the changed conditions and the simulated scenes are made."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,13 +13,14 @@ from edge_uatr.evaluation.scenes.simulate import looped, unit
 from edge_uatr.evaluation.scenes.water import RATE
 
 EXCERPT_S = 120
+"""An excerpt stops with the block that brings it to this many seconds."""
 
 Sea = Callable[[float], Samples]
-"""So many seconds of empty sea, at unit power."""
+"""A sea is a function that takes a number of seconds, and returns that much sea noise at unit power."""
 
 
 def excerpt(recording: Recording, rate: int = RATE) -> Samples:
-    """The start of a recording."""
+    """Return about the first `EXCERPT_S` of a recording, resampled to `rate`."""
     blocks: list[Samples] = []
     for block in recording.blocks():
         blocks.append(np.nan_to_num(block, nan=0, posinf=0, neginf=0))
@@ -36,7 +37,11 @@ class Seas:
         self._recordings = [r for r in recordings if r.label == BACKGROUND and r.duration_s >= 3]
 
     def behind(self, ship: Recording) -> Sea:
-        """Seeded by the audio, so that every model meets the same sea, in whatever order the work is done."""
+        """Return the sea to mix with this ship.
+
+        The random choices are seeded from the ship's audio, so that every model meets the same sea, in whatever order
+        the work is done.
+        """
         rng = np.random.default_rng([int(ship.fingerprint, 16), round(ship.start_s)])
         if not (seas := self._recordings):
             return lambda seconds: simulate.sound("sea", seconds, rng)

@@ -1,4 +1,7 @@
-"""What the water does to sound on its way to a hydrophone, rendered a minute at a time. It needs only NumPy."""
+"""Simulating how sound travels through the water to a hydrophone. The audio is rendered a minute at a time.
+
+This module needs neither SciPy nor PyTorch.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,26 +13,35 @@ from numpy.typing import NDArray
 from edge_uatr.core import Floats, Samples
 
 RATE = 16_000
+"""All simulated audio has this sample rate, in Hz."""
 FRAME, HOP = RATE, RATE // 2
+"""Audio is processed in frames of one second that overlap by half. Each FFT bin is therefore 1 Hz wide."""
 FRAMES_PER_S = RATE // HOP
 CELL_HZ = 4
+"""A cell is a group of this many neighbouring FFT bins, which all get the same gain."""
 HZ = np.arange(CELL_HZ / 2, RATE / 2, CELL_HZ, dtype=np.float32)
-"""Gains are given for these cells."""
+"""These are the centre frequencies of the cells. Every array of gains has one value for each."""
 OCTAVES = np.log2(np.maximum(HZ, 20) / 500)
+"""This gives each cell's distance from 500 Hz in octaves, for tilting a spectrum."""
 IN_BAND = (HZ > 45) & (HZ < 3550)
-"""Where levels are compared."""
+"""This mask picks the band in which the levels of sources are measured and compared."""
 SOUND_SPEED = 1480.0
+"""Sound travels through sea water at this many metres per second."""
 BLOCK_FRAMES = 120
+"""This many frames, which make one minute, are rendered at a time."""
 
 Random = np.random.Generator
 Gains = NDArray[np.float32]
-"""Amplitudes `[frames, cells]`, or anything that broadcasts to that."""
+"""Gains are amplitude factors `[frames, cells]`, or anything that broadcasts to that shape."""
 
 _TAPER = np.sin(np.pi * (np.arange(FRAME) + 0.5) / FRAME).astype(np.float32)
 
 
 class Loop:
-    """A clip as spectra that repeat for ever, with unit power in band. A `steady` one loses its own rise and fall."""
+    """A clip that repeats for ever, kept as the spectra of its frames and scaled to unit power within `IN_BAND`.
+
+    With `steady`, the clip's own slow changes of level are taken out.
+    """
 
     def __init__(self, samples: Samples, steady: bool = False) -> None:
         samples = np.pad(samples - samples.mean(), (0, max(0, 2 * FRAME - len(samples))), "reflect")
@@ -40,24 +52,24 @@ class Loop:
         usual = np.convolve(np.pad(powers, 5, "edge"), np.full(11, 1 / 11), "valid") if steady else powers.mean()
         self._spectra /= np.sqrt(np.broadcast_to(usual, powers.shape), dtype=np.float32)[:, None, None]
         self.density = (np.abs(self._spectra) ** 2).sum(axis=2).mean(axis=0)
-        """Its mean power in each cell."""
+        """This is the clip's mean power in each cell."""
 
     def spectra(self, frames: NDArray[np.int_]) -> NDArray[np.complex64]:
         return self._spectra[frames % len(self._spectra)]
 
 
 class Source(Protocol):
-    """Something that is heard."""
+    """A looped sound, and the gains with which it reaches the hydrophone."""
 
     @property
     def loop(self) -> Loop: ...
 
     def gains(self, times_s: Floats) -> Gains | None:
-        """What reaches the hydrophone at these times, without fading. None if nothing does."""
+        """Return the gains at these times, without fading, or None if the source is too faint to matter."""
 
 
 def wander(rng: Random, seconds: float, spread_db: float, step_s: float) -> Floats:
-    """A random level for each second, which forgets itself in about `step_s`."""
+    """Return a random level in dB for each second. The level drifts to a new random value every `step_s`."""
     knots = rng.normal(0, spread_db * 1.22, int(seconds / step_s) + 3)
     return np.asarray(np.interp(np.arange(int(seconds) + 2) / step_s + rng.random(), np.arange(len(knots)), knots))
 
@@ -83,24 +95,27 @@ class Spread:
 
 
 class Floor(NamedTuple):
-    """The water around a hydrophone."""
+    """The depth of the water, the hydrophone's height above the sea floor, and how well the floor reflects."""
 
     depth_m: float
     above_floor_m: float
     echo: float
-    """The share of the amplitude that the floor reflects."""
+    """The floor reflects this share of a sound's amplitude."""
 
 
 @dataclass(frozen=True)
 class Track:
-    """A ship on a straight course. It spreads spherically, and is heard directly, off the surface and off the floor."""
+    """A ship on a straight course.
+
+    Its sound spreads spherically, and arrives by three paths: directly, off the surface and off the floor.
+    """
 
     loop: Loop
     closest_s: float
     range_m: float
     speed_m_s: float
     peak_db: float
-    """Of its direct path."""
+    """This is the level of the direct path at the closest approach."""
     draught_m: float
     floor: Floor
 
@@ -125,7 +140,7 @@ class Track:
 
 
 class Fading:
-    """Random gains of about `spread_db`: one for the whole band, and others for its low and high ends."""
+    """A slow random drift of about `spread_db` in a source's level, with a smaller drift in its spectral tilt."""
 
     def __init__(self, rng: Random, seconds: float, spread_db: float) -> None:
         step_s = rng.uniform(8, 25)
@@ -137,7 +152,7 @@ class Fading:
 
 
 def render(sources: Sequence[tuple[Source, Fading]], sensor: Gains, seconds: float) -> Iterator[Samples]:
-    """The hydrophone's signal, in blocks. A loop of unit gain gives a power of about 1 in band."""
+    """Yield the hydrophone's signal in blocks. A loop with a gain of 1 gives a power of about 1 within `IN_BAND`."""
     tail = np.zeros(HOP, np.float32)
     for first in range(0, round(seconds * FRAMES_PER_S), BLOCK_FRAMES):
         frames = np.arange(first, min(first + BLOCK_FRAMES, round(seconds * FRAMES_PER_S)))
@@ -153,7 +168,7 @@ def render(sources: Sequence[tuple[Source, Fading]], sensor: Gains, seconds: flo
 
 
 def power_of(source: Source, sensor: Gains, times_s: Floats) -> Floats:
-    """What `render` gives of one source, in band, but for its fading."""
+    """Return the power within `IN_BAND` that `render` gives one source at each of these times, ignoring its fading."""
     density = source.loop.density * sensor**2 * IN_BAND
     powers = []
     for part in np.array_split(times_s, max(1, len(times_s) // 30)):
