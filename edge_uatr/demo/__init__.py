@@ -1,1 +1,1 @@
-"""A node, a broker and a fleet on one machine."""
+"""The demo, which runs nodes, a broker and the fleet service on one machine."""

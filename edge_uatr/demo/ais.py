@@ -1,4 +1,4 @@
-"""A simulated AIS receiver, which reports the scene's ships over TCP."""
+"""A simulated AIS receiver, which reports the demo's ships over TCP."""
 
 import functools
 import itertools
@@ -17,15 +17,20 @@ from edge_uatr.ais.report import TYPE_CODES
 from edge_uatr.core.geography import KM_PER_DEGREE
 from edge_uatr.demo.scene import BUOYS
 
-EVERY_S = 20
-REACH_S = 1200
+REPORT_EVERY_S = 20
+"""Each ship and each base station reports once in this many seconds."""
+IN_RANGE_S = 1200
+"""A ship is reported for this long before and after its closest approach to a buoy."""
 FIRST_MMSI = 999_000_000
-"""No country has these."""
+"""Simulated MMSIs count up from here. No country has the prefix 999, so they cannot name a real ship."""
 
 
 @contextmanager
 def receiver(began: float) -> Iterator[str]:
-    """Gives its URL. Each client first gets all that was sent since the buoys began."""
+    """Serve AIS on loopback to one client, and yield the server's URL. `began` is the demo's start, in Unix time.
+
+    The client first gets all of the reports since the buoys' audio began, and then new ones in real time.
+    """
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=_serve, args=(server, began), daemon=True).start()
         yield "tcp://{}:{}".format(*server.getsockname())
@@ -33,7 +38,9 @@ def receiver(began: float) -> Iterator[str]:
 
 def _serve(server: socket.socket, began: float) -> None:
     with suppress(OSError), server.accept()[0] as client:
-        for at in itertools.count(round(began) - max(buoy.lead_s for buoy in BUOYS.values()) - REACH_S, EVERY_S):
+        for at in itertools.count(
+            round(began) - max(buoy.lead_s for buoy in BUOYS.values()) - IN_RANGE_S, REPORT_EVERY_S
+        ):
             time.sleep(max(0, at - time.time()))
             tag = f"c:{at}"
             stamp = f"\\{tag}*{functools.reduce(operator.xor, tag.encode()):02X}\\"
@@ -42,13 +49,14 @@ def _serve(server: socket.socket, began: float) -> None:
 
 
 def _reports(since_start_s: float) -> Iterator[dict[str, str | int | float | bytes | bool]]:
+    """Yield the fields of one moment's AIS messages: a base station near each buoy, and each ship in range."""
     for site, buoy in enumerate(BUOYS.values()):
         yield {"type": 4, "mmsi": FIRST_MMSI + site, "lat": buoy.latitude + 0.1, "lon": buoy.longitude}
         for number, voyage in enumerate(buoy.voyages):
             since_first_s = since_start_s + buoy.lead_s - voyage.closest_s
             for count in range(
-                max(0, math.ceil((since_first_s - REACH_S) / buoy.round_s)),
-                int((since_first_s + REACH_S) // buoy.round_s) + 1,
+                max(0, math.ceil((since_first_s - IN_RANGE_S) / buoy.round_s)),
+                int((since_first_s + IN_RANGE_S) // buoy.round_s) + 1,
             ):
                 if voyage.name:
                     mmsi = FIRST_MMSI + 100_000 * site + 10_000 * (number + 1) + count % 10_000

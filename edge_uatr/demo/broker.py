@@ -1,4 +1,4 @@
-"""The demo's own broker. A real fleet runs Mosquitto, or whatever its operator has."""
+"""The MQTT broker that runs inside the demo. A real fleet runs Mosquitto, or whatever its operator has."""
 
 import asyncio
 import logging
@@ -14,13 +14,16 @@ import amqtt.broker
 from edge_uatr.mqtt.broker import Broker
 
 DRAIN_EVERY_S = 0.01
+"""The broker checks this often whether a departed client's messages have all been passed on."""
 SHUTDOWN_S = 1.0
+"""amqtt gets this long to shut down by itself, and then its tasks are cancelled."""
 
 
 class _Broker(amqtt.broker.Broker):  # type: ignore[misc]
-    """When a client leaves, amqtt drops what it has acknowledged and not yet passed on. This one finishes first.
+    """An amqtt broker that passes on all of a client's messages before it lets the client go.
 
-    It overrides a private method, so pyproject.toml bounds amqtt's version and tests/mqtt tests the behaviour.
+    When a client leaves, amqtt itself drops the messages that it has acknowledged and not yet passed on. This class
+    overrides a private method, so pyproject.toml bounds amqtt's version and tests/mqtt tests the behaviour.
     """
 
     async def _client_message_loop(self, client_session: Any, handler: Any) -> None:
@@ -39,7 +42,7 @@ class _Broker(amqtt.broker.Broker):  # type: ignore[misc]
 
 @contextmanager
 def embedded_broker() -> Iterator[Broker]:
-    """amqtt, on a free port of loopback."""
+    """Run amqtt in a thread on a free loopback port, and yield the settings for connecting to it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = "{}:{}".format(*probe.getsockname())
     for chatty in ("amqtt", "transitions", "asyncio"):

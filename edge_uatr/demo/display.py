@@ -1,4 +1,4 @@
-"""The demo's messages, one to a line."""
+"""Printing the demo's MQTT messages, one to a line."""
 
 import click
 
@@ -8,7 +8,7 @@ from edge_uatr.mqtt.session import Received, Session
 
 
 def show_arrivals(session: Session) -> list[Message]:
-    """Print what arrives in the next moment, and return it."""
+    """Wait up to 0.3 s for messages, print those that arrive, and return them."""
     messages = []
     for event in session.poll(0.3):
         if isinstance(event, Received):
@@ -22,10 +22,10 @@ def show_arrivals(session: Session) -> list[Message]:
 def _in_brief(m: Message | None) -> str | None:
     match m:
         case Window():
-            return f"{_verdict(m)}  {m.latency_ms:5.2f} ms  {m.energy_uwh:5.2f} uWh"
+            return f"{_time_and_label(m)}  {m.latency_ms:5.2f} ms  {m.energy_uwh:5.2f} uWh"
         case Passage():
             why = f" ({m.ending})" if m.ending else ""
-            return click.style(f"{_verdict(m)}  {m.state}{why}, after {m.duration_s:.0f} s", bold=True)
+            return click.style(f"{_time_and_label(m)}  {m.state}{why}, after {m.duration_s:.0f} s", bold=True)
         case Health():
             return f"heard {m.audio.heard_s:.0f} s, {m.memory_mb:.0f} MB, alarms: {', '.join(m.alarms) or 'none'}"
         case Picture():
@@ -37,5 +37,5 @@ def _in_brief(m: Message | None) -> str | None:
     return None
 
 
-def _verdict(message: Window | Passage) -> str:
+def _time_and_label(message: Window | Passage) -> str:
     return f"{message.offset_s:6.0f} s  {message.label:<11} {message.confidence:.2f}"

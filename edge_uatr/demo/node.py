@@ -1,4 +1,7 @@
-"""A real node in a process of its own, whose audio begins in the past and then keeps up with the clock."""
+"""One of the demo's nodes: the real daemon in a process of its own, fed with a file or with simulated audio.
+
+The audio is dated in the past. It plays fast until it reaches the present, and then keeps pace with the clock.
+"""
 
 import itertools
 import signal
@@ -21,24 +24,26 @@ from edge_uatr.node.daemon import Daemon
 
 
 class Job(msgspec.Struct):
-    """What one node plays: its config's file, or else its buoy of the scene."""
+    """What one node plays: the file that its config names or, without one, its buoy's simulated sea."""
 
     config: Config
     start: float
-    """When its audio begins, in seconds since 1970."""
+    """The audio begins at this time, in seconds since 1970."""
     lead_s: float
-    """So much of it plays at the config's speed."""
+    """This many seconds at the start of the audio play at the config's speed."""
     stays: bool
-    """Whether it then goes on, in real time."""
+    """If true, the node goes on in real time after `lead_s`. Otherwise it stops there."""
 
 
 class _SyncedClock(Clock):
+    """A clock that always claims to be synchronised, whatever the machine says."""
+
     def is_synced(self) -> bool:
         return True
 
 
 class _Playback(_SyncedClock):
-    """Both the node's `Source` and its clock, which moves with the audio."""
+    """Serves as both the node's audio `Source` and its clock, so that the node's time moves with the audio."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._played_s, self._began_s = job, 0.0, time.monotonic()
@@ -59,10 +64,10 @@ class _Playback(_SyncedClock):
         return _SyncedClock()
 
     def read(self) -> Block | None:
-        is_leading, speed = self._played_s < self._job.lead_s, self._job.config.audio.speed
-        if not (is_leading or self._job.stays):
+        is_catching_up, speed = self._played_s < self._job.lead_s, self._job.config.audio.speed
+        if not (is_catching_up or self._job.stays):
             raise EOFError
-        due_s = self._began_s + self._played_s / speed if is_leading and speed else 0
+        due_s = self._began_s + self._played_s / speed if is_catching_up and speed else 0
         if (early_s := max(due_s, self.monotonic_s() + 1) - time.monotonic()) > 0:
             time.sleep(min(early_s, WAIT_S))
             return None
@@ -72,7 +77,7 @@ class _Playback(_SyncedClock):
         return Block(samples, self._rate, self.monotonic_s())
 
     def close(self) -> None:
-        """Its file closes with the process."""
+        """Do nothing, because the audio file is closed when the process ends."""
 
 
 def _repeated(path: Path, without_end: bool) -> Iterator[Samples]:

@@ -1,4 +1,4 @@
-"""The demo: real nodes play audio to a real broker and fleet, all on loopback."""
+"""The demo: real nodes classify audio and report to a real broker and fleet service, all on loopback."""
 
 import math
 import subprocess
@@ -29,12 +29,18 @@ from edge_uatr.mqtt.broker import Broker
 from edge_uatr.mqtt.session import Session
 from edge_uatr.node.config import Audio, Clips, Config
 
-LONGEST_LAG_S, ALERT_S = 5.0, 45.0
+LONGEST_LAG_S = 5.0
+"""After a node has exited, the demo waits at most this long for the node's last messages."""
+ALERT_WAIT_S = 45.0
+"""After the simulated sea has played, the demo waits at most this long for the fleet's first alert."""
 CLIPS = Clips(quota_mb=200, send_mb_per_day=200)
 
 
 def run_demo(paths: Sequence[Path], model: str, speed: float, port: int, stay: bool) -> int:
-    """Play the files, or a simulated sea; return the exit status. With `stay`, all goes on until Ctrl-C."""
+    """Play the files, or a simulated sea if there are none, and return the exit status.
+
+    With `stay`, the demo keeps running until Ctrl-C.
+    """
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         folder, began = Path(stack.enter_context(tempfile.TemporaryDirectory())), time.time()
         broker, alerted = stack.enter_context(embedded_broker()), threading.Event()
@@ -59,19 +65,21 @@ def run_demo(paths: Sequence[Path], model: str, speed: float, port: int, stay: b
         nodes = _Nodes(stack, folder, broker, str(modelfile.locate(model).absolute()), session)
         status = nodes.play_files(paths, speed, stay) if paths else nodes.play_scene(began, speed, stay)
         if not (status or paths):
-            alerted.wait(ALERT_S)
+            alerted.wait(ALERT_WAIT_S)
         return status
     return 0
 
 
 class _Nodes:
+    """Starts the demo's node processes, and prints the messages of the featured node."""
+
     def __init__(self, stack: ExitStack, folder: Path, broker: Broker, model: str, session: Session) -> None:
         self._stack, self._folder, self._broker, self._model, self._session = stack, folder, broker, model, session
 
     def play_scene(self, began: float, speed: float, stay: bool) -> int:
         click.echo(
             "Playing simulated audio: at this buoy a tug passes while a tanker is still heard. The page has two more "
-            f"buoys, simulated AIS, and a boat without it.{' It stays live until you press Ctrl-C.' if stay else ''}",
+            f"buoys, simulated AIS, and a boat without AIS.{' It stays live until you press Ctrl-C.' if stay else ''}",
             err=True,
         )
         nodes = {}
@@ -79,17 +87,17 @@ class _Nodes:
             audio = Audio(device="simulated", speed=speed if name == FEATURED else 0)
             config = self._config(name, name, audio, Position(buoy.latitude, buoy.longitude))
             nodes[name] = self._start(Job(config, began - buoy.lead_s, buoy.lead_s, stay))
-        return self._show(nodes[FEATURED]) or max(node.wait() for node in nodes.values())
+        return self._show_until_stopped(nodes[FEATURED]) or max(node.wait() for node in nodes.values())
 
     def play_files(self, paths: Sequence[Path], speed: float, stay: bool) -> int:
-        """They are dated so as to end now. With `stay`, the last then repeats."""
+        """Play the files in turn, dated so that the last one ends now. With `stay`, the last file then repeats."""
         lengths_s = [_length_s(path) for path in paths]
         start = time.time() - sum(lengths_s)
         for number, (path, length_s) in enumerate(zip(paths, lengths_s, strict=True), 1):
             audio = Audio(file=str(needs_text_name(path.absolute())), speed=speed)
-            # A second more, so that it is the file that ends the run.
+            # The job lasts a second longer than the file, so that the whole file is played.
             job = Job(self._config(FEATURED, str(number), audio), start, length_s + 1, stay and number == len(paths))
-            if status := self._show(self._start(job)):
+            if status := self._show_until_stopped(self._start(job)):
                 return status
             start += length_s
         return 0
@@ -104,8 +112,11 @@ class _Nodes:
         self._stack.callback(node.terminate)
         return node
 
-    def _show(self, node: subprocess.Popen[bytes]) -> int:
-        """Show a node's messages up to its `stopped`, which may come through the broker after the node has exited."""
+    def _show_until_stopped(self, node: subprocess.Popen[bytes]) -> int:
+        """Print messages until the node's `stopped` status arrives, and return the node's exit status.
+
+        That message may come through the broker after the node has exited.
+        """
         deadline_s = math.inf
         while time.monotonic() < deadline_s:
             if any(isinstance(each, Status) and each.state == "stopped" for each in show_arrivals(self._session)):

@@ -9,32 +9,38 @@ import numpy as np
 from edge_uatr.core import Samples
 from edge_uatr.evaluation.scenes import simulate, water
 
-LEVEL = 0.001
+SEA_RMS = 0.001
+"""The empty sea has about this RMS level, as a share of full scale."""
 
 
 class Voyage(NamedTuple):
-    """One ship in each of a buoy's rounds. It goes east, and passes to the north."""
+    """A ship that passes a buoy once in every round. The ship goes east, and passes to the north of the buoy."""
 
     name: str | None
-    """None if it has no AIS."""
+    """The ship sends this name over AIS. None stands for a boat without AIS."""
     sound: str
+    """This names the ship's spectrum in `simulate.sound`, and is also its AIS type."""
     closest_s: float
+    """The ship is nearest to the buoy this many seconds into the round."""
     range_m: float
     speed_m_s: float
     peak_db: float
 
 
 class Buoy(NamedTuple):
-    """Its audio begins `lead_s` before the demo does."""
+    """A simulated buoy: its position, and the ships that pass it."""
 
     latitude: float
     longitude: float
     round_s: int
+    """The buoy's voyages repeat in rounds of this many seconds."""
     lead_s: int
+    """The buoy's audio begins this many seconds before the demo does."""
     voyages: tuple[Voyage, ...]
 
 
 FEATURED = "demo"
+"""The demo prints the messages of the buoy with this name."""
 BUOYS = {
     FEATURED: Buoy(
         49.04,
@@ -61,7 +67,7 @@ BUOYS = {
 
 
 def blocks_of(buoy: Buoy) -> Iterator[Samples]:
-    """Without end."""
+    """Yield the buoy's audio in blocks, round after round, without end."""
     rng, floor = np.random.default_rng(buoy.round_s), water.Floor(40, 1, 0.1)
     sea, *ships = (water.Loop(simulate.sound(name, 30, rng)) for name in ("sea", *(v.sound for v in buoy.voyages)))
     for _ in itertools.count():
@@ -71,4 +77,4 @@ def blocks_of(buoy: Buoy) -> Iterator[Samples]:
                 water.Track(loop, voyage.closest_s, voyage.range_m, voyage.speed_m_s, voyage.peak_db, 5, floor)
             )
         faded = [(source, water.Fading(rng, buoy.round_s, 0.5)) for source in sources]
-        yield from water.render(faded, np.full_like(water.HZ, LEVEL), buoy.round_s)
+        yield from water.render(faded, np.full_like(water.HZ, SEA_RMS), buoy.round_s)
