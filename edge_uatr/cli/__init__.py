@@ -34,16 +34,18 @@ EXTRAS = {
     "train": {"jinja2", "matplotlib", "onnx", "pyais", "safetensors", "scipy", "sklearn", "torch"},
     "fleet": {"amqtt", "apprise", "jinja2", "PIL", "pyais", "prometheus_client", "starlette", "uvicorn"},
 }
+"""These are the modules that each optional extra installs, so that a failed import can name the extra to install."""
 
 
 class _Commands(click.Group):
-    """Each is the `command` in the module of its name, which is imported only when it is asked for."""
+    """A group whose commands are imported on demand. Each is the `command` in the module of the same name."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:  # All of them, for click to suggest one.
+        # An unknown name loads every command, so that click can suggest a similar one.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             module = name.replace("-", "_") + "_" * keyword.iskeyword(name)
             self.add_command(importlib.import_module(f"{__name__}.{module}").command)
         return super().get_command(ctx, cmd_name)
@@ -62,9 +64,11 @@ def cli(debug: bool) -> None:
 
 
 class _Handler(logging.Handler):
+    """Prints log records to standard error, with the level in front of warnings and errors."""
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        # Looked up each time, because a progress bar stands in for standard error while it runs.
+        # `sys.stderr` is looked up each time, because a running progress bar replaces it.
         with suppress(OSError):  # A log on a full disk must not stop a node.
             print(prefix + self.format(record), file=sys.stderr, flush=True)
 
@@ -85,7 +89,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
     except ModuleNotFoundError as error:
-        # Both extras have some modules.
+        # Some modules are in both extras. For those, `fleet` and `demo` suggest "fleet", and other commands "train".
         for extra, modules in sorted(EXTRAS.items(), reverse=not {"fleet", "demo"} & set(sys.argv[1:2])):
             if str(error.name).partition(".")[0] in modules:
                 sys.exit(

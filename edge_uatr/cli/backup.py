@@ -10,13 +10,19 @@ from edge_uatr.cli import options
     "--db",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     default="fleet.db",
-    help="The history to copy.",
+    help="The fleet's history database, which is to be copied.",
 )
-@click.option("--out", type=options.OUT, required=True, help="The copy. It replaces an earlier backup of that name.")
+@click.option(
+    "--out",
+    type=options.OUT,
+    required=True,
+    help="The backup file to write. An earlier backup of the same name is replaced.",
+)
 def command(db: Path, out: Path) -> None:
-    """Make a checked copy of the fleet's history. The fleet may be running.
+    """Back up the fleet's history database, and check the copy.
 
-    To restore a backup, stop the fleet, and give the backup as --db and the fleet's own file as --out.
+    The fleet may be running. To restore a backup, stop the fleet, and give the backup as --db and the fleet's own file
+    as --out.
     """
     from edge_uatr.fleet.history.backup import back_up
 

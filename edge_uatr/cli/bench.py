@@ -5,24 +5,32 @@ from edge_uatr.common import defaults
 
 
 @click.command("bench")
-@click.option("--model", "models", metavar="M", multiple=True, help="Repeat it for more.  [default: the shipped ones]")
+@click.option(
+    "--model",
+    "models",
+    metavar="M",
+    multiple=True,
+    help="A model to measure: a shipped model's name, or a model file. Repeatable.  [default: all shipped models]",
+)
 @click.option(
     "--seconds",
     type=options.Between(defaults.BENCH_PACE_S, 86_400),
     default=15.0,
-    help="How long to run at the node's pace.",
+    help="How many seconds the paced measurement lasts.",
 )
 @click.option(
     "--cpu-power-w",
     type=options.Between(0.01, 1000),
     default=defaults.CPU_POWER_W,
-    help="P_cpu in the energy estimate.",
+    help="The processor's power in watts. The energy is estimated as 0.9 x this power x the latency.",
 )
-@click.option("--json", "as_json", is_flag=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def command(models: tuple[str, ...], seconds: float, cpu_power_w: float, as_json: bool) -> None:
-    """Measure this machine's latency and energy for a window of 48 kHz audio.
+    """Measure how fast models run on this machine.
 
-    Warm is in a loop. Paced is one window every 3 s, as on a node, where the caches go cold in between.
+    It times one window of 48 kHz audio, and estimates the energy for that window. The warm figures come from a tight
+    loop. The paced figures come from one window every 3 s, as on a node, where the processor's caches go cold in
+    between.
     """
     import msgspec
 
@@ -43,6 +51,7 @@ def command(models: tuple[str, ...], seconds: float, cpu_power_w: float, as_json
     paper_ms, power_w = result.paper_latency_ms, result.measured_power_w
     click.echo(f"{'the paper, on a Pi 5':<26}{paper_ms:10.2f} ms{energy_uwh(paper_ms):45.2f} uWh")
     count = result.models[0].paced.windows
-    click.echo(f"The paper times its network alone; ours is the whole window. Paced: {count} windows each.")
+    click.echo("The paper times its network alone; the other rows time all of the work on a window.")
+    click.echo(f"The paced figures are from {count} windows for each model.")
     click.echo("The energy is an estimate for one window, and leaves out the idle board.")
     click.echo("Measured power: " + ("this machine has no sensor for it." if power_w is None else f"{power_w} W."))

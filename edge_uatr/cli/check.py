@@ -14,13 +14,15 @@ COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red", "now": "cyan"}
     "--tone-db",
     type=options.Between(100, 220),
     metavar="LEVEL",
-    help="Calibrate from a pistonphone that sounds at this level, in dB re 1 uPa. That is 26 more than re 20 uPa.",
+    help="Calibrate the hydrophone from a pistonphone that sounds at this level, in dB re 1 uPa. Add 26 to a "
+    "level that is given in dB re 20 uPa.",
 )
 def command(config_path: Path, tone_db: float | None) -> None:
-    """Test a node before it goes in the water: config, model, device, signal, disk, supply, clock and broker.
+    """Test a node before it goes in the water.
 
-    In a terminal it asks you to tap the hydrophone. Stop the service first, because a sound card serves one program at
-    a time. The exit status is 1 on any failure.
+    It checks the config, model, audio device, signal, disk, power supply, clock and broker. In a terminal it asks you
+    to tap the hydrophone. Stop the service first, because a sound card serves one program at a time. The exit status is
+    1 on any failure.
     """
     from edge_uatr.node.deck.check import check
 

@@ -23,19 +23,30 @@ log = logging.getLogger(__name__)
     "format_name",
     type=click.Choice(["table", "jsonl", "csv", "raven", "days", "levels"]),
     default="table",
-    help="days sums up each recorder's days, and levels gives a row for each minute.",
+    help="How to print the results. table, jsonl, csv and raven list what was heard. days gives a row for each"
+    " recorder and day, and levels gives the sound levels of each minute.",
 )
-@click.option("--passages", is_flag=True, help="Give the passages alone, one row for each ship.")
+@click.option("--passages", is_flag=True, help="List passages, one for each ship that goes by, instead of windows.")
 @click.option(
-    "--plot", type=options.OUT, help="Draw one recorder's spectrogram, labels and passages (.png, .svg, .pdf)."
+    "--plot",
+    type=options.OUT,
+    help="Also draw one recorder's spectrogram, labels and passages into this file (.png, .svg or .pdf).",
 )
-@click.option("--overlap", type=float, default=0.0, help="The share of a window that the next one repeats.")
+@click.option(
+    "--overlap", type=float, default=0.0, help="The share by which each window of audio overlaps the one before it."
+)
 @options.channel
 @options.calibration
 @options.dating
-@click.option("--raw", type=click.Choice(list(defaults.RAW_SUBTYPES)), help="The samples have no header.")
-@click.option("--rate", type=click.IntRange(1000, 10**7), help="For --raw: the sample rate in Hz.")
-@click.option("--channels", type=click.IntRange(1, 1024), default=1, help="For --raw: how many are interleaved.")
+@click.option(
+    "--raw",
+    type=click.Choice(list(defaults.RAW_SUBTYPES)),
+    help="Read audio that has no header, in this sample format. It needs --rate.",
+)
+@click.option("--rate", type=click.IntRange(1000, 10**7), help="The sample rate of --raw audio, in Hz.")
+@click.option(
+    "--channels", type=click.IntRange(1, 1024), default=1, help="The number of interleaved channels in --raw audio."
+)
 @options.jobs
 def command(
     paths: tuple[Path, ...],
@@ -53,10 +64,11 @@ def command(
     channels: int,
     jobs: int | None,
 ) -> None:
-    """Label audio files, folders of them, or - for standard input.
+    """Find and classify the ships in recordings.
 
-    One recorder's files are joined where their times follow on.
-    A file that cannot be read is named, the rest are done, and the exit status is 1.
+    Each PATH is an audio file, a folder of them, or - for standard input. One recorder's files are joined where each
+    starts as the last one ends. If a file cannot be read, it is reported, the others are still classified, and the exit
+    status is 1.
     """
     from edge_uatr.archive.batch import events_of
     from edge_uatr.archive.formats import FORMATS

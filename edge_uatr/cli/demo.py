@@ -10,18 +10,25 @@ from edge_uatr.cli import options
 @click.command("demo")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=options.PATH)
 @options.model
-@click.option("--speed", type=options.Between(0, 1e6), default=10.0, help="1 is real time, 0 as fast as it can.")
+@click.option(
+    "--speed",
+    type=options.Between(0, 1e6),
+    default=10.0,
+    help="How many times faster than real time to play the audio. 0 plays it as fast as possible.",
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65_535),
     default=0,
-    help="For the fleet page.  [default: any free one]",
+    help="The port on which to serve the fleet's web pages.  [default: any free port]",
     show_default=False,
 )
 def command(files: tuple[Path, ...], model: str, speed: float, port: int) -> None:
-    """Run real nodes, a broker and the fleet's pages on loopback, and show one node's messages as they come.
+    """Try the whole system on this machine, without a hydrophone.
 
-    It plays your files or, with none, a simulated sea with AIS. In a terminal it stays live until Ctrl-C.
+    It runs real nodes, a broker and the fleet's web pages on loopback, and prints one node's messages as they come. It
+    plays your audio files or, if you give none, a simulated sea with AIS. In a terminal it keeps running until you
+    press Ctrl-C.
     """
     from edge_uatr.audio import folders
     from edge_uatr.demo.run import run_demo

@@ -20,19 +20,30 @@ log = logging.getLogger(__name__)
     "--split",
     type=click.Choice(["all", "left-out", "validation", "test"]),
     default="all",
-    help="Which recordings, by the split saved in the model.",
+    help="Which recordings to score. left-out takes those that no given model was trained on. validation and "
+    "test take that part of the split that is saved in the model, or else of the data's own split.",
 )
 @options.channel
-@click.option("--quick", is_flag=True, help="Skip the changed conditions and the passages.")
+@click.option(
+    "--quick",
+    is_flag=True,
+    help="Skip the slow tests: changed audio (gain, filters, noise) and passages in a simulated sea.",
+)
 @click.option(
     "--scene-hours",
     type=options.Between(0, 1000),
     default=defaults.SCENE_HOURS,
-    help="Of simulated sea, for passages. Under 3 hours holds few ships.",
+    help="How many hours of sea to simulate for scoring passages. Under 3 hours holds few ships.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="Of that sea.")
-@click.option("--json", "as_json", is_flag=True, help="One JSON object on a line for each model.")
-@click.option("--report", "page_path", type=options.OUT, metavar="FILE.html", help="Also write a page with plots.")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="The random seed for the simulated sea.")
+@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each model, instead of tables.")
+@click.option(
+    "--report",
+    "page_path",
+    type=options.OUT,
+    metavar="FILE.html",
+    help="Also write an HTML report with charts to this file.",
+)
 def command(
     models: tuple[str, ...],
     data: Path,
@@ -44,7 +55,10 @@ def command(
     as_json: bool,
     page_path: Path | None,
 ) -> None:
-    """Score one model or several on DATA: a CSV, or a folder of class folders."""
+    """Score one or more models on labelled recordings.
+
+    Each M is a shipped model's name or a model file. DATA is a CSV, or a folder with one folder for each class.
+    """
     import msgspec
 
     from edge_uatr.common.files import as_text
@@ -66,7 +80,10 @@ def command(
             log.warning("%s", caveat)
         if evaluation.trained_on:
             others = "--split left-out scores only those that no model here was trained on."
-            log.warning("%s", others if left_out(classifiers, chosen) else "Give other data.")
+            log.warning(
+                "%s",
+                others if left_out(classifiers, chosen) else "Give other data, which no model here was trained on.",
+            )
         if as_json:
             click.echo(msgspec.json.encode(evaluation))
         else:

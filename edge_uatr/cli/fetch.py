@@ -21,18 +21,28 @@ def _time(_: click.Context, __: click.Parameter, text: str) -> datetime:
 
 
 @click.command("fetch")
-@click.option("--node", metavar="NAME", required=True, help="It needs `recording` and `commands: true` in its config.")
 @click.option(
-    "--at", metavar="TIME", required=True, callback=_time, help="Where to begin, in UTC unless a zone is given."
+    "--node",
+    metavar="NAME",
+    required=True,
+    help="The node to fetch from. Its config needs `recording` and `commands: true`.",
 )
-@click.option("--seconds", type=options.Between(1, 300), default=60.0, help="How much audio to fetch.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    required=True,
+    callback=_time,
+    help="When the audio should begin, like 2027-03-01T02:13. The time is in UTC unless it has an offset.",
+)
+@click.option("--seconds", type=options.Between(1, 300), default=60.0, help="How many seconds of audio to fetch.")
 @click.option("--out", type=options.OUT, required=True, help="The file to write, NAME.flac or NAME.wav.")
 @options.broker
 @options.wait
 def command(node: str, at: datetime, seconds: float, out: Path, broker: Broker | None, wait: float) -> None:
-    """Bring some of a node's recording ashore, at up to 16 kHz and at the level at which it was recorded.
+    """Download some of the audio that a node has recorded.
 
-    If the node does not hold that time, it says which times it holds. The exit status is 3 if it does not answer.
+    The audio comes over MQTT, sampled at up to 16 kHz, and at the level at which it was recorded. If the node has no
+    audio from that time, it says which times it has. The exit status is 3 if the node does not answer.
     """
     from rich.console import Console
     from rich.progress import Progress

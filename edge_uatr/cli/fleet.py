@@ -18,20 +18,47 @@ log = logging.getLogger(__name__)
 
 @click.command("fleet")
 @options.broker
-@click.option("--port", type=click.IntRange(0, 65_535), default=8080)
-@click.option("--host", default="127.0.0.1", help="The address to serve on. Anyone who reaches it can read the pages.")
-@click.option("--public-url", metavar="URL", help="Where a proxy serves the pages. Alerts link to it.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=8080, help="The port on which to serve the web pages.")
 @click.option(
-    "--web-password-file", type=options.PATH, metavar="FILE", help="Asked for with verdicts, in place of a token."
+    "--host",
+    default="127.0.0.1",
+    help="The address on which to serve the web pages. Anyone who can reach it can read them.",
+)
+@click.option(
+    "--public-url", metavar="URL", help="The URL at which a proxy serves the web pages. Alerts link to this URL."
+)
+@click.option(
+    "--web-password-file",
+    type=options.PATH,
+    metavar="FILE",
+    help="A file with the password that the pages ask for before they save a verdict or retire a node. Without"
+    " this option, they need the token in the address that is printed at the start.",
 )
 @options.history
-@click.option("--clips-mb", type=options.Between(0, 1e7), default=defaults.FLEET_CLIPS_MB, help="The quota for clips.")
 @click.option(
-    "--ais", metavar="SOURCE", multiple=True, help="A log file, tcp://HOST:PORT or udp://HOST:PORT. Repeatable."
+    "--clips-mb",
+    type=options.Between(0, 1e7),
+    default=defaults.FLEET_CLIPS_MB,
+    help="How many megabytes of audio clips to keep. The oldest clips are deleted first.",
 )
-@click.option("--notify-file", type=options.PATH, metavar="FILE", help="Apprise URLs for alerts, one to a line.")
 @click.option(
-    "--notify-type", "types", metavar="TYPE", multiple=True, help="Alert on this type of ship too. Repeatable."
+    "--ais",
+    metavar="SOURCE",
+    multiple=True,
+    help="Where to get AIS reports: a log file, tcp://HOST:PORT or udp://HOST:PORT. Repeatable.",
+)
+@click.option(
+    "--notify-file",
+    type=options.PATH,
+    metavar="FILE",
+    help="A file that says where to send alerts, with one Apprise URL on each line.",
+)
+@click.option(
+    "--notify-type",
+    "types",
+    metavar="TYPE",
+    multiple=True,
+    help="Also send an alert when a ship of this type passes. It needs --notify-file. Repeatable.",
 )
 def command(
     broker: Broker | None,
@@ -45,9 +72,10 @@ def command(
     notify_file: Path | None,
     types: tuple[str, ...],
 ) -> None:
-    """Keep the fleet's history, check it against AIS, send alerts, and serve the pages and /metrics.
+    """Run the shore service, which collects what the nodes report.
 
-    Without --broker it serves what the history holds, such as imported recordings.
+    It keeps the fleet's history, checks passages against AIS, sends alerts, and serves the web pages and /metrics.
+    Without --broker it only serves what the history already holds, such as imported recordings.
     """
     from edge_uatr.common.secrets_file import read_password
     from edge_uatr.core.manifest import label_name
@@ -58,7 +86,7 @@ def command(
     if types and not notify_file:
         raise click.UsageError("--notify-type needs --notify-file.")
     if public_url and not re.fullmatch(r"https?://[\w.-]+(:\d+)?(/[^?#\s]*)?", public_url):
-        raise click.UsageError("--public-url is like https://example.org/fleet/.")
+        raise click.UsageError("--public-url must be a URL like https://example.org/fleet/.")
     if (password := read_password(web_password_file) if web_password_file else None) == "":
         raise click.UsageError(f"{web_password_file} is empty.")
     settings = FleetSettings(

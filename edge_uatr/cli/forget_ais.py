@@ -11,14 +11,24 @@ TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M"])
 
 @click.command("forget-ais")
 @click.option(
-    "--db", type=click.Path(exists=True, dir_okay=False, path_type=Path), default="fleet.db", help="The history."
+    "--db",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    default="fleet.db",
+    help="The fleet's history database.",
 )
-@click.option("--from", "start", type=TIME, required=True, help="The first moment to forget, in UTC.")
-@click.option("--until", "end", type=TIME, required=True, help="The first moment to keep, in UTC.")
+@click.option("--from", "start", type=TIME, required=True, help="The start of the period to forget, in UTC.")
+@click.option(
+    "--until",
+    "end",
+    type=TIME,
+    required=True,
+    help="The end of the period to forget, in UTC. This moment itself is kept.",
+)
 def command(db: Path, start: datetime, end: datetime) -> None:
-    """Forget all that AIS said of some time, so that a corrected log can take its place.
+    """Erase a period's AIS data from the fleet's history.
 
-    Stop the fleet first. When it starts again, it matches that time anew from its logs. Verdicts stay.
+    Use it to replace a wrong AIS log with a corrected one. Stop the fleet first. When the fleet starts again, it
+    matches that period's passages against its AIS logs anew. The verdicts that people gave are kept.
     """
     from edge_uatr.fleet.ais.matcher import forget_ais
     from edge_uatr.fleet.history.store import FleetHistory

@@ -22,18 +22,43 @@ KM = options.Between(0.01, 100)
     type=options.PATH,
     metavar="LOG",
     multiple=True,
-    help="NMEA, JSON or CSV, packed or not. Repeat it for more.",
+    help="An AIS log in NMEA, JSON or CSV, which may be compressed. Repeatable.",
 )
 @options.position
-@click.option("--fleet", type=options.PATH, metavar="DB", help="Take clips, AIS matches and verdicts from a fleet.db.")
-@click.option("--node", "nodes", metavar="NAME", multiple=True, help="With --fleet: only this node's. Repeatable.")
-@click.option("--out", type=options.OUT, required=True, help="The CSV to write, for `train`.")
-@click.option("--near-km", type=KM, default=defaults.NEAR_KM, help="A moving ship this near gives its type...")
-@click.option("--alone-km", type=KM, default=defaults.ALONE_KM, help="...if no other is this near.")
-@click.option("--empty-km", type=KM, default=defaults.EMPTY_KM, help="With no ship this near, it is background.")
+@click.option(
+    "--fleet",
+    type=options.PATH,
+    metavar="DB",
+    help="Take the clips, AIS matches and verdicts from this fleet history, instead of AUDIO and --ais.",
+)
+@click.option(
+    "--node", "nodes", metavar="NAME", multiple=True, help="With --fleet, use only the clips of this node. Repeatable."
+)
+@click.option(
+    "--out", type=options.OUT, required=True, help="The CSV of labels to write. `train` reads it as a data set."
+)
+@click.option(
+    "--near-km",
+    type=KM,
+    default=defaults.NEAR_KM,
+    help="Audio is labelled with a ship's type if that ship is moving within this many km, and no other ship "
+    "is within --alone-km.",
+)
+@click.option(
+    "--alone-km",
+    type=KM,
+    default=defaults.ALONE_KM,
+    help="Audio gets no ship's type while a second ship is within this many km.",
+)
+@click.option(
+    "--empty-km",
+    type=KM,
+    default=defaults.EMPTY_KM,
+    help="Audio is labelled as background if no ship is within this many km.",
+)
 @options.channel
 @options.dating
-@click.option("--trust-clock", is_flag=True, help="Use a node's clips even if its clock was not synchronised.")
+@click.option("--trust-clock", is_flag=True, help="Use a node's clips even if the node's clock was not synchronised.")
 @options.model
 def command(
     paths: tuple[Path, ...],
@@ -50,16 +75,17 @@ def command(
     trust_clock: bool,
     model: str,
 ) -> None:
-    """Label recordings, or a fleet's clips, by the ships that AIS shows around the hydrophone.
+    """Make a training set by labelling recordings from AIS.
 
-    Where the model hears a ship and no AIS ship fits, the label is left blank, for you to fill in.
-    A file that cannot be used is named, the rest are labelled, and the exit status is 1.
+    It labels recordings, or a fleet's clips, by the ships that AIS shows around the hydrophone. Where the model hears a
+    ship and no AIS ship fits, the label is left blank for you to fill in. If a file cannot be used, it is reported, the
+    others are still labelled, and the exit status is 1.
     """
     if fleet:
         _label_fleet(fleet, nodes, out)
         return
     if nodes or not (paths and logs):
-        raise click.UsageError("Give recordings and --ais, or --fleet with any --node.")
+        raise click.UsageError("Give recordings and --ais, or give --fleet. --node works only with --fleet.")
     if not near_km <= alone_km <= empty_km:
         raise click.UsageError("The radii must not shrink from --near-km to --alone-km to --empty-km.")
 
@@ -76,7 +102,7 @@ def command(
     job = LabelJob(logs, position, Radii(near_km, alone_km, empty_km), trust_clock, options.is_given("channel"))
     AudioLabeller(collection, job, table).run(classifier)
     table.save()
-    _describe(table, out)
+    _print_summary(table, out)
     sys.exit(1 if collection.failures else 0)
 
 
@@ -90,10 +116,10 @@ def _label_fleet(fleet: Path, nodes: tuple[str, ...], out: Path) -> None:
     table = LabelCsv(options.writable(out))
     label_fleet(fleet, nodes, out.with_name(f"{out.stem}-clips"), table)
     table.save()
-    _describe(table, out)
+    _print_summary(table, out)
 
 
-def _describe(table: LabelCsv, out: Path) -> None:
+def _print_summary(table: LabelCsv, out: Path) -> None:
     click.echo(f"Wrote {out}." if table.seconds else f"Wrote {out}, but nothing could be labelled.")
     for name, seconds in sorted(table.seconds.items()):
         vessels = f", vessels: {len(table.vessels[name])}" if table.vessels[name] else ""
@@ -104,5 +130,5 @@ def _describe(table: LabelCsv, out: Path) -> None:
     if table.unexplained:
         click.echo(
             f"Sounds like a ship that no AIS ship fits: {len(table.unexplained)}. See the spectrograms "
-            f"in {table.pictures}, and fill in their labels. `train` passes over blank ones."
+            f"in {table.pictures}, and fill in their labels. `train` skips rows without a label."
         )

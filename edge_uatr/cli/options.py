@@ -29,9 +29,13 @@ class Between(click.FloatRange):
 PATH = click.Path(path_type=Path, readable=False)
 OUT = click.Path(path_type=Path, dir_okay=False)
 
-model = click.option("--model", default=defaults.MODEL, metavar="M", help="A shipped model's name, or a model file.")
-config = click.option("--config", "config_path", type=PATH, required=True, help="The node's node.yaml.")
-channel = click.option("--channel", type=click.IntRange(1), default=1, help="Counted from 1.")
+model = click.option(
+    "--model", default=defaults.MODEL, metavar="M", help="The model to use: a shipped model's name, or a model file."
+)
+config = click.option("--config", "config_path", type=PATH, required=True, help="The node's config file, node.yaml.")
+channel = click.option(
+    "--channel", type=click.IntRange(1), default=1, help="Which channel of the audio to use, counted from 1."
+)
 
 
 def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, float] | None:
@@ -46,17 +50,24 @@ def _position(_: click.Context, __: click.Parameter, text: str | None) -> tuple[
     raise click.BadParameter("give the latitude and then the longitude in degrees, like 49.04,-123.43")
 
 
-position = click.option("--position", metavar="LAT,LON", callback=_position, help="Of the hydrophone, in degrees.")
-jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use.  [default: one for each core]")
-history = click.option("--db", type=OUT, default="fleet.db", help="The fleet's history.")
+position = click.option(
+    "--position",
+    metavar="LAT,LON",
+    callback=_position,
+    help="The hydrophone's latitude and longitude in degrees, like 49.04,-123.43.",
+)
+jobs = click.option(
+    "--jobs", type=click.IntRange(1, 1024), help="How many processes to run at once.  [default: one for each core]"
+)
+history = click.option("--db", type=OUT, default="fleet.db", help="The fleet's history database.")
 wait = click.option(
     "--wait",
     type=Between(1, 30 * 86_400),
     default=120.0,
-    help="Seconds to wait for each answer, after which the command expires.",
+    help="How many seconds to wait for each answer from a node. After that, the request expires.",
 )
 NO_ANSWER = 3
-"""The exit status when a node has not answered in time."""
+"""A command exits with this status when a node has not answered in time."""
 
 
 def is_given(name: str) -> bool:
@@ -68,10 +79,17 @@ Command = Callable[..., None]
 
 
 def dating(command: Command) -> Command:
-    """Gives the command `dating`."""
+    """Add --timezone and --time-pattern to a command, which receives them as one argument, `dating`."""
 
-    @click.option("--timezone", help="Of time stamps that name none: +02:00, Europe/Oslo.  [default: UTC]")
-    @click.option("--time-pattern", metavar="PATTERN", help="The stamp in the file names, like %d.%m.%Y_%H%M%S.")
+    @click.option(
+        "--timezone",
+        help="The time zone of recordings whose time stamps name none, like +02:00 or Europe/Oslo.  [default: UTC]",
+    )
+    @click.option(
+        "--time-pattern",
+        metavar="PATTERN",
+        help="How the start time is written in the file names, as a strptime pattern like %d.%m.%Y_%H%M%S.",
+    )
     @functools.wraps(command)
     def with_dating(timezone: str | None, time_pattern: str | None, **others: Any) -> None:
         from edge_uatr.audio.start_time import Dating
@@ -100,27 +118,53 @@ def _response(_: click.Context, __: click.Parameter, text: str | None) -> Respon
 
 
 def calibration(command: Command) -> Command:
-    """Gives the command `full_scale_db` and `response_db`."""
+    """Add --full-scale-db and --response-db to a command."""
     full_scale = click.option(
-        "--full-scale-db", type=Between(60, 280), help="The recorder's full scale, for levels in dB re 1 uPa."
+        "--full-scale-db",
+        type=Between(60, 280),
+        help="The sound level that gives a full-scale sample, in dB re 1 uPa. Without it, levels are in dBFS.",
     )
     response = click.option(
-        "--response-db", metavar="HZ:DB,...", callback=_response, help="The hydrophone's response, like 63:-6,1000:0."
+        "--response-db",
+        metavar="HZ:DB,...",
+        callback=_response,
+        help="How many dB more or less sensitive the hydrophone is at some frequencies, like 63:-6,1000:0. Sound "
+        "levels are corrected for this.",
     )
     return full_scale(response(command))
 
 
 def broker(command: Command) -> Command:
-    """Gives the command `broker`, which is None without --broker."""
+    """Add the broker's options to a command, which receives them as one argument, `broker`: None without --broker."""
 
-    @click.option("--broker", "url", metavar="URL", help="mqtts://HOST:PORT, or mqtt://HOST:PORT without TLS.")
-    @click.option("--username")
-    @click.option("--password-file", metavar="FILE", help="A file that holds the password.")
-    @click.option("--ca-file", metavar="FILE", help="Who may sign the broker's certificate.")
-    @click.option("--cert-file", metavar="FILE", help="A client certificate.")
-    @click.option("--key-file", metavar="FILE", help="Its key.")
-    @click.option("--client-id", metavar="ID", help="For a broker that ties rights to it. Sessions add a word to it.")
-    @click.option("--password-in-clear", is_flag=True, help="Allow a password without TLS beyond loopback.")
+    @click.option(
+        "--broker",
+        "url",
+        metavar="URL",
+        help="The MQTT broker's address: mqtts://HOST:PORT, or mqtt://HOST:PORT without TLS.",
+    )
+    @click.option("--username", help="The user name for logging in to the broker.")
+    @click.option(
+        "--password-file", metavar="FILE", help="A file that holds the password for logging in to the broker."
+    )
+    @click.option(
+        "--ca-file",
+        metavar="FILE",
+        help="A file with the certificate authorities that may sign the broker's TLS certificate.",
+    )
+    @click.option("--cert-file", metavar="FILE", help="A TLS client certificate to present to the broker.")
+    @click.option("--key-file", metavar="FILE", help="The private key of the certificate in --cert-file.")
+    @click.option(
+        "--client-id",
+        metavar="ID",
+        help="The MQTT client id, for a broker that grants rights by id. `fleet` appends a word to it for each of "
+        "its connections.",
+    )
+    @click.option(
+        "--password-in-clear",
+        is_flag=True,
+        help="Allow sending the password without TLS to a broker on another machine.",
+    )
     @functools.wraps(command)
     def with_broker(**values: Any) -> None:
         from edge_uatr.mqtt.broker import Broker
@@ -136,6 +180,7 @@ def broker(command: Command) -> Command:
 
 
 def node_name(name: str) -> str:
+    """Return the name unchanged, or raise `UatrError` if a node cannot have that name."""
     from edge_uatr.core.messages import check_node_name
 
     try:
@@ -146,13 +191,14 @@ def node_name(name: str) -> str:
 
 
 def required(chosen: Broker | None) -> Broker:
+    """Return the broker, or raise a usage error if --broker was not given."""
     if not chosen:
         raise click.UsageError("Missing option '--broker'.")
     return chosen
 
 
 def writable(path: Path) -> Path:
-    """Make the folder for an output, so that a mistake in its name shows before the work and not after."""
+    """Create an output file's folder now, so that a mistake in the path shows before the work and not after."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -11,15 +11,16 @@ from edge_uatr.cli import options
 @click.command("run")
 @options.config
 def command(config_path: Path) -> None:
-    """The daemon: from a sound card or a file to MQTT.
+    """Run a node: classify live audio and report over MQTT.
 
-    SIGTERM stops it cleanly. SIGHUP makes it load the configured model again, and log which changed keys
-    need a restart.
+    The audio comes from a sound card or a file, as the config says. SIGTERM stops the node cleanly. SIGHUP makes the
+    node load the configured model again, and log which changed config keys need a restart.
     """
-    early: list[int] = []
+    # Signals that arrive while the daemon is being imported and built are kept, and raised again afterwards.
+    early_signals: list[int] = []
     flags = {signal.SIGTERM: "stopping", signal.SIGINT: "stopping", signal.SIGHUP: "reloading"}
     for number in flags:
-        signal.signal(number, lambda number, _: early.append(number))
+        signal.signal(number, lambda number, _: early_signals.append(number))
 
     from edge_uatr.node import config_file
     from edge_uatr.node.clock import Clock
@@ -28,7 +29,7 @@ def command(config_path: Path) -> None:
     daemon = Daemon(config_file.load(config_path), Clock(), path=config_path)
     for number in flags:
         signal.signal(number, lambda number, _: setattr(daemon, flags[signal.Signals(number)], True))
-    for missed in early:
+    for missed in early_signals:
         signal.raise_signal(missed)
     daemon.run()
     if daemon.restarting and not daemon.stopping:

@@ -10,22 +10,63 @@ COUNT = click.IntRange(1)
 @click.command("train")
 @click.argument("data", metavar="DATA...", nargs=-1, required=True, type=options.PATH)
 @click.option("--out", type=options.OUT, required=True, help="The model file to write, NAME.onnx.")
-@click.option("--arch", "architecture", type=click.Choice(["shufflefac", "lhknet"]), help="[default: shufflefac]")
-@click.option("--recipe", type=click.Choice(["default", "long", "paper"]), default="default")
-@click.option("--teacher", "teachers", metavar="M", multiple=True, help="A model to learn from. Repeat it for more.")
-@click.option("--from", "parent", metavar="M", help="Fine-tune this model, and compare the result with it.")
-@click.option("--epochs", type=COUNT, help="[default: the recipe's]")
-@click.option("--folds", type=click.IntRange(2, 20), help="Score by cross-validation, then train on everything.")
-@click.option("--fold-epochs", type=COUNT, help="Epochs for each fold.  [default: epochs / folds]")
-@click.option("--split-by", type=click.Choice(["recording", "vessel", "site"]), help="[default: the recipe's]")
+@click.option(
+    "--arch",
+    "architecture",
+    type=click.Choice(["shufflefac", "lhknet"]),
+    help="The network to train.  [default: shufflefac]",
+)
+@click.option(
+    "--recipe",
+    type=click.Choice(["default", "long", "paper"]),
+    default="default",
+    help="The training settings. long trains for longer and is meant for a GPU. paper follows the network's own paper.",
+)
+@click.option(
+    "--teacher",
+    "teachers",
+    metavar="M",
+    multiple=True,
+    help="A model whose answers the new model learns to imitate: a shipped model's name, or a model file. Repeatable.",
+)
+@click.option(
+    "--from",
+    "parent",
+    metavar="M",
+    help="Fine-tune this model instead of starting afresh, and compare the result with it.",
+)
+@click.option("--epochs", type=COUNT, help="How many epochs to train for.  [default: set by the recipe]")
+@click.option(
+    "--folds",
+    type=click.IntRange(2, 20),
+    help="Score by cross-validation with this many folds, then train on everything.",
+)
+@click.option(
+    "--fold-epochs", type=COUNT, help="How many epochs to train each of the --folds for.  [default: epochs / folds]"
+)
+@click.option(
+    "--split-by",
+    type=click.Choice(["recording", "vessel", "site"]),
+    help="What to keep together when the data is split for training and scoring.  [default: set by the recipe]",
+)
 @options.channel
-@click.option("--seed", type=click.IntRange(0, 2**31), default=0)
-@click.option("--threads", type=COUNT, help="[default: one for each core]")
-@click.option("--gamma", type=click.Choice([8, 16, 32, 64]), help="ShuffleFAC's width.  [default: 16]")
-@click.option("--branch", type=click.Choice([3, 5, 7]), help="LHK-Net with only the branch of this kernel size.")
-@click.option("--no-tfa", is_flag=True, help="LHK-Net without time-frequency attention.")
-@click.option("--no-askf", is_flag=True, help="LHK-Net with its branches concatenated, not selected.")
-@click.option("--main-loss-only", is_flag=True, help="LHK-Net without its auxiliary and diversity losses.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**31), default=0, help="The random seed for the split and the training."
+)
+@click.option("--threads", type=COUNT, help="How many threads PyTorch may use.  [default: one for each core]")
+@click.option(
+    "--gamma",
+    type=click.Choice([8, 16, 32, 64]),
+    help="The width of the ShuffleFAC network. A wider one is larger and slower.  [default: 16]",
+)
+@click.option("--branch", type=click.Choice([3, 5, 7]), help="Train LHK-Net with only the branch of this kernel size.")
+@click.option("--no-tfa", is_flag=True, help="Train LHK-Net without its time-frequency attention.")
+@click.option(
+    "--no-askf",
+    is_flag=True,
+    help="Train LHK-Net with its branches concatenated, instead of weighted by kernel selection.",
+)
+@click.option("--main-loss-only", is_flag=True, help="Train LHK-Net without its auxiliary and diversity losses.")
 def command(
     threads: int | None,
     gamma: int | None,
@@ -35,10 +76,11 @@ def command(
     main_loss_only: bool,
     **job: Any,
 ) -> None:
-    """Train a model on DATA: a CSV, or a folder of class folders. Several are taken as one.
+    """Train a model on labelled recordings.
 
-    It writes NAME.onnx, its weights as NAME.safetensors, and logs and checkpoints in NAME.run/.
-    Run the same command again to resume.
+    Each DATA is a CSV, or a folder with one folder for each class. Several are combined into one data set. The command
+    writes NAME.onnx, the weights as NAME.safetensors, and logs and checkpoints in NAME.run/. Run the same command again
+    to resume.
     """
     ablations = {"kernels": [branch]} if branch else {}
     switches = {"tfa": (no_tfa, False), "askf": (no_askf, False), "main_loss_only": (main_loss_only, True)}

@@ -5,7 +5,7 @@ from edge_uatr.cli.model import info, swap, wrap
 
 @click.group("model")
 def command() -> None:
-    """Look at, make and swap model files."""
+    """Inspect, wrap, install and roll back models."""
 
 
 for _command in (info.command, wrap.command, swap.install, swap.rollback):

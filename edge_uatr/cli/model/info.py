@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 
 def describe_scores(manifest: Manifest) -> Iterator[str]:
+    """Yield lines of text that give the scores saved in a model."""
     if scores := manifest.scores:
         yield "On recordings left out of training, with 95 % intervals:"
     for name, score in scores.items():
@@ -17,18 +18,24 @@ def describe_scores(manifest: Manifest) -> Iterator[str]:
 
 
 def describe_waters(manifest: Manifest) -> str:
+    """Say at which sites the model names which ship types. The text has no final full stop."""
     if manifest.waters is None:
         return "not recorded, so it names types everywhere, rightly or not"
     known = "; ".join(f"{site.site or 'its own site'} ({', '.join(site.types)})" for site in manifest.waters)
     withheld = f"{known}. Elsewhere types are withheld" if known else "none, so all types are withheld"
-    return f"{withheld}, and a ship is `vessel`. A site earns its types by `train --from`"
+    return f"{withheld}, and a ship is `vessel`. To get types at another site, fine-tune on it with `train --from`"
 
 
 @click.command("info")
 @click.argument("model", metavar="M")
-@click.option("--json", "as_json", is_flag=True, help="The whole manifest, with the file's size and hash.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the model's whole manifest as JSON, with the file's size and hash."
+)
 def command(model: str, as_json: bool) -> None:
-    """Test a model, and say what it is."""
+    """Run a model's self-test, and describe the model.
+
+    M is a shipped model's name or a model file.
+    """
     import msgspec
 
     from edge_uatr.model import modelfile

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from edge_uatr.node.config import Config
 
 
-def _on_nodes(function: options.Command) -> options.Command:
+def _node_options(function: options.Command) -> options.Command:
+    """Add the options that say which nodes a command acts on, and how to reach them."""
     for option in (
         options.wait,
         options.broker,
@@ -25,9 +26,14 @@ def _on_nodes(function: options.Command) -> options.Command:
             "nodes",
             metavar="NAME",
             multiple=True,
-            help="A node to reach through --broker. Repeat it for more.",
+            help="The name of a remote node, which is reached through --broker. Repeatable.",
         ),
-        click.option("--config", "config_path", type=options.PATH, help="The node.yaml of the node on this machine."),
+        click.option(
+            "--config",
+            "config_path",
+            type=options.PATH,
+            help="The config file, node.yaml, of the node on this machine.",
+        ),
     ):
         function = option(function)
     return function
@@ -35,23 +41,29 @@ def _on_nodes(function: options.Command) -> options.Command:
 
 @click.command()
 @click.argument("model", metavar="M")
-@click.option("--force", is_flag=True, help="Install it even if it would lose passages, or overspend a node's budget.")
-@_on_nodes
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Install the model even if it misses passages that the present model hears, or if sending it would "
+    "exceed a node's data budget.",
+)
+@_node_options
 def install(
     model: str, force: bool, config_path: Path | None, nodes: tuple[str, ...], broker: Broker | None, wait: float
 ) -> None:
-    """Check a model and put it into service, here or on nodes at sea.
+    """Check a model, and put it into service on nodes.
 
-    Of several nodes, the first must be seen to classify and be healthy before the next is tried.
-    The exit status is 1 after a failure, and 3 if a node has not answered yet.
+    M is a shipped model's name or a model file. Give --config for the node on this machine, or --node and --broker for
+    nodes at sea. With several nodes, the first must classify with the new model and stay healthy before the next one
+    gets it. The exit status is 1 after a failure, and 3 if a node has not answered yet.
     """
     from edge_uatr.model import modelfile
 
     path, config = modelfile.locate(model), _local_config(config_path, nodes)
     if config and not nodes:
-        from edge_uatr.node.models import install as here
+        from edge_uatr.node.models import install as local
 
-        _tell_of_choice(config, *here.install(config, path, force))
+        _print_local_result(config, *local.install(config, path, force))
         return
     from edge_uatr.fleet.commands import rollout
     from edge_uatr.node.models.trial import try_model
@@ -59,16 +71,16 @@ def install(
     broker, content = _broker_for(broker, config), modelfile.read_bytes(path)
     candidate = rollout.Candidate(try_model(content, str(path), overlap=0), content, force)
     options.warn(candidate.model.caveat)
-    _tell_outcomes(rollout.install(broker, list(dict.fromkeys(nodes)), candidate, wait))
+    _print_outcomes_and_exit(rollout.install(broker, list(dict.fromkeys(nodes)), candidate, wait))
 
 
 @click.command()
 @click.argument("model", metavar="[M]", required=False)
-@_on_nodes
+@_node_options
 def rollback(
     model: str | None, config_path: Path | None, nodes: tuple[str, ...], broker: Broker | None, wait: float
 ) -> None:
-    """Return to the model that was in service before.
+    """Return nodes to the model that they ran before.
 
     M is the model to undo: its file, or its id such as new@3f2a91c07b5e. A node that runs another model is left alone.
     For several nodes, M is required.
@@ -82,13 +94,13 @@ def rollback(
         )
     undo = model if not model or re.fullmatch(r".+@[0-9a-f]{12}", model) else modelfile.load(model).id
     if config and not nodes:
-        from edge_uatr.node.models import install as here
+        from edge_uatr.node.models import install as local
 
-        _tell_of_choice(config, here.roll_back(config, undo))
+        _print_local_result(config, local.roll_back(config, undo))
         return
     from edge_uatr.fleet.commands import rollout
 
-    _tell_outcomes(rollout.roll_back(_broker_for(broker, config), names, undo, wait))
+    _print_outcomes_and_exit(rollout.roll_back(_broker_for(broker, config), names, undo, wait))
 
 
 def _local_config(path: Path | None, nodes: tuple[str, ...]) -> Config | None:
@@ -103,14 +115,14 @@ def _broker_for(broker: Broker | None, config: Config | None) -> Broker:
     return options.required(broker or (config.mqtt if config else None))
 
 
-def _tell_of_choice(config: Config, model: Model, differences: str = "") -> None:
+def _print_local_result(config: Config, model: Model, differences: str = "") -> None:
     options.warn(model.caveat)
     click.echo(f"{model.id} passed its checks. {config.node} takes it within 10 s, or when it next starts.")
     if differences:
         click.echo(differences)
 
 
-def _tell_outcomes(outcomes: Iterable[Outcome]) -> None:
+def _print_outcomes_and_exit(outcomes: Iterable[Outcome]) -> None:
     results = set()
     for node, result, detail in outcomes:
         click.echo(f"{node}: {result}: {detail}")
