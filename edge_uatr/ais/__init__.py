@@ -1,1 +1,1 @@
-"""AIS: reading its logs, and following ships around a hydrophone."""
+"""Reading AIS logs, and following the ships that pass a hydrophone."""

@@ -1,6 +1,7 @@
-"""Which AIS fixes make a track that a ship could have sailed. Only such a track may explain a sound.
+"""Deciding which AIS fixes make a track that a ship could have sailed. Only such a track may explain a sound.
 
-A fix is a row of `[time, km to the east, km to the north, knots]`. The knots are NaN where AIS gave none.
+A fix is a position report, held as a row of `[time, km to the east, km to the north, knots]`. The knots are NaN where
+AIS gave no speed. A wild fix is one that lies where the ship cannot have been.
 """
 
 import itertools
@@ -15,28 +16,33 @@ from edge_uatr.core import Floats
 
 TIME, EAST, NORTH, KNOTS = range(4)
 KM_PER_KNOT_S = 1.852 / 3600
+"""A ship at one knot covers this many km in a second."""
 FASTEST_KNOTS = 70.0
 """Whatever goes faster than this is an aircraft."""
 SPEED_FACTOR, SPEED_SLACK_KNOTS = 1.5, 6.0
-"""Between two fixes, a ship may have gone this much faster than either of them says."""
+"""Between two fixes, a ship may have gone at the higher reported speed times the factor, plus the slack."""
 PLACE_SLACK_KM, TIME_SLACK_S = 0.3, 30.0
-"""The fixes of two stations may disagree by this much, and still be of one ship."""
+"""Fixes from two receiving stations may disagree by this much in place and time, and still be of one ship."""
 FEWEST_FIXES_OF_A_TWIN = 4
-"""With fewer, a second track under one MMSI is taken for wild fixes."""
+"""A second track under one MMSI needs this many fixes to count as a second ship (a twin) and not as wild fixes."""
 CONTRADICTS_WITHIN_S = 600.0
+"""A very short track is dropped as wild if a longer track of the same MMSI has a fix within this time of it."""
 
-NO_SHIPS_NUMBER = re.compile(r"111\d{6}|97[024]\d{6}|99\d{7}")
-"""The MMSIs of aircraft, of distress beacons and of aids to navigation."""
-SHIPS_NUMBER = re.compile(r"[2-7]\d{8}|98\d{7}")
-NET_BEACONS_NAME = re.compile(r"\d ?%|\d[.,]?\d ?V\b|\b(NET|BUOY|BOUY)\b")
-"""A net beacon sends its battery's charge or voltage in its name."""
+NON_SHIP_MMSI = re.compile(r"111\d{6}|97[024]\d{6}|99\d{7}")
+"""This matches the MMSIs of aircraft, distress beacons and aids to navigation."""
+SHIP_MMSI = re.compile(r"[2-7]\d{8}|98\d{7}")
+"""This matches a well-formed MMSI of a ship, or of a craft that belongs to a ship."""
+NET_BEACON_NAME = re.compile(r"\d ?%|\d[.,]?\d ?V\b|\b(NET|BUOY|BOUY)\b")
+"""The beacon on a fishing net often has its battery's charge or voltage, or the word NET or BUOY, in its name."""
 FASTEST_DRIFT_KNOTS, USUAL_DRIFT_KNOTS = 4.0, 2.5
+"""A drifting net never exceeds the first speed, and seldom exceeds the second."""
 
 
 def possible_tracks(fixes: Floats) -> list[Floats]:
     """Sort the fixes of one MMSI, which are in order of time, into tracks. Wild fixes are left out.
 
-    There is more than one track if two ships share the MMSI. A fix that nothing contradicts stays, alone if need be.
+    There is more than one track if two ships share the MMSI. A fix that nothing contradicts is kept, as a track of its
+    own if need be.
     """
     if not len(jumps := np.flatnonzero(~_could_follow(fixes[:-1], fixes[1:]))):
         return [fixes]
@@ -44,7 +50,8 @@ def possible_tracks(fixes: Floats) -> list[Floats]:
     for run in np.split(fixes, jumps + 1):
         ends = np.array([track[-1] for track in tracks]).reshape(-1, fixes.shape[1])
         if len(fitting := np.flatnonzero(_could_follow(ends, run[:1]))):
-            # An old wild fix can reach anywhere in time, so the track that was heard last goes first.
+            # Given enough time, a ship could get anywhere from an old wild fix. So of the tracks that fit, the one with
+            # the latest fix is chosen.
             latest = fitting[ends[fitting, TIME].argmax()]
             tracks[latest] = np.concatenate((tracks[latest], run))
         else:
@@ -53,23 +60,24 @@ def possible_tracks(fixes: Floats) -> list[Floats]:
 
 
 def are_twins(tracks: list[Floats]) -> bool:
-    """Whether two of one MMSI's tracks were sailed at the same time."""
+    """Whether two of one MMSI's tracks overlap in time, which shows that two ships share the MMSI."""
     spans = sorted((track[0, TIME], track[-1, TIME]) for track in tracks if len(track) >= FEWEST_FIXES_OF_A_TWIN)
     return any(later[0] < earlier[1] for earlier, later in itertools.pairwise(spans))
 
 
 def is_a_ship(mmsi: int, particulars: Particulars, knots: Floats) -> bool:
-    """Tell ships from aircraft, from beacons, and from the beacons on drifting nets, which pose as boats."""
+    """Whether the sender is a ship, and not an aircraft, a beacon, or a drifting net's beacon that poses as a boat."""
     fastest = float(knots.max())
-    if NO_SHIPS_NUMBER.fullmatch(str(mmsi)) or (fastest > FASTEST_KNOTS and np.median(knots) > FASTEST_KNOTS):
+    if NON_SHIP_MMSI.fullmatch(str(mmsi)) or (fastest > FASTEST_KNOTS and np.median(knots) > FASTEST_KNOTS):
         return False
     if not particulars.is_small_craft or fastest > FASTEST_DRIFT_KNOTS:
         return True
-    is_made_up = not SHIPS_NUMBER.fullmatch(str(mmsi)) or NET_BEACONS_NAME.search(particulars.name or "")
+    is_made_up = not SHIP_MMSI.fullmatch(str(mmsi)) or NET_BEACON_NAME.search(particulars.name or "")
     return not is_made_up and bool(particulars.label or fastest > USUAL_DRIFT_KNOTS)
 
 
 def _could_follow(earlier: Floats, later: Floats) -> NDArray[np.bool_]:
+    """Return, row by row, whether a ship could have sailed from the `earlier` fix to the `later` one."""
     said_knots = np.fmax(earlier[:, KNOTS], later[:, KNOTS])
     knots = np.where(np.isnan(said_knots), FASTEST_KNOTS, SPEED_FACTOR * said_knots + SPEED_SLACK_KNOTS)
     change = later - earlier
@@ -78,6 +86,7 @@ def _could_follow(earlier: Floats, later: Floats) -> NDArray[np.bool_]:
 
 
 def _is_wild_beside(track: Floats, other: Floats) -> bool:
+    """Whether `track` has very few fixes, and the longer track `other` puts the ship elsewhere at about that time."""
     if len(track) >= FEWEST_FIXES_OF_A_TWIN or len(other) <= len(track):
         return False
     return bool(np.abs(other[:, TIME, None] - track[:, TIME]).min(initial=math.inf) <= CONTRADICTS_WITHIN_S)

@@ -1,4 +1,4 @@
-"""Sources of AIS, and whether they prove that a ship's AIS would have been heard."""
+"""The sources of AIS, and whether each was working well enough that a ship's reports would have arrived."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +14,11 @@ from edge_uatr.core.geography import Place
 from edge_uatr.core.record.days import DAY_S
 
 STEADY_SHARE = 0.5
-"""A source that had reports from a node's region in this share of its periods is expected to go on having them."""
+"""A source is expected to keep hearing a node's region if it did so in this share of the periods when it worked."""
 
 
 class Source(msgspec.Struct):
-    """One feed or log. The page and /metrics show its counts."""
+    """One live feed or log file of AIS. The fleet's page and /metrics show the source's counts."""
 
     name: str
     is_log: bool
@@ -26,7 +26,7 @@ class Source(msgspec.Struct):
     bad_lines: int = 0
     first: float | None = None
     last: float | None = None
-    """The earliest and the latest time of its reports."""
+    """`first` and `last` are the earliest and the latest time of the source's reports."""
 
     def counted(self, reports: Iterable[Report]) -> Iterator[Report]:
         """Pass on the reports that have a time, and count them."""
@@ -43,7 +43,10 @@ class Source(msgspec.Struct):
 
 
 def reception(store: AisStore, sources: Sequence[Source], place: Place, start: float, end: float) -> Reception:
-    """How AIS was received at a place between two times, by each source that covered it in the day before."""
+    """Return how well AIS was received at a place from `start` to `end`.
+
+    Each source that had reports from the place's region in the day before `start` is also judged by itself.
+    """
     times, period = np.r_[start:end:SLOT_S, end], (start - DAY_S, end + LONGEST_SILENCE_S)
     near, anywhere, by_source = store.slots_received(place, *period), store.slots_received(None, *period), {}
     for source in sources:
@@ -51,7 +54,8 @@ def reception(store: AisStore, sources: Sequence[Source], place: Place, start: f
             continue
         if any(source.is_continued_by(other) for other in sources):
             continue
-        # A station at the edge of the region hears it only now and then, and need only be working.
+        # A station at the edge of the region hears ships there only now and then. Such a station counts as working as
+        # long as it has reports from anywhere.
         own, everything = near[source.name], anywhere[source.name]
         periods = [len(np.unique(slots * SLOT_S // PERIOD_S)) for slots in (own, everything)]
         expected = own if periods[0] >= STEADY_SHARE * periods[1] else everything

@@ -1,4 +1,7 @@
-"""Keeping the AIS reports from around some hydrophones, and when each source of them was being received."""
+"""Storing the AIS reports from around some hydrophones, and the times at which each source was delivering reports.
+
+A place is a hydrophone's position. A fix is a ship's position report. A cell is a square of the grid in `cells`.
+"""
 
 import itertools
 import math
@@ -26,16 +29,24 @@ FORMAT_VERSION = 1
 REGION_KM = 200.0
 """By default, only reports from this near show that AIS was being received at a place."""
 APPROACH_KM = 24.0
-"""Ships are followed from this far beyond earshot."""
+"""Fixes are kept out to this distance beyond the range at which a ship can be heard."""
 SLOT_S, PERIOD_S = 30, 600
-"""A ship keeps one fix in each slot. Reception is a bit for each slot, and those of a period make one number."""
-SLOTS = PERIOD_S // SLOT_S
+"""Time is divided into slots, and slots are grouped into periods.
+
+One fix is kept for each ship in each slot. Reception is recorded as one bit for each slot, and the bits of a period are
+stored as one integer.
+"""
+SLOTS_PER_PERIOD = PERIOD_S // SLOT_S
 SPOTS_PER_DEGREE = 30
-"""Fixes of one MMSI in one slot are all kept if they lie in different spots, for they may be of two ships."""
+"""A spot is a square of a finer grid, with this many to a degree.
+
+Fixes of one MMSI in one slot are all kept if they lie in different spots, because they may be of two ships.
+"""
 ANYWHERE = 0
-"""Under this number of a place stands when a source gave any report at all."""
+"""The table `received` uses this place number to record when a source gave any report at all."""
 MOST_SHIPS = 500_000
-BATCH = 20_000
+"""Once the store has this many MMSIs in memory it forgets half or more, so that memory stays bounded."""
+REPORTS_PER_COMMIT = 20_000
 
 SCHEMA = f"""
     PRAGMA journal_mode = WAL;
@@ -55,27 +66,27 @@ SCHEMA = f"""
 
 
 class DamagedStoreError(UatrError):
-    """The store's file is damaged, or is of another release."""
+    """The store's file is damaged, or was written in the format of another release."""
 
 
 class AisStore:
-    """Holds the fixes near the places that it watches, in the file `path` or else in a temporary one."""
+    """Stores the fixes near each watched place, in the SQLite file `path` or else in a temporary database."""
 
     def __init__(
         self, farthest_km: float = defaults.EMPTY_KM, region_km: float = REGION_KM, path: Path | None = None
     ) -> None:
         self.earliest, self.latest = math.inf, -math.inf
-        """The times of all the reports that have been added since the store was opened."""
+        """These are the earliest and the latest time of any report that was added since the store was opened."""
         self._region_km, self._reach_km = region_km, farthest_km + APPROACH_KM
         self._places: dict[Place, int] = {}
         self._near_cells: set[int] = set()
         self._places_by_cell: dict[int, list[int]] = defaultdict(list)
-        """For each cell, the places in whose region it lies."""
+        """This maps each cell to the numbers of the places in whose region the cell lies."""
         self._last_near: dict[int, tuple[float, int]] = {}
-        """For each MMSI, the time and the cell of its last fix near a place."""
+        """This maps each MMSI to the time and the cell of its last fix near a place."""
         self._db = sqlite3.connect(path or "", check_same_thread=False)
         if self._rows("PRAGMA user_version")[0][0] not in (0, FORMAT_VERSION):
-            raise DamagedStoreError(f"{path} is of another release.")
+            raise DamagedStoreError(f"{path} was written by another release, in a format that this one cannot read.")
         with self._writing():
             self._db.executescript(SCHEMA)
         self._saved_ships = {
@@ -84,26 +95,27 @@ class AisStore:
         }
         self._ships = dict(self._saved_ships)
         for number, latitude, longitude in self._rows("SELECT * FROM places"):
-            self._map((latitude, longitude), number)
+            self._index_place((latitude, longitude), number)
 
     def close(self) -> None:
         self._db.close()
 
     def watch(self, place: Place) -> bool:
-        """Keep what is added from now on about this place. Return whether the place is new."""
+        """Keep the reports from around this place from now on. Return whether the place is new."""
         if is_new := place not in self._places:
             with self._writing():
                 self._db.execute("INSERT INTO places VALUES (?, ?, ?)", (number := len(self._places) + 1, *place))
-            self._map(place, number)
+            self._index_place(place, number)
         return is_new
 
     def add(self, reports: Iterable[Report], source: str = "", first: float = 0, last: float = 2**33) -> None:
         """Take reports in any order, and keep those that bear on the time from `first` to `last`."""
         remaining = iter(reports)
-        while batch := list(itertools.islice(remaining, BATCH)):
-            self._add(batch, source, first - LONGEST_ABSENCE_S, last + LONGEST_ABSENCE_S)
+        while batch := list(itertools.islice(remaining, REPORTS_PER_COMMIT)):
+            self._add_batch(batch, source, first - LONGEST_ABSENCE_S, last + LONGEST_ABSENCE_S)
 
     def forget(self, first: float, last: float) -> None:
+        """Delete the fixes and the record of reception between two times."""
         with self._writing():
             slots = [(cell, first // SLOT_S, last // SLOT_S) for cell in self._near_cells]
             self._db.executemany("DELETE FROM fixes WHERE cell = ? AND slot BETWEEN ? AND ?", slots)
@@ -111,12 +123,16 @@ class AisStore:
             self._db.executemany("DELETE FROM received WHERE place = ? AND period BETWEEN ? AND ?", periods)
 
     def take_changes(self) -> list[float]:
-        """The start of each period of which something has been added. They come again until `finish_changes`."""
+        """Return the start time of each period that has new reports.
+
+        The same periods are returned again until `finish_changes` is called.
+        """
         with self._writing():
             taken = self._db.execute("UPDATE changed SET is_taken = 1 RETURNING period").fetchall()
         return sorted(period * PERIOD_S for (period,) in taken)
 
     def finish_changes(self) -> None:
+        """Mark the periods from `take_changes` as dealt with, except those that have had new reports since."""
         with self._writing():
             self._db.execute("DELETE FROM changed WHERE is_taken")
 
@@ -124,12 +140,15 @@ class AisStore:
         return dict(self._rows("SELECT name, content FROM notes"))
 
     def note(self, name: str, content: bytes) -> None:
-        """Keep something of the caller's beside the reports."""
+        """Store the caller's own bytes under a name. `notes` returns them."""
         with self._writing():
             self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, content))
 
     def slots_received(self, place: Place | None, first: float, last: float) -> dict[str, NDArray[np.int64]]:
-        """For each source, the slots of these periods in which it had reports from a place's region, or from any."""
+        """Return, for each source, the slots in which it had reports from a place's region.
+
+        If `place` is None, reports from anywhere count. The whole periods that hold `first` and `last` are included.
+        """
         query = "SELECT source, period, bits FROM received WHERE place = ? AND period BETWEEN ? AND ? ORDER BY period"
         number, found = self._places.get(place, -1) if place else ANYWHERE, defaultdict(list)
         for source, *period_and_bits in self._rows(query, number, first // PERIOD_S, last // PERIOD_S):
@@ -137,12 +156,12 @@ class AisStore:
         return {source: _slots_in(np.array(periods)) for source, periods in found.items()}
 
     def was_receiving(self, place: Place, times: Floats) -> NDArray[np.bool_]:
-        """Whether, at each of these ascending times, any source had reports from the region with no long silence."""
+        """Return, for each of these ascending times, whether reports from the region came with no long silence."""
         by_source = self.slots_received(place, times[0] - LONGEST_SILENCE_S, times[-1] + LONGEST_SILENCE_S)
         return is_unbroken(np.unique(np.concatenate([[], *by_source.values()])), times)
 
     def evidence(self, place: Place, start: float, end: float) -> Evidence:
-        """The fixes that bear on a place between two times. It says nothing of reception."""
+        """Return the fixes that bear on a place between two times. The result's `reception` is not filled in."""
         query = "SELECT mmsi, time, latitude, longitude, knots FROM fixes WHERE cell = ? AND slot BETWEEN ? AND ?"
         slots = (start - LONGEST_ABSENCE_S) // SLOT_S, (end + LONGEST_ABSENCE_S) // SLOT_S
         rows = [row for cell in cells_around(place, self._reach_km) for row in self._rows(query, cell, *slots)]
@@ -152,13 +171,13 @@ class AisStore:
         particulars = {mmsi: self._ships[mmsi] for mmsi in map(int, ships) if mmsi in self._ships}
         return Evidence(place, tidied(fixes[np.isin(fixes[:, 0], ships)]), particulars)
 
-    def _map(self, place: Place, number: int) -> None:
+    def _index_place(self, place: Place, number: int) -> None:
         self._places[place] = number
         self._near_cells.update(cells_around(place, self._reach_km))
         for cell in cells_around(place, self._region_km):
             self._places_by_cell[cell].append(number)
 
-    def _add(self, reports: list[Report], source: str, first: float, last: float) -> None:
+    def _add_batch(self, reports: list[Report], source: str, first: float, last: float) -> None:
         fixes, heard, slots, updated = [], set(), set(), set()
         for time, mmsi, latitude, longitude, knots, particulars, is_ship in reports:
             if particulars and (known := self._ships.get(mmsi)) != particulars:
@@ -189,7 +208,11 @@ class AisStore:
             self._ships, self._last_near = dict(itertools.islice(self._saved_ships.items(), MOST_SHIPS // 2)), {}
 
     def _cell_to_keep_in(self, mmsi: int, time: float, cell: int) -> int | None:
-        """A far fix is kept too if its MMSI has just been near, because it may show that near fix to be wild."""
+        """Return the cell under which to store a fix, or None if the fix is not wanted.
+
+        A far fix is kept too if its MMSI has just been near a place, because the far fix may show the near one to be
+        false. The far fix is then stored under the near fix's cell.
+        """
         if cell in self._near_cells:
             self._last_near[mmsi] = time, cell
             return cell
@@ -199,7 +222,7 @@ class AisStore:
     def _note_received(self, source: str, places_and_slots: list[tuple[int, int]]) -> None:
         bits: dict[tuple[int, int], int] = defaultdict(int)
         for place, slot in places_and_slots:
-            bits[place, slot // SLOTS] |= 1 << slot % SLOTS
+            bits[place, slot // SLOTS_PER_PERIOD] |= 1 << slot % SLOTS_PER_PERIOD
         add = """
             INSERT INTO received VALUES (?, ?, ?, ?)
             ON CONFLICT DO UPDATE SET bits = bits | excluded.bits WHERE excluded.bits & ~bits
@@ -208,30 +231,36 @@ class AisStore:
         self._db.executemany("REPLACE INTO changed (period) VALUES (?)", {(period,) for _, period in bits})
 
     def _rows(self, query: str, *values: object) -> list[Any]:
-        with _telling_damage():
+        with _translating_corruption():
             return self._db.execute(query, values).fetchall()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with _telling_damage(), self._db:
+        with _translating_corruption(), self._db:
             yield
 
 
 def is_unbroken(slots: NDArray[np.int64] | Floats, times: Floats) -> NDArray[np.bool_]:
-    """Whether each time lies between two of these ascending slots that are no further apart than a ship's reports."""
+    """Return, for each time, whether it lies in no gap longer than `LONGEST_SILENCE_S` between the ascending slots."""
     heard, wanted = np.r_[-np.inf, slots, np.inf], times // SLOT_S
     silence = heard[np.searchsorted(heard, wanted)] - heard[np.searchsorted(heard, wanted, "right") - 1]
     return np.asarray(silence <= LONGEST_SILENCE_S // SLOT_S)
 
 
 def _slots_in(periods_and_bits: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Expand rows of `[period, bits]` into the numbers of the slots whose bits are set."""
     periods, bits = periods_and_bits.T[:, :, None]
-    return np.asarray((SLOTS * periods + np.arange(SLOTS))[(bits >> np.arange(SLOTS)) & 1 == 1])
+    return np.asarray(
+        (SLOTS_PER_PERIOD * periods + np.arange(SLOTS_PER_PERIOD))[(bits >> np.arange(SLOTS_PER_PERIOD)) & 1 == 1]
+    )
 
 
 @contextmanager
-def _telling_damage() -> Iterator[None]:
-    """Damage to this file must not be taken for damage to any other database that the caller has open."""
+def _translating_corruption() -> Iterator[None]:
+    """Raise SQLite's corruption errors as `DamagedStoreError`.
+
+    The caller can then tell damage to this store from damage to any other database that it has open.
+    """
     try:
         yield
     except sqlite3.DatabaseError as error:

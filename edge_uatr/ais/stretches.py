@@ -1,4 +1,4 @@
-"""What AIS lets us say of a recording, moment by moment, by the rule that DeepShip was labelled with."""
+"""Labelling a recording from AIS, moment by moment, by the rule that the DeepShip data set was labelled with."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -14,7 +14,9 @@ from edge_uatr.core import Floats
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 
 STEP_S = 2.0
+"""The rule is applied once for each step of this many seconds."""
 
+# These are the reasons for which a stretch may get no label.
 HOLE = "a hole in the AIS log"
 LOST = "a ship's reports broke off"
 SEVERAL = "several ships were near"
@@ -23,7 +25,11 @@ BETWEEN = "a ship was neither near nor far"
 
 
 class Radii(NamedTuple):
-    """In km: a ship within `near`, with no other within `alone`, gives a label; none within `empty` is background."""
+    """The three ranges of the labelling rule, in km.
+
+    A ship within `near` gives its label if no other ship is within `alone`. With no ship within `empty`, the label is
+    background.
+    """
 
     near: float = defaults.NEAR_KM
     alone: float = defaults.ALONE_KM
@@ -31,7 +37,11 @@ class Radii(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """A time over which AIS gives one label, or one reason for giving none."""
+    """A part of a recording for which AIS gives one label, or one reason for giving none.
+
+    `start_s` and `end_s` count from the recording's start. If the label is a ship's, the last three fields give the
+    ship's MMSI, mean range and mean speed.
+    """
 
     start_s: float
     end_s: float
@@ -49,7 +59,7 @@ def stretches(
     start: float,
     duration_s: float,
 ) -> Iterator[Stretch]:
-    """The time from `start`, cut wherever what can be said of it changes."""
+    """Cut the `duration_s` seconds from `start` into stretches, wherever the label, reason or ship changes."""
     edges_s = np.append(np.arange(0, duration_s, STEP_S), duration_s)
     times = start + (edges_s[:-1] + edges_s[1:]) / 2
     nearest_km, second_km, doubt_km, knots = np.full((4, len(times)), np.inf)
