@@ -1,4 +1,7 @@
-"""Files that hold several bursts of recording, with time left out between them."""
+"""Splitting a file that holds several bursts of recording, with time left out between them.
+
+HARP recorders write such files, and so does an AudioMoth that records only when a sound triggers it.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -11,15 +14,22 @@ from edge_uatr.audio.reader import AudioFile
 from edge_uatr.audio.wav_header import Layout
 
 HARP_COUNT_AT, HARP_HEADER_BYTES = 36, 56
+"""The `harp` chunk has its count of entries at the first of these offsets. In version 1, the entries begin at the
+second.
+"""
 HARP_ENTRY = "<6BHII{}x"
+"""An entry holds the year, month, day, hour, minute, second, millisecond, byte offset and size, and then padding."""
 HARP_ENTRY_PADDING = 16
 HARP_SLACK_S = 0.05
+"""An entry that starts within this time of the end of the one before continues the same burst."""
 MOTH_BLOCK_BYTES, MOTH_COUNT_BITS = 512, 32
+"""An AudioMoth replaces silence with one block of this size, which holds a count of this many bits."""
 MOTH_BLOCKS_AT_ONCE = 8192
+"""The search for an AudioMoth's silence markers reads this many blocks at a time."""
 
 
 class Burst(NamedTuple):
-    """Audio from `from_s` in the file up to `to_s`, which was recorded `delay_s` after the file's start."""
+    """The audio from `from_s` to `to_s` in a file. The burst began `delay_s` after the file's start time."""
 
     from_s: float
     to_s: float
@@ -27,21 +37,21 @@ class Burst(NamedTuple):
 
 
 def bursts_of(audio: AudioFile, duration_s: float) -> list[Burst]:
-    """For most files there is one: all of it."""
+    """Return the file's bursts. Most files have a single burst, which is the whole file."""
     found: list[Burst] = []
     if audio.layout and audio.frame_bytes and b"harp" in audio.layout.chunks:
-        found = list(_of_harp(audio, audio.layout))
+        found = list(_harp_bursts(audio, audio.layout))
     elif audio.layout and audio.frame_bytes == 2 and _is_triggered(audio):
-        found = list(_of_audiomoth(audio, audio.layout, duration_s))
+        found = list(_audiomoth_bursts(audio, audio.layout, duration_s))
     found = [b._replace(to_s=min(b.to_s, duration_s)) for b in found if 0 <= b.from_s < min(b.to_s, duration_s)]
     return found or [Burst(0, duration_s, 0)]
 
 
-def _of_harp(audio: AudioFile, layout: Layout) -> Iterator[Burst]:
-    """The `harp` chunk lists the raw files that were joined, each with its time and its place."""
+def _harp_bursts(audio: AudioFile, layout: Layout) -> Iterator[Burst]:
+    """Yield the bursts of a HARP file, whose `harp` chunk gives the time and size of each raw file joined into it."""
     chunk, bytes_per_s = layout.chunks[b"harp"], audio.frame_bytes * audio.sample_rate
     count = int.from_bytes(chunk[HARP_COUNT_AT : HARP_COUNT_AT + 2], "little")
-    # Version 2 adds four bytes for each channel to the head, and to each entry.
+    # Version 2 adds four bytes for each channel to the chunk's header, and to each entry.
     added = 4 * audio.channels if chunk[:1] == b"\x02" else 0
     entry = struct.Struct(HARP_ENTRY.format(HARP_ENTRY_PADDING + added))
     if not count or len(chunk) != HARP_HEADER_BYTES + added + count * entry.size:
@@ -62,12 +72,17 @@ def _of_harp(audio: AudioFile, layout: Layout) -> Iterator[Burst]:
 
 
 def _is_triggered(audio: AudioFile) -> bool:
+    """Whether the file's name or comment shows that an AudioMoth recorded only when a sound triggered it."""
     says_so = "Amplitude threshold" in audio.comment or "Frequency trigger" in audio.comment
     return audio.path.name.upper().endswith("T.WAV") or says_so
 
 
-def _of_audiomoth(audio: AudioFile, layout: Layout, duration_s: float) -> Iterator[Burst]:
-    """One block of the file stands for a number of silent ones: 32 samples of +-1 are its bits, and the rest are 0."""
+def _audiomoth_bursts(audio: AudioFile, layout: Layout, duration_s: float) -> Iterator[Burst]:
+    """Yield the bursts of a triggered AudioMoth file, which lie between its silence markers.
+
+    A marker is one block that stands for a number of silent blocks. The marker's first 32 samples are +1 or -1 and give
+    the bits of the number. The other samples are 0.
+    """
     bytes_per_s, from_s, left_out_s = 2 * audio.sample_rate, 0.0, 0.0
     for place, blocks in _silence_markers(audio, layout):
         at_s = (place.start - layout.data_offset) / bytes_per_s
@@ -78,9 +93,9 @@ def _of_audiomoth(audio: AudioFile, layout: Layout, duration_s: float) -> Iterat
 
 
 def _silence_markers(audio: AudioFile, layout: Layout) -> Iterator[tuple[range, int]]:
-    """Each marker's bytes in the file, and its count."""
+    """Yield each marker's range of bytes in the file, and the number of silent blocks that the marker stands for."""
     with audio.path.open("rb") as file:
-        # Blocks are aligned in the file, so the header shortens the first.
+        # Blocks are aligned to the start of the file, so the header makes the first block shorter.
         size = -file.seek(layout.data_offset) % MOTH_BLOCK_BYTES
         first = file.read(size)
         if size >= 2 * MOTH_COUNT_BITS and size % 2 == 0:

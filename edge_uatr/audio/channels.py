@@ -8,11 +8,16 @@ import soundfile
 from edge_uatr.core import Samples
 
 FAR_LOUDER_DB = 15.0
+"""The user is warned if another channel is louder than the chosen one by more than this."""
 LISTENED_S, MOST_VALUES = 2, 1 << 20
+"""Channels are compared over this many seconds, or fewer if those would hold more than `MOST_VALUES` samples."""
 
 
 def far_louder(samples: Samples, channel: int) -> int | None:
-    """The channel of `[frames, channels]` that is far louder than this one, if there is one. Both count from 1."""
+    """Return the channel of samples `[frames, channels]` that is far louder than `channel`, or None.
+
+    Channels count from 1.
+    """
     if len(samples) < 2:
         return None
     powers = np.nan_to_num(samples).var(axis=0, dtype=float)
@@ -20,7 +25,10 @@ def far_louder(samples: Samples, channel: int) -> int | None:
 
 
 def far_louder_in(path: Path, channel: int) -> int | None:
-    """The same for the middle of a file. Whatever is wrong with the file is left for its reader to report."""
+    """Return the channel that is far louder than `channel` in the middle of a file, or None.
+
+    A file that cannot be read gives None, because the code that reads the whole file reports the error.
+    """
     try:
         with path.open("rb") as source, soundfile.SoundFile(source) as file:
             count = min(LISTENED_S * file.samplerate, MOST_VALUES // file.channels)
@@ -31,4 +39,5 @@ def far_louder_in(path: Path, channel: int) -> int | None:
 
 
 def in_words(file: str, louder: int) -> str:
+    """Return the warning that tells the user about a far louder channel."""
     return f"channel {louder} of {file} is far louder. If the hydrophone is on that one, give --channel {louder}."

@@ -1,4 +1,4 @@
-"""What a node writes into the comment of each clip that it keeps."""
+"""The metadata that a node writes into the FLAC comment of each audio clip that it keeps."""
 
 import io
 
@@ -14,7 +14,7 @@ class ClipTag(msgspec.Struct):
     """The JSON in the comment of a clip that a node kept."""
 
     edge_uatr_clip: int
-    """The format version."""
+    """This is the version of the tag's format."""
     node: str
     time: Time
     clock_synced: bool
@@ -25,6 +25,7 @@ class ClipTag(msgspec.Struct):
 
 
 def as_flac(samples: Samples, sample_rate: int, subtype: str, tag: ClipTag) -> bytes:
+    """Encode mono samples as a FLAC file with the tag in its comment."""
     buffer = io.BytesIO()
     with soundfile.SoundFile(buffer, "w", sample_rate, 1, subtype, format="FLAC") as file:
         file.comment = msgspec.json.encode(tag).decode()
@@ -33,4 +34,5 @@ def as_flac(samples: Samples, sample_rate: int, subtype: str, tag: ClipTag) -> b
 
 
 def clip_tag(audio: AudioFile) -> ClipTag | None:
+    """Return the tag in a file's comment, or None if the file is not a node's clip."""
     return decoded(audio.comment, ClipTag)

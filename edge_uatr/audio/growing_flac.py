@@ -9,23 +9,27 @@ from numpy.typing import NDArray
 
 from edge_uatr.core import Samples
 
-# These are positions in the file's first block, STREAMINFO (RFC 9639, section 8.2).
+# These are byte offsets in the file of two fields of its first block, STREAMINFO (RFC 9639, section 8.2).
 BLOCK_SIZE_AT, LENGTH_AT = 10, 18
 LENGTH_BITS = 36
+"""The count of samples takes this many bits, at the end of the eight bytes at `LENGTH_AT`."""
 
 
 def as_24_bits(samples: Samples, step: int = 1) -> NDArray[np.int32]:
-    """Round to multiples of `step` of the 24-bit scale, and give them as the int32 that libsndfile takes exactly."""
+    """Round the samples to multiples of `step` on the 24-bit scale, as int32 that libsndfile writes exactly."""
     steps = 2**23 // step
     return np.rint(samples * steps).clip(-steps, steps - 1).astype(np.int32) * np.int32(256 * step)
 
 
 class GrowingFlac:
-    """One channel of 24 bits. An encoder states the length only when it closes, so `sync` states it meanwhile."""
+    """Writes a mono 24-bit FLAC file.
+
+    The encoder writes the length into the header only when it closes, so `sync` keeps the length up to date until then.
+    """
 
     def __init__(self, path: Path, sample_rate: int) -> None:
         self.length = 0
-        """How many samples have been written."""
+        """This many samples have been written."""
         self._file = path.open("xb+", buffering=0)
         self._encoder = soundfile.SoundFile(os.dup(self._file.fileno()), "w", sample_rate, 1, "PCM_24", format="FLAC")
 
@@ -34,7 +38,7 @@ class GrowingFlac:
         self.length += len(samples)
 
     def sync(self) -> None:
-        """Put the audio on the disk, and only then let the header promise it."""
+        """Flush the audio to the disk, and only then write the new length into the header."""
         fd = self._file.fileno()
         os.fdatasync(fd)
         header = os.pread(fd, LENGTH_AT + 8, 0)

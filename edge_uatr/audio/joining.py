@@ -1,4 +1,7 @@
-"""Putting a folder of files back together into what each recorder heard."""
+"""Joining a folder's files into one stream of audio for each recorder.
+
+A piece is a part of one file that has no hole. A chain is a series of pieces that follow each other in time.
+"""
 
 import itertools
 import logging
@@ -16,23 +19,28 @@ from edge_uatr.common import parallel
 from edge_uatr.common.files import as_text
 
 SURVEYED_AT_ONCE = 200
+"""A worker reads the headers of this many files in one task. For fewer files, no worker is started."""
 MOST_COMPARED = 4
-"""Many recorders may start their files together, and comparing each with every other would be slow."""
+"""A piece is compared with at most this many others of the same start and length, to see whether it is a copy.
+
+Many recorders may start their files together, and comparing each with every other would be slow.
+"""
 
 log = logging.getLogger(__name__)
 
 
 class Placed(NamedTuple):
-    """A piece in its stream: the audio of one recorder, in order of time."""
+    """A piece and its position in a stream. A stream is the audio of one recorder, in order of time."""
 
     piece: Piece
     stream: int
+    """Streams are numbered from 0."""
     recorder: str
-    """A name for people."""
+    """This is the recorder's name as the user sees it."""
     offset_s: float
-    """From the start of the stream, holes included."""
+    """The piece begins this long after the start of the stream, holes included."""
     follows_on: bool
-    """It continues the piece before it without a hole."""
+    """True if the piece continues the one before it without a hole."""
 
     @property
     def end_s(self) -> float:
@@ -40,12 +48,16 @@ class Placed(NamedTuple):
 
 
 class Collection:
-    """The user's files, surveyed on all cores. They wait in a temporary database, so any number takes little memory."""
+    """The user's audio files, sorted into streams. Iterating gives each piece as a `Placed`.
+
+    The headers are read on all cores. The pieces are kept in a temporary database, so that any number of files takes
+    little memory.
+    """
 
     def __init__(self, paths: Iterable[Path], reading: Reading, jobs: int | None = None) -> None:
         self.reading = reading
         self.failures = 0
-        """How many files could not be read, or not to their end. Each has been named in the log."""
+        """This many files could not be read, or not to their end. The log has named each one."""
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE pieces (first_seen, start, duration_s, recorder, chain, piece)")
         first_seen: dict[str, int] = {}
@@ -72,11 +84,12 @@ class Collection:
         return float(self._db.execute("SELECT total(duration_s) FROM pieces").fetchone()[0])
 
     def fail(self, problem: str) -> None:
+        """Log a problem with a file, and count the problem in `failures`."""
         log.error("%s", problem)
         self.failures += 1
 
     def keep(self, why_not: Callable[[Piece], str | None]) -> None:
-        """Drop the pieces for which there is a reason, and name each such file once."""
+        """Drop each piece for which `why_not` returns a reason, and report the reason as a failure once per file."""
         named = None
 
         def is_unwanted(piece: Piece) -> bool:
@@ -89,6 +102,7 @@ class Collection:
         self.drop(is_unwanted)
 
     def drop(self, is_unwanted: Callable[[Piece], bool]) -> None:
+        """Drop each piece for which `is_unwanted` is true, without reporting it."""
         rows = self._db.execute("SELECT rowid, piece FROM pieces")
         dropped = [(rowid,) for rowid, content in rows if is_unwanted(pickle.loads(content))]
         self._db.executemany("DELETE FROM pieces WHERE rowid = ?", dropped)
@@ -103,7 +117,7 @@ class Collection:
             log.info("%s has no time in its name or header%s. See --time-pattern.", pickle.loads(content).file, others)
 
     def __iter__(self) -> Iterator[Placed]:
-        """Recorder by recorder, in the order in which they were first met."""
+        """Yield the pieces one recorder at a time, with the recorders in the order in which they were first seen."""
         before: Placed | None = None
         before_rank, before_chain, chains = None, 0, self._untangler.chains
         query = "SELECT first_seen, chain, recorder, piece FROM pieces ORDER BY first_seen, chain, start, rowid"
@@ -126,7 +140,10 @@ class Collection:
             yield before
 
     def _drop_copies(self) -> None:
-        """Look across recorders too, because a copy may lie in another folder. The shortest name is kept."""
+        """Drop each piece that is a copy of another, and keep the one whose file has the shortest name.
+
+        Pieces of different recorders are compared too, because a copy may lie in another folder.
+        """
         query = """
             SELECT group_concat(rowid) FROM pieces WHERE start NOTNULL GROUP BY start, duration_s HAVING count(*) > 1
         """
@@ -140,6 +157,7 @@ class Collection:
                     kept.append(pieces[rowid])
 
     def _make_chains(self) -> None:
+        """Rebuild the table of pieces with each piece's chain, and without the audio that repeats an earlier piece."""
         self._db.executescript("ALTER TABLE pieces RENAME TO found; CREATE TABLE pieces AS SELECT * FROM found LIMIT 0")
         rows = self._db.execute("SELECT first_seen, recorder, piece FROM found ORDER BY first_seen, start, rowid")
         for rank, own in itertools.groupby(rows, lambda row: row[0]):
@@ -152,6 +170,7 @@ class Collection:
 
 
 def _surveyed(paths: Iterable[Path], reading: Reading, jobs: int | None) -> Iterator[Surveyed]:
+    """Yield what the header of each file says, in the order of `paths`."""
     names = map(os.fspath, paths)
     batches = iter(lambda: list(itertools.islice(names, SURVEYED_AT_ONCE)), [])
     first = next(batches, [])

@@ -1,4 +1,4 @@
-"""Pictures of recordings."""
+"""Drawing spectrograms of recordings, with the colours and time axes that the plots share."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -20,6 +20,7 @@ from edge_uatr.core.levels import Scale, decibels
 from edge_uatr.core.record.days import DAY_S
 
 COLUMNS, ROWS = 1200, 300
+"""A spectrogram has at most about this many steps of time, and this many bands of frequency."""
 LOWEST_HZ, HIGHEST_HZ = 10, 8000
 COLOURS = {
     "cargo": "#0072b2",
@@ -32,16 +33,18 @@ COLOURS = {
 }
 
 
-# A dollar sign in a label or a file's name is text.
+# Without this setting, matplotlib would take a dollar sign in a label or a file's name for the start of a formula.
 matplotlib.rcParams["text.parse_math"] = False
 warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 
 def colours(labels: Sequence[str]) -> dict[str, str]:
+    """Return a colour for each label. The labels in `COLOURS` always get the same colour."""
     return {label: f"C{index % 10}" for index, label in enumerate(labels)} | COLOURS
 
 
 def picture_path(path: Path) -> Path:
+    """Check that matplotlib can write this kind of file, create the file's folder, and return the path."""
     if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
         raise UatrError(f"cannot tell what kind of picture {path} is. End its name in .png, .svg or .pdf.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +52,10 @@ def picture_path(path: Path) -> Path:
 
 
 class Spectrogram:
-    """Mean levels over `start_s` to `end_s` of a stream, on a logarithmic frequency axis. Holes stay blank."""
+    """The spectrogram of one recorder's audio from `start_s` to `end_s`, on a logarithmic frequency axis.
+
+    Each column shows the mean level over its time. Holes in the audio stay blank.
+    """
 
     def __init__(self, pieces: Iterable[Placed], reading: Reading, start_s: float, end_s: float) -> None:
         self._start_s, self._step_s = start_s, max(0.125, (end_s - start_s) / COLUMNS)
@@ -59,7 +65,7 @@ class Spectrogram:
             first_s, last_s = max(start_s, placed.offset_s), min(end_s, placed.end_s)
             if first_s < last_s:
                 to_file_s = placed.piece.from_s - placed.offset_s
-                # Damage is named where the file is classified. Here it leaves a blank.
+                # Damage is reported when the file is classified, so here it only leaves a blank.
                 with suppress(UatrError), reading.open(placed.piece.path) as audio:
                     self._add(audio.blocks(10, first_s + to_file_s, last_s + to_file_s), audio.sample_rate, first_s)
 
@@ -87,7 +93,7 @@ class Spectrogram:
         self._edges_hz = np.geomspace(LOWEST_HZ, min(HIGHEST_HZ, rate / 2), ROWS + 1)
         bins = np.round(self._edges_hz * frame / rate).astype(int)
         taper = np.hanning(frame).astype(np.float32)
-        taper *= frame * (2 / rate / (taper @ taper)) ** 0.5  # For a one-sided density.
+        taper *= frame * (2 / rate / (taper @ taper)) ** 0.5  # This scales the result to a one-sided density.
         position, left = 0, np.empty(0, np.float32)
         for block in blocks:
             left = np.concatenate((left, np.where(np.isfinite(block), block, 0)))
@@ -106,7 +112,7 @@ class Spectrogram:
 
 
 def label_times(axes: Axes, start: float | None) -> None:
-    """Mark an axis of a stream's seconds with clock times, if the stream begins at a known `start`."""
+    """Mark an x axis that is in seconds with UTC times. If `start`, the time of second 0, is None, keep seconds."""
     if start is None:
         axes.set(xlabel="seconds")
         return

@@ -17,7 +17,9 @@ from edge_uatr.core.manifest import MAX_CHANNELS, MAX_SAMPLE_RATE
 
 STDIN = Path("-")
 UNRECOGNISED_FORMAT = 1
+"""libsndfile gives this error code for a file whose header it does not know."""
 BLOCK_VALUES = 1 << 19
+"""One read takes at most this many samples over all channels, which bounds the memory that a block needs."""
 SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 
 
@@ -30,7 +32,7 @@ class Raw(NamedTuple):
     endian: str = "LITTLE"
 
 
-class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+class _SequentialFile(soundfile.SoundFile):  # type: ignore[misc]
     """A sound file that is read straight through."""
 
     def seekable(self) -> bool:
@@ -38,8 +40,8 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-class _Tail(io.FileIO):
-    """A file from `offset` on."""
+class _FileFromOffset(io.FileIO):
+    """A view of an open file in which the byte at `offset` appears to be the first."""
 
     def __init__(self, fd: int, offset: int) -> None:
         super().__init__(f"/dev/fd/{fd}")
@@ -56,13 +58,13 @@ class _Tail(io.FileIO):
 
 
 class AudioFile:
-    """One channel of an audio file, counted from 1. Every failure is a `UatrError` that names the file."""
+    """Reads one channel of an audio file. Channels count from 1. Every failure is a `UatrError` naming the file."""
 
     def __init__(self, path: Path, channel: int = 1, raw: Raw | None = None) -> None:
         self.path, self._channel = path, channel - 1
         self.warning: str | None = None
         self.layout: wav_header.Layout | None = None
-        self._tail: _Tail | None = None
+        self._tail: _FileFromOffset | None = None
         with ExitStack() as self._stack:
             self._part = self._stack.enter_context(ExitStack())
             try:
@@ -72,11 +74,11 @@ class AudioFile:
                 self.date: str = self._file.date
                 is_pipe = not soundfile.SoundFile.seekable(self._file)
                 if not raw and self._file.subtype in SAMPLE_BYTES:
-                    self._file = self._unbounded(fd) if is_pipe else self._recovered(fd)
+                    self._file = self._pipe_reader(fd) if is_pipe else self._recovered_reader(fd)
             except OSError as error:
                 raise UatrError(f"cannot read {path}: {error.strerror}.") from error
             except soundfile.LibsndfileError as error:
-                raise UatrError(f"cannot read {path} as audio: {_why_not(path, error)}") from error
+                raise UatrError(f"cannot read {path} as audio: {_why_unreadable(path, error)}") from error
             self.sample_rate: int = self._file.samplerate
             self.duration_s: float | None = (
                 None if is_pipe or self._file.frames > 1 << 60 else self._file.frames / self.sample_rate
@@ -100,7 +102,7 @@ class AudioFile:
         self._stack.close()
 
     def blocks(self, block_s: float = 3.0, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Samples]:
-        """The samples from `start_s` to `end_s`, in blocks of at most `block_s`. It can be called once."""
+        """Yield the samples from `start_s` to `end_s`, in blocks of at most `block_s`. Call this only once per file."""
         size = max(1, min(round(block_s * self.sample_rate), BLOCK_VALUES // self._file.channels))
         start = round(start_s * self.sample_rate)
         stop = float("inf") if end_s is None else round(end_s * self.sample_rate)
@@ -122,7 +124,10 @@ class AudioFile:
             raise UatrError(f"{self.path} is damaged after {at_s:.0f} s: {error.error_string}") from error
 
     def has_its_stated_length(self) -> bool:
-        """Whether the last sample that the header promises is there. Reading cannot follow this."""
+        """Whether the file is known to hold the last sample that its header promises.
+
+        The check may move the read position, so do not call `blocks` afterwards.
+        """
         if not self.seeks_exactly or self._file.format != "FLAC":
             return self.seeks_exactly
         try:
@@ -132,7 +137,10 @@ class AudioFile:
         return True
 
     def _resume_mp3(self) -> bool:
-        """libsndfile stops at the length that it guesses from an MP3's first frame, whatever follows."""
+        """Reopen an MP3 where the decoder stopped, and return whether more audio follows.
+
+        libsndfile stops at the length that it guesses from an MP3's first frame, even if the file goes on.
+        """
         if self._file.format != "MP3" or self.duration_s is None:
             return False
         offset = os.lseek(self._tail.fileno() if self._tail else self._fd, 0, os.SEEK_CUR)
@@ -140,48 +148,58 @@ class AudioFile:
             return False
         channels = self._file.channels
         self._part.close()
-        self._tail = self._part.enter_context(_Tail(self._fd, offset))
+        self._tail = self._part.enter_context(_FileFromOffset(self._fd, offset))
         try:
-            self._file = self._part.enter_context(_Stream(self._tail))
+            self._file = self._part.enter_context(_SequentialFile(self._tail))
         except soundfile.LibsndfileError:
             return False  # Only a tag, or nothing, is left.
         if (self._file.samplerate, self._file.channels) != (self.sample_rate, channels):
-            raise UatrError(f"{self.path} goes on at another sample rate or with other channels. Split it there.")
+            raise UatrError(f"{self.path} changes its sample rate or channel count part-way. Split it there.")
         return True
 
     def _open(self, source: int | io.FileIO, raw: Raw | None) -> Any:
         layout = raw._asdict() | {"format": "RAW"} if raw else {}
-        # libsndfile closes a descriptor that it fails to open, whatever it is told: give it its own.
-        return self._stack.enter_context(_Stream(os.dup(source) if isinstance(source, int) else source, **layout))
+        # libsndfile closes a descriptor that it fails to open, even when told not to, so it is given a duplicate.
+        return self._stack.enter_context(
+            _SequentialFile(os.dup(source) if isinstance(source, int) else source, **layout)
+        )
 
     def _as_raw(self, big_endian: bool = False) -> Raw:
         return Raw(self._file.samplerate, self._file.channels, self._file.subtype, "BIG" if big_endian else "LITTLE")
 
-    def _unbounded(self, fd: int) -> Any:
-        """Whoever writes a WAV into a pipe cannot know its length, and puts zero or a guess in the header."""
+    def _pipe_reader(self, fd: int) -> Any:
+        """Return a reader for a pipe, which ignores the length in a WAV header if the length is a placeholder.
+
+        A program that writes a WAV into a pipe cannot know the length, and puts zero or a guess in the header.
+        """
         size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
         unknown = self._file.format in ("WAV", "WAVEX") and not 0 < size < 0x7FFF_0000
         return self._open(fd, self._as_raw()) if unknown else self._file
 
-    def _recovered(self, fd: int) -> Any:
-        """A recorder that loses power leaves a length of zero, or a stale one, in front of good samples."""
+    def _recovered_reader(self, fd: int) -> Any:
+        """Return a reader for all the samples that the file holds, and set `warning` if the header's length is wrong.
+
+        A recorder that loses power leaves a length of zero, or a stale one, in front of good samples.
+        """
         if not (layout := wav_header.layout(fd)):
             return self._file
         self.layout = layout
         size = self._file.frames * self._file.channels * SAMPLE_BYTES[self._file.subtype]
         if not size or wav_header.holds_samples(fd, layout.data_offset + size, layout.big_endian):
-            file = self._open(self._stack.enter_context(_Tail(fd, layout.data_offset)), self._as_raw(layout.big_endian))
+            file = self._open(
+                self._stack.enter_context(_FileFromOffset(fd, layout.data_offset)), self._as_raw(layout.big_endian)
+            )
         elif self._file.format != "RF64" and abs(layout.data_size - size) > 1024:
             file = self._file
         else:
             return self._file
         if file.frames:
             held_s = file.frames / file.samplerate
-            self.warning = f"{self.path} has a wrong length in its header. Read the {held_s:.1f} s that it holds."
+            self.warning = f"{self.path} has a wrong length in its header. Using the {held_s:.1f} s that it holds."
         return file
 
 
-def _why_not(path: Path, error: soundfile.LibsndfileError) -> str:
+def _why_unreadable(path: Path, error: soundfile.LibsndfileError) -> str:
     if path.is_file() and not path.stat().st_size:
         return "it is empty."
     if path.suffix.lower() == ".sud":

@@ -1,4 +1,4 @@
-"""The little of a WAV or AIFF header that libsndfile does not tell: where the samples start, and other chunks."""
+"""Reading the parts of a WAV or AIFF header that libsndfile does not give: where the samples start, and some chunks."""
 
 import os
 import re
@@ -6,22 +6,26 @@ import struct
 from typing import NamedTuple
 
 MOST_CHUNKS = 1000
+"""The search stops after this many chunks, so that a damaged header cannot make it slow."""
 KEPT_CHUNKS = (b"bext", b"guan", b"harp")
+"""The Broadcast WAV, GUANO and HARP chunks are kept, because they say when the audio was recorded."""
 LARGEST_CHUNK = 4_000_000
+"""At most this many bytes of a chunk are read, whatever size the chunk declares."""
 
 
 class Layout(NamedTuple):
-    """Where a file's samples lie, by its header."""
+    """Where a file's samples lie, in bytes, according to its header."""
 
     data_offset: int
     data_size: int
-    """As declared."""
+    """This is the size that the header declares, which may be wrong."""
     big_endian: bool
     chunks: dict[bytes, bytes]
-    """The content of those of `KEPT_CHUNKS` that it has."""
+    """This holds the content of each chunk in `KEPT_CHUNKS` that the file has, by the chunk's name."""
 
 
 def layout(fd: int) -> Layout | None:
+    """Return the layout of an open WAV, RF64 or AIFF file. Return None for another format, or if no data is found."""
     magic = os.pread(fd, 12, 0)
     if magic[:4] + magic[8:] not in (b"RIFFWAVE", b"RF64WAVE", b"FORMAIFF"):
         return None
