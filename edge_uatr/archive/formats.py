@@ -20,11 +20,12 @@ from edge_uatr.core.record.totals import Totals, totals_of
 
 
 class Format(ABC):
-    """Writes results to standard output. With `passages_only` it is given no windows."""
+    """Writes results to standard output. If `passages_only` is set, `write` is given no windows."""
 
     needs_levels = True
-    """Even if it is not `passages_only`."""
+    """True if sound levels must be measured for this format even when `passages_only` is not set."""
     needs_record = False
+    """True if the format is made from the minute-by-minute record of the sound, which `record` receives."""
 
     def __init__(self, manifest: Manifest, channel: int, passages_only: bool) -> None:
         self._manifest, self._channel, self._passages_only = manifest, channel, passages_only
@@ -35,7 +36,7 @@ class Format(ABC):
     def write(self, result: Result) -> None: ...
 
     def record(self, recorded: Recorded) -> None:  # noqa: B027
-        """Take some of the record of the sound, if the format `needs_record`."""
+        """Take the next minutes of the record of the sound. This is called only if `needs_record` is true."""
 
     def finish(self) -> None:  # noqa: B027
         """Write what has been held back."""
@@ -44,19 +45,19 @@ class Format(ABC):
         """Write the header, if there is one."""
 
     def _is_row(self, message: Window | Passage) -> bool:
-        """A table lists either windows or finished passages, never both."""
+        """Whether the message gets a row. A table lists either windows or finished passages, never both."""
         return isinstance(message, Window) or (self._passages_only and message.is_a_ships_end)
 
 
 class JsonLines(Format):
-    """The messages that a node would send, one to a line."""
+    """Writes the JSON messages that a node would send, one to a line."""
 
     def write(self, result: Result) -> None:
         sys.stdout.write(msgspec.json.encode(result.message).decode() + "\n")
 
 
 class Csv(Format):
-    """A row for each window, or for each passage."""
+    """Writes a CSV with a row for each window, or for each passage."""
 
     needs_levels = False
 
@@ -80,7 +81,7 @@ class Csv(Format):
 
 
 class Raven(Format):
-    """A selection table. Raven places the rows of several files by `Begin Path` and `File Offset (s)`."""
+    """Writes a selection table for Raven, which finds each row's audio by `Begin Path` and `File Offset (s)`."""
 
     needs_levels = False
 
@@ -101,7 +102,10 @@ class Raven(Format):
 
 
 class Table(Format):
-    """For people: under each file, a line for each run of windows with one label, and then its passages."""
+    """Writes a table for people to read.
+
+    Under each file's name comes a line for each run of windows with the same label, and then a line for each passage.
+    """
 
     def _begin(self) -> None:
         self._file: str | None = None
@@ -119,7 +123,7 @@ class Table(Format):
             return
         if message.file != self._file:
             self.finish()
-            self._name(message)
+            self._print_heading(message)
         if self._first and self._first.label != message.label:
             self._end_run()
         self._first = self._first or message
@@ -132,11 +136,12 @@ class Table(Format):
     def finish(self) -> None:
         self._end_run()
         for p in self._passages:
-            self._name(p)
-            self._line(p.offset_s, p.offset_s + p.duration_s, p.label, p.confidence, _in_words(p))
+            self._print_heading(p)
+            self._print_line(p.offset_s, p.offset_s + p.duration_s, p.label, p.confidence, _passage_note(p))
         self._passages = []
 
-    def _name(self, m: Window | Passage) -> None:
+    def _print_heading(self, m: Window | Passage) -> None:
+        """Print the name and start time of the message's file, unless the last heading was for the same file."""
         if m.file != self._file:
             self._file = m.file
             start = m.time and m.time - timedelta(seconds=m.offset_s - 0.001)
@@ -144,25 +149,26 @@ class Table(Format):
             print(printable(str(m.file)), started, sep="")
 
     def _end_run(self) -> None:
+        """Print the line for the current run of windows with one label, and begin a new run."""
         if first := self._first:
             count = self._notes.pop("window")
             notes = [f"{count} window{'s' if count > 1 else ''}", *(f"{n} {note}" for note, n in self._notes.items())]
-            self._line(first.offset_s, self._end_s, first.label, self._confidence / count, ", ".join(notes))
+            self._print_line(first.offset_s, self._end_s, first.label, self._confidence / count, ", ".join(notes))
         self._first, self._confidence, self._notes = None, 0.0, Counter()
 
-    def _line(self, start_s: float, end_s: float, label: str, confidence: float, note: str) -> None:
-        print(f"  {_clock(start_s)} - {_clock(end_s)}  {label:<12} {confidence:.2f}  {note}")
+    def _print_line(self, start_s: float, end_s: float, label: str, confidence: float, note: str) -> None:
+        print(f"  {_as_h_mm_ss(start_s)} - {_as_h_mm_ss(end_s)}  {label:<12} {confidence:.2f}  {note}")
 
 
 class Days(Format):
-    """A row for each recorder and UTC day, as in the fleet's days.csv. Undated audio has one row, with no day."""
+    """Writes a row for each recorder and UTC day, as in the fleet's days.csv. Undated audio gets one row in all."""
 
     needs_record = True
 
     def _begin(self) -> None:
         self._days: dict[str, dict[int | None, days.Day]] = defaultdict(lambda: defaultdict(days.Day))
         self._spans: dict[str, tuple[float, float]] = {}
-        """When each recorder's record begins and ends."""
+        """This maps each recorder to the times at which its record begins and ends."""
 
     def write(self, result: Result) -> None:
         if isinstance(message := result.message, Passage) and message.is_a_ships_end:
@@ -197,7 +203,7 @@ class Days(Format):
 
 
 class Levels(Format):
-    """A row for each minute, as in the fleet's levels.csv. An undated file's minutes count from its start."""
+    """Writes a row for each minute, as in the fleet's levels.csv. An undated file's minutes count from its start."""
 
     needs_record = True
 
@@ -213,14 +219,14 @@ class Levels(Format):
         sys.stdout.writelines(lines)
 
 
-def _in_words(passage: Passage) -> str:
+def _passage_note(passage: Passage) -> str:
     if not passage.is_a_ships_end:
         return "the site's own sound, and no ship"
     rise = "by the model alone" if passage.no_history else f"{passage.rise_db:.0f} dB above the quiet"
     return f"passage, {rise}" + (", possibly of several ships" if passage.several else "")
 
 
-def _clock(seconds: float) -> str:
+def _as_h_mm_ss(seconds: float) -> str:
     minutes, tenths = divmod(round(10 * seconds), 600)
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 

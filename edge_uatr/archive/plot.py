@@ -17,10 +17,11 @@ from edge_uatr.core.levels import Scale
 from edge_uatr.core.messages import Passage
 
 AMBIENT = "the site's own sound"
+"""The legend gives this name to a passage that turned out to be no ship."""
 
 
 class Timeline:
-    """One stream's spectrogram and its rise above the quiet, with the labels and passages along it."""
+    """Draws one recorder's spectrogram, the level above the site's quiet level, and the labels and passages."""
 
     def __init__(self, out: Path, labels: Sequence[str], collection: Collection) -> None:
         self._out, self._colours, self._collection = (
@@ -36,6 +37,7 @@ class Timeline:
             self._end_s, self._files = placed.end_s, self._files + (0 if placed.piece.from_s else 1)
         self._scale = Scale()
         self._runs: list[tuple[str, float, float]] = []
+        """Each entry is the label, start and end of a run of adjoining windows with the same label."""
         self._passages: list[tuple[Passage, float]] = []
         self._rises_db = np.full(min(COLUMNS, max(1, int(self._end_s // 6))), np.nan)
 

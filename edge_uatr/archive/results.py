@@ -1,4 +1,7 @@
-"""From streams of windows to the messages that `classify` prints, each with its file and its offset there."""
+"""Turning classified windows into the messages that `classify` prints, each with its file and its offset in the file.
+
+A stream is the audio of one recorder, and a piece is a part of one file that has no hole.
+"""
 
 import bisect
 import logging
@@ -22,7 +25,9 @@ from edge_uatr.core.waters import WITHHELD
 from edge_uatr.model.classifier import Classifier
 
 EPSILON_S = 1e-6
+"""Offsets are compared with this tolerance, so that rounding cannot put a window into the piece before its own."""
 MANY_WINDOWS = 6
+"""If a stream has this many windows that sound like a ship, but no passage, the log gives `WHY_NO_PASSAGE`."""
 WHY_NO_PASSAGE = (
     "A passage needs the level to swell by 6 dB. A recorder's automatic gain control flattens that swell, "
     "and a far or steady ship makes none."
@@ -32,33 +37,35 @@ log = logging.getLogger(__name__)
 
 
 class Result(NamedTuple):
-    """A message, with what the output formats need to know beyond it."""
+    """A message, and the further facts about it that the output formats need."""
 
     message: messages.Window | messages.Passage
     source: Window | Passage
-    """What it was made from. Its offsets are the stream's."""
+    """The message was made from this window or passage, whose offsets count from the start of the stream."""
     placed: Placed
-    """Where it starts."""
+    """The window or passage starts in this piece."""
     end_to_end_s: tuple[float, float]
-    """Its start and end, with all files laid end to end."""
+    """These are the start and end of the window or passage, with all the files laid end to end."""
     scale: Scale
     rise_db: float | None = None
-    """How far a window is above the quiet."""
+    """A window's level is this far above the site's quiet level."""
     picture: messages.Picture | None = None
+    """Only the message that ends a ship's passage may have a picture."""
     loudest: tuple[Piece, float] | None = None
-    """For a passage's end, these are its picture, and the piece and the time of its loudest moment."""
+    """At the end of a ship's passage, this holds the piece and the time of the passage's loudest moment."""
 
 
 class Recorded(NamedTuple):
-    """Some minutes of one stream's record of the sound."""
+    """A batch of minutes from the minute-by-minute record of one stream's sound."""
 
     minutes: list[Minute]
     name: str
-    """The node that made the files, or else the recorder, or else the one undated file."""
+    """This names the node that made the files, or else the recorder, or else the one undated file."""
     scale: Scale
     is_dated: bool
-    """If it is not, the minutes' times are offsets."""
+    """If this is false, the minutes' times are offsets in the stream and not seconds since 1970."""
     is_synced: bool | None
+    """This says whether the clock was synchronised, for a node's clip. For any other file the answer is None."""
 
 
 class Wanted(NamedTuple):
@@ -66,21 +73,22 @@ class Wanted(NamedTuple):
 
     full_scale_db: float | None = None
     response_db: Response = ()
-    """What the windows' levels have been corrected for."""
+    """The windows' levels have already been corrected for this frequency response of the hydrophone."""
     rise: bool = False
-    """Whether each window's `Result` gets its `rise_db`."""
+    """If this is true, each window's `Result` gets a `rise_db`."""
     on_record: Callable[[Recorded], None] | None = None
-    """If this is given, the record of the sound is made and handed to it."""
+    """If this function is given, the minute-by-minute record of the sound is made and passed to it."""
 
 
-class _Laid(NamedTuple):
+class _LaidPiece(NamedTuple):
+    """A piece, and where its file begins when all the files are laid end to end."""
+
     placed: Placed
     end_to_end_s: float
-    """Of the start of its file."""
 
 
 class _Stream:
-    """The passages and messages of one recorder."""
+    """Follows the passages in one recorder's windows, and makes the messages for both."""
 
     def __init__(self, first: Placed, classifier: Classifier, sender: Sender, wanted: Wanted) -> None:
         self.number, tag = first.stream, first.piece.tag
@@ -89,14 +97,14 @@ class _Stream:
         self._tracker = classifier.tracker(bridges_holes=True)
         self._wanted, self._first = wanted, first
         self._recorder = Recorder(self._tracker, self._scale, self._time_at, classifier.model.id, holes_are_lost=False)
-        self._pieces: list[_Laid] = []
+        self._pieces: list[_LaidPiece] = []
         self._faults_in: Placed = first
         self._windows, self._faults = 0, Counter[str]()
         self.passages = self.ship_windows = 0
 
-    def add(self, laid: _Laid) -> None:
+    def add(self, laid: _LaidPiece) -> None:
         self._pieces.append(laid)
-        # No passage reaches back further than the tracker's steps.
+        # Old pieces can be dropped, because no passage starts before the oldest step that the tracker keeps.
         if len(self._pieces) % 256 == 0:
             oldest_s = laid.end_to_end_s - 2 * KEPT_STEPS * STEP_S
             del self._pieces[: max(0, bisect.bisect(self._pieces, oldest_s, key=lambda p: p.end_to_end_s) - 1)]
@@ -111,25 +119,25 @@ class _Stream:
         result = self._located(message, window)
         self._count_fault(result.placed, window)
         yield result._replace(rise_db=self._tracker.rise_db) if self._wanted.rise and not window.fault else result
-        yield from map(self._of_passage, passages)
+        yield from map(self._passage_result, passages)
         if self._wanted.on_record:
             self._recorder.push(window, message.latency_ms, message.energy_uwh)
-            self._hand_over(self._recorder.take_decided())
+            self._send_minutes(self._recorder.take_decided())
 
     def close(self) -> Iterator[Result]:
         self._report_faults()
-        yield from map(self._of_passage, self._tracker.finish())
-        self._hand_over(self._recorder.waiting())
+        yield from map(self._passage_result, self._tracker.finish())
+        self._send_minutes(self._recorder.waiting())
 
-    def _of_passage(self, passage: Passage) -> Result:
+    def _passage_result(self, passage: Passage) -> Result:
         result = self._located(message := self._builder.passage(passage), passage)
         if not message.is_a_ships_end:
             return result
         self.passages += 1
-        loudest = self._at(passage.loudest_offset_s).placed.piece, self._time_at(passage.loudest_offset_s)
+        loudest = self._piece_at(passage.loudest_offset_s).placed.piece, self._time_at(passage.loudest_offset_s)
         return result._replace(picture=passage.picture and self._builder.picture(passage.picture), loudest=loudest)
 
-    def _hand_over(self, minutes: list[Minute]) -> None:
+    def _send_minutes(self, minutes: list[Minute]) -> None:
         if minutes and self._wanted.on_record:
             piece, tag = self._first.piece, self._first.piece.tag
             name, is_synced = (tag.node, tag.clock_synced) if tag else (self._first.recorder, None)
@@ -139,20 +147,25 @@ class _Stream:
         time = self._stamp_at(offset_s).time
         return time.timestamp() if time else offset_s
 
-    def _at(self, offset_s: float) -> _Laid:
+    def _piece_at(self, offset_s: float) -> _LaidPiece:
         index = bisect.bisect(self._pieces, offset_s + EPSILON_S, key=lambda laid: laid.placed.offset_s)
         return self._pieces[max(0, index - 1)]
 
     def _stamp_at(self, offset_s: float) -> Stamp:
-        """By each file's own start, so that a recorder's drift does not build up over months."""
-        placed = self._at(offset_s).placed
+        """Return the time at an offset in the stream.
+
+        The time counts from the start of the file that holds the offset, so that a recorder's clock drift does not
+        build up over months.
+        """
+        placed = self._piece_at(offset_s).placed
         start, tag = placed.piece.start, placed.piece.tag
         time = None if start is None else datetime.fromtimestamp(round(start + offset_s - placed.offset_s, 3), UTC)
         return Stamp(time, tag.clock_synced if tag else None)
 
     def _located(self, message: messages.Window | messages.Passage, source: Window | Passage) -> Result:
+        """Set the message's file, change its offsets to count from the start of the file, and return its result."""
         end_s = source.offset_s + source.duration_s
-        first, last = self._at(source.offset_s), self._at(end_s - 0.01)
+        first, last = self._piece_at(source.offset_s), self._piece_at(end_s - 0.01)
         to_file_s = first.placed.piece.from_s - first.placed.offset_s
         message.file, message.offset_s = (
             as_text(first.placed.piece.file),
@@ -182,7 +195,7 @@ class _Stream:
 
 
 def results_of(events: Iterable[Event], classifier: Classifier, wanted: Wanted) -> Iterator[Result]:
-    """Each stream starts with no history of its site."""
+    """Yield a result for each window and passage. Each stream starts with no history of its site's quiet level."""
     sender, stream, laid, withheld = Sender("classify"), None, None, Counter[bool]()
     unexplained = 0
 
@@ -197,7 +210,7 @@ def results_of(events: Iterable[Event], classifier: Classifier, wanted: Wanted) 
             if not stream or event.stream != stream.number:
                 yield from closed(stream)
                 stream = _Stream(event, classifier, sender, wanted)
-            stream.add(laid := _after(laid, event))
+            stream.add(laid := _laid_after(laid, event))
         elif stream:
             if event.window.is_ship:
                 withheld[event.window.is_type_withheld] += 1
@@ -209,9 +222,10 @@ def results_of(events: Iterable[Event], classifier: Classifier, wanted: Wanted) 
         log.info("%d of %d windows with a ship are `vessel`: %s", withheld[True], withheld.total(), WITHHELD)
 
 
-def _after(before: _Laid | None, placed: Placed) -> _Laid:
+def _laid_after(before: _LaidPiece | None, placed: Placed) -> _LaidPiece:
+    """Lay a piece's file after the file of the piece `before`, unless both pieces are parts of one file."""
     if not before:
-        return _Laid(placed, 0.0)
+        return _LaidPiece(placed, 0.0)
     last = before.placed.piece
     is_same_file = placed.piece.file == last.file and placed.piece.from_s > last.from_s
-    return _Laid(placed, before.end_to_end_s + (0 if is_same_file else last.from_s + (last.duration_s or 0)))
+    return _LaidPiece(placed, before.end_to_end_s + (0 if is_same_file else last.from_s + (last.duration_s or 0)))

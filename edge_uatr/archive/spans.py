@@ -1,4 +1,8 @@
-"""Cutting unbroken audio into spans that can be classified apart, and classifying one."""
+"""Cutting unbroken audio into spans that can be classified separately, and classifying one span.
+
+A stream is the audio of one recorder, and a run is a part of a stream that has no hole. All offsets count from the
+start of the stream.
+"""
 
 import itertools
 import math
@@ -19,16 +23,18 @@ from edge_uatr.model.classifier import Classifier
 from edge_uatr.model.timing import TimedPipeline
 
 SPAN_WINDOWS = 200
+"""A span is cut to hold about this many windows."""
 EPSILON_S = 1e-6
+"""Offsets are compared with this tolerance, so that rounding cannot put a window into the wrong span."""
 
 
 class Span(NamedTuple):
-    """The windows that start from `start_s` up to `end_s` of a stream, within a run: audio that has no hole."""
+    """The part of a run whose windows start from `start_s` up to `end_s`. A run's last span ends at infinity."""
 
     pieces: list[Placed]
-    """Those that have to be read for it."""
+    """These pieces of files have to be read to classify the span."""
     run_s: float
-    """Where its run begins."""
+    """The span's run begins at this offset."""
     start_s: float
     end_s: float
 
@@ -42,7 +48,7 @@ class Span(NamedTuple):
 
 
 class Damage(NamedTuple):
-    """From `from_s` of the stream to the end of that piece, the audio could not be read."""
+    """The audio could not be read from the offset `from_s` up to `to_s`, which is the end of the damaged piece."""
 
     from_s: float
     to_s: float
@@ -51,16 +57,23 @@ class Damage(NamedTuple):
 
 @dataclass(frozen=True)
 class SpanClassifier:
-    """Classifies spans with one model and one set of options. A span gives the windows that its whole run would."""
+    """Classifies spans with one model and one set of options.
+
+    A span gives the same windows as it would if its whole run were classified in one go.
+    """
 
     classifier: Classifier
     reading: Reading
     overlap: float = 0.0
     metered: bool = True
+    """If this is true, sound levels are measured too."""
     response_db: Response = ()
 
     def cut(self, pieces: Iterable[Placed]) -> Iterator[Span]:
-        """Cuts fall where a window and a whole second begin together, and only in files that can be sought in."""
+        """Cut the pieces into spans.
+
+        A cut falls only where a window and a whole second begin together, and only in a file that allows exact seeking.
+        """
         unit_s = self._unit_s()
         span_s = unit_s * max(1, round(SPAN_WINDOWS * self.classifier.window_s * (1 - self.overlap) / unit_s))
         held: list[Placed] = []
@@ -79,12 +92,13 @@ class SpanClassifier:
             yield Span(held, run_s, start_s, math.inf)
 
     def classify(self, span: Span) -> Iterator[TimedWindow | Damage]:
-        """A `Damage` comes before the windows that it spoils."""
-        # It starts early, so that the resampler and the level meter are where they would be in the whole run.
+        """Yield the span's windows. Unreadable audio yields a `Damage`, before the windows that it spoils."""
+        # Reading starts before the span, so that the resampler and the level meter are in the same state as they would
+        # be in the whole run.
         first_s = max(span.run_s, span.start_s - self._unit_s())
         timed = None
 
-        def own(windows: list[TimedWindow]) -> list[TimedWindow]:
+        def in_span(windows: list[TimedWindow]) -> list[TimedWindow]:
             return [w for w in windows if span.start_s <= w.window.offset_s + EPSILON_S < span.end_s]
 
         for placed in span.pieces:
@@ -96,7 +110,7 @@ class SpanClassifier:
                     end_s = None if placed.piece.duration_s is None else to_file_s + min(last_s, placed.end_s)
                     for block in audio.blocks(self.classifier.window_s, to_file_s + at_s, end_s):
                         at_s += len(block) / audio.sample_rate
-                        yield from own(timed.push(block))
+                        yield from in_span(timed.push(block))
             except UatrError as error:
                 yield Damage(at_s, placed.end_s, str(error))
                 if (
@@ -106,9 +120,9 @@ class SpanClassifier:
                     # Zeros keep the next file's windows in their places.
                     timed = timed or self._pipeline(placed, placed.piece.sample_rate, first_s)
                     for block in _zeros(placed.end_s - at_s, placed.piece.sample_rate):
-                        yield from own(timed.push(block))
+                        yield from in_span(timed.push(block))
         if timed:
-            yield from own(timed.finish(fill_short=span.begins_its_run))
+            yield from in_span(timed.finish(fill_short=span.begins_its_run))
 
     def _pipeline(self, placed: Placed, sample_rate: int, start_s: float) -> TimedPipeline:
         try:
@@ -120,11 +134,12 @@ class SpanClassifier:
         return TimedPipeline(pipeline)
 
     def _unit_s(self) -> int:
-        """The shortest time that holds a whole number of both hops and seconds."""
+        """Return the shortest whole number of seconds that is also a whole number of hops between windows."""
         settings = self.classifier.manifest.front_end
         return math.lcm(hop_of(settings, self.overlap), settings.sample_rate) // settings.sample_rate
 
     def _margin_s(self) -> float:
+        """Return how far past a span's end to read, so that the span's last window is complete."""
         return self.classifier.window_s + 1
 
 
