@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of ships: errors, files, spreadsheets, and work on all cores."""
+"""Helpers that know nothing of ships: errors, files, spreadsheets, and work on all cores."""

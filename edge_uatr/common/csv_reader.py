@@ -9,10 +9,11 @@ from pathlib import Path
 from edge_uatr.common.errors import UatrError
 
 MAX_TITLE_LINES = 20
+"""The header row is looked for in this many lines at the top of a file, because titles may come before it."""
 
 
 def column_name(cell: str) -> str:
-    """`Start S`, `start_s` and `# START-S` are one name."""
+    """Normalise a header cell, so that `Start S`, `start_s` and `# START-S` all become `start_s`."""
     return re.sub(r"[^a-z0-9]+", "_", cell.casefold()).strip("_")
 
 
@@ -27,7 +28,7 @@ def find_header(lines: Iterable[str], is_header: Callable[[list[str]], bool]) ->
 
 
 def rows(path: Path, required: set[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not empty, with its line number, by column name."""
+    """Yield the line number of each row, and its cells by column name. Empty rows and repeated headers are skipped."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             header = find_header(file, required.issubset)

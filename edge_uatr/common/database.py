@@ -1,4 +1,4 @@
-"""Telling SQLite's errors apart, copying a database, and putting one out of the way."""
+"""Telling SQLite's errors apart, copying a database, and renaming one to get it out of the way."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -8,16 +8,16 @@ from edge_uatr.common.files import unused_name
 
 
 def is_corruption(error: BaseException) -> bool:
-    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return _primary_result_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def is_lack_of_room(error: BaseException) -> bool:
-    """A quota, or a limit on a file's size, shows as an error of I/O."""
-    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    """Whether the error may mean a full disk. SQLite reports a quota or a limit on file size as an I/O error."""
+    return _primary_result_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def is_busy(error: BaseException) -> bool:
-    return _code(error) == sqlite3.SQLITE_BUSY
+    return _primary_result_code(error) == sqlite3.SQLITE_BUSY
 
 
 def is_sqlite(path: Path) -> bool:
@@ -30,7 +30,7 @@ def open_read_only(path: Path) -> sqlite3.Connection:
 
 
 def copy(db: sqlite3.Connection, path: Path) -> None:
-    """Copy the database as it is at one moment into a single new file. Others may go on writing to it."""
+    """Copy a snapshot of the database into a single new file. Other connections may go on writing meanwhile."""
     with closing(sqlite3.connect(path)) as target:
         db.backup(target)
         target.execute("PRAGMA journal_mode = DELETE")
@@ -45,5 +45,5 @@ def set_aside(path: Path, ending: str = ".corrupt-{}") -> Path:
     return aside
 
 
-def _code(error: BaseException) -> int:
+def _primary_result_code(error: BaseException) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 
 class UatrError(Exception):
-    """Something the user can put right. The message names the cause and the remedy."""
+    """An error that the user can put right. The message names the cause and the remedy."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the `known` words, or all of them if none is near."""
+    """Return a sentence that suggests the nearest of the `known` words, or lists them all if none is near."""
     import difflib
 
     known = list(known)

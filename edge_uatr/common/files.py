@@ -1,4 +1,4 @@
-"""Writing files without loss, and naming them."""
+"""Replacing files safely, locking them, and handling their names."""
 
 import fcntl
 import itertools
@@ -12,20 +12,20 @@ from edge_uatr.common.errors import UatrError
 
 
 def unused_name(path: Path, ending: str) -> Path:
-    """`path` with `ending` added, where `{}` stands for the lowest number that is free."""
+    """Return `path` with `ending` added. The `{}` in `ending` becomes the lowest number that gives an unused name."""
     names = (path.with_name(path.name + ending.format(number)) for number in itertools.count(1))
     return next(name for name in names if not name.exists())
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A power cut leaves the old file or the new one, never a part."""
+    """Write a file so that a power cut leaves the old content or the new, and never a part."""
     with replacing(path) as partial:
         partial.write_bytes(content)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a temporary name to write to. Unless that fails, the file then takes the place of `path` in one step."""
+    """Yield a temporary path to write to. If the block succeeds, the written file replaces `path` in one step."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         partial.unlink(missing_ok=True)
@@ -46,14 +46,14 @@ def _sync(path: Path) -> None:
 
 
 def remove_partials(folder: Path) -> None:
-    """What `write_atomically` left anywhere below `folder`, in processes that were cut off."""
+    """Delete the temporary files that `replacing` left anywhere below `folder`, if their process no longer runs."""
     for path in folder.rglob(".*.*.partial"):
         if not Path("/proc", path.suffixes[-2][1:]).exists():
             path.unlink(missing_ok=True)
 
 
 def locked(path: Path) -> IO[bytes]:
-    """A lock that holds until it is closed. Raises `BlockingIOError` if another process has it."""
+    """Lock a file until the returned handle is closed. Raise `BlockingIOError` if another process has the lock."""
     file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -64,7 +64,10 @@ def locked(path: Path) -> IO[bytes]:
 
 
 def keep_copy(path: Path, unless: bytes) -> Path | None:
-    """Before a user's file is replaced by other content: copy it to `NAME.N.bak`, and return that."""
+    """Copy a user's file to `NAME.N.bak` before the file is replaced, and return the copy's path.
+
+    Return None, and copy nothing, if the file is missing, is empty, or already holds the bytes `unless`.
+    """
     if not path.is_file() or (old := path.read_bytes()) in (b"", unless):
         return None
     write_atomically(backup := unused_name(path, ".{}.bak"), old)
@@ -72,11 +75,12 @@ def keep_copy(path: Path, unless: bytes) -> Path | None:
 
 
 def as_text(name: str | Path) -> str:
-    """A file's name is any bytes. Pictures, JSON and CSV hold only text."""
+    """Return a file's name as valid text for a picture, JSON or CSV. Bytes that are not UTF-8 are replaced."""
     return os.fsencode(name).decode(errors="replace")
 
 
 def needs_text_name(path: Path) -> Path:
+    """Return the path unchanged, or raise `UatrError` if the path is not valid UTF-8."""
     if as_text(path) != str(path):
         raise UatrError(f"the name {as_text(path)} is not UTF-8. Rename it.")
     return path

@@ -1,4 +1,4 @@
-"""Work shared among the cores, in order and in bounded memory."""
+"""Running a function over many items on all cores, with the results in order and in bounded memory."""
 
 import itertools
 import os
@@ -15,24 +15,27 @@ if TYPE_CHECKING:
 
 
 _function: Callable[[Any], Any]
-"""Set only in a worker, which inherits it by the fork: a loaded model cannot be pickled."""
+"""Each worker inherits the function to apply through the fork, because a loaded model cannot be pickled."""
 _busy = _interrupted = False
 
 
 def mapped[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
 ) -> Generator[Result]:
-    """Like `map`, a few items ahead of the reader, in `jobs` processes or else one for each core."""
+    """Yield `function(item)` for each item in order, as `map` does, working a few items ahead of the caller.
+
+    The work is done in `jobs` processes, or by default in one process for each core.
+    """
     jobs = jobs or os.process_cpu_count()
     if jobs == 1:
         yield from map(function, items)
         return
-    # Here, because they would be a tenth of the start-up for one short clip.
+    # These are imported late, because they would take a tenth of the start-up time for one short clip.
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import active_children, get_context
 
-    pool = ProcessPoolExecutor(jobs, get_context("fork"), _begin, (function,))
-    # The first task forks the workers. An interrupt must wait until they have their own handler for it.
+    pool = ProcessPoolExecutor(jobs, get_context("fork"), _set_up_worker, (function,))
+    # The first task forks the workers. SIGINT is blocked until the workers have their own handler for it.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         pool.submit(int)
@@ -56,7 +59,7 @@ def mapped[Item, Result](
         pool.shutdown(cancel_futures=True)
 
 
-def _begin(function: Callable[[Any], Any]) -> None:
+def _set_up_worker(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
     signal.signal(signal.SIGINT, _interrupt)
@@ -85,7 +88,10 @@ def _call(item: object) -> Any:
 
 
 def _interrupt(*_: object) -> None:
-    """Give up this item and those that are queued. Dying while it sends a result would hang the pool."""
+    """Handle SIGINT in a worker by giving up the current item and all queued ones.
+
+    The worker raises only while it is inside the function, because dying while sending a result would hang the pool.
+    """
     global _interrupted
     already, _interrupted = _interrupted, True
     if _busy and not already:

@@ -1,4 +1,4 @@
-"""Reading a password from a file, without ever quoting it."""
+"""Reading a password from a file. No error message quotes the file's content."""
 
 from pathlib import Path
 
@@ -11,4 +11,4 @@ def read_password(path: str | Path) -> str:
     except OSError as error:
         raise UatrError(f"cannot read the password file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise UatrError(f"the password file {path} is not UTF-8 text. Save it so.") from None
+        raise UatrError(f"the password file {path} is not UTF-8 text. Save it as UTF-8.") from None
