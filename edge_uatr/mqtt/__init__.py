@@ -1,1 +1,1 @@
-"""The one way to connect to a broker."""
+"""Connecting to an MQTT broker. The node and the fleet both connect through this package."""

@@ -15,7 +15,7 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
 class Broker(Struct, frozen=True, forbid_unknown_fields=True):
-    """A broker's address, and the credentials for it. Printed, it shows no secret."""
+    """A broker's address and credentials. The `repr` shows only the address, and never a secret."""
 
     url: Annotated[str, doc("`mqtts://HOST[:PORT]` with TLS, or `mqtt://HOST[:PORT]` without.")]
     username: Annotated[str | None, doc("It may also stand in the URL.")] = None
@@ -77,15 +77,16 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def is_trusted(self) -> bool:
-        """Whether both ends know who the other is."""
+        """Whether the broker is on this machine, or is reached over TLS with a password or a client certificate."""
         return self.is_loopback or (self.uses_tls and bool(self._has_password or self.cert_file))
 
     def check_files(self) -> None:
-        """Raise `UatrError` if the password file or a certificate cannot be read, which no retry would mend."""
+        """Raise `UatrError` if the password file or a certificate cannot be read."""
         self.login()
         self.tls()
 
     def login(self) -> tuple[str | None, str | None]:
+        """Return the username and the password. A password file takes precedence over any other password."""
         password = self.password or unquote(self._parts.password or "") or None
         if self.password_file:
             password = read_password(self.password_file)
@@ -96,7 +97,8 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
             return None
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
-            # Python's strict check rejects a CA without keyUsage, as mosquitto-tls(7) makes them.
+            # Python's strict check rejects a CA certificate without keyUsage, and the recipe in mosquitto-tls(7) makes
+            # such certificates.
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file, password="")

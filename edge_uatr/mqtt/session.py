@@ -1,6 +1,7 @@
-"""A connection to a broker.
+"""A connection to an MQTT broker.
 
-It sets two private fields of paho, so pyproject.toml bounds paho's version and tests/mqtt tests both.
+This module sets two private fields of paho's client. So pyproject.toml bounds paho's version, and tests/mqtt tests both
+fields.
 """
 
 import select
@@ -25,33 +26,40 @@ from edge_uatr.mqtt.traffic import Traffic, traffic_of
 
 CONNECT_TIMEOUT_S = 15.0
 PROBE_S = 3.0
+"""While the protocol version is unknown, a broker gets this long, plus a few round trips, to answer in MQTT 5."""
 KEEPALIVE_S = 60
 SESSION_EXPIRY_S = 30 * 86_400
+"""An MQTT 5 broker is asked to keep a persistent session for this long after the client disconnects."""
 MOST_IN_FLIGHT = 20
+"""At most this many published messages should await the broker's acknowledgement at once."""
 LARGEST_PACKET = 1 << 28
+"""MQTT itself limits a packet to about this many bytes. A broker may announce a lower limit."""
 PING_BYTES = 210
-"""A keepalive and its answer, with TLS and TCP/IP."""
+"""One keepalive ping and its answer cost this many bytes, including TLS and TCP/IP."""
 HANDSHAKE_BYTES = 5000
+"""A TLS handshake is estimated to cost this many bytes. The estimate is used when the handshake fails."""
 
 UNSUPPORTED_PROTOCOL, NO_RETAIN = 0x84, 0x9A
+"""These MQTT reason codes mean "unsupported protocol version" and "retain not supported"."""
 BAD_LOGIN = (0x86, 0x87)
+"""These MQTT reason codes mean "bad user name or password" and "not authorized"."""
 TOO_FAST = (0x89, 0x96, 0x97)
-"""Server busy, message rate too high, and quota exceeded."""
+"""These MQTT reason codes mean "server busy", "message rate too high" and "quota exceeded"."""
 
 
 class LinkError(UatrError):
-    """The broker cannot be reached, turned us away, or is gone."""
+    """The broker cannot be reached, or refused the connection, or the connection was lost."""
 
     def __init__(self, message: str, wire_bytes: int = 0, code: int | None = None) -> None:
         super().__init__(message)
         self.wire_bytes = wire_bytes
-        """What the failed attempt to connect cost."""
+        """The failed attempt to connect cost this many bytes on the link."""
         self.code = code
-        """The broker's reason, if it gave one."""
+        """This is the MQTT reason code, if the broker gave one."""
 
 
 class _NoAnswerError(LinkError):
-    """What a broker may do with a protocol version that it does not know. A bad link does the same."""
+    """The broker did not answer CONNECT. Either it does not know the protocol version, or the link is bad."""
 
 
 def daily_ping_bytes(keepalive_s: int) -> float:
@@ -59,11 +67,11 @@ def daily_ping_bytes(keepalive_s: int) -> float:
 
 
 class Acknowledged(NamedTuple):
-    """The broker's answer to a message or a subscription."""
+    """The broker's answer to the message or subscription whose message id is `mid`."""
 
     mid: int
     refusal: str | None
-    """Why the broker turned down the message or the subscription. MQTT 3.1.1 never says so of a message."""
+    """This says why the broker refused, or is None. Under MQTT 3.1.1, a broker never reports a refused message."""
     code: int = 0
 
 
@@ -78,14 +86,15 @@ class Received(NamedTuple):
 
 
 class Session:
-    """One connection, driven by whichever thread calls `poll`. It never reconnects, and queues nothing.
+    """One connection, driven by whichever thread calls `poll`. A session never reconnects, and queues nothing.
 
-    So no callback runs on another thread, and paho holds no second copy of a message to send twice.
+    As a result, no callback runs on another thread, and paho holds no second copy of a message that it could send
+    twice.
     """
 
     def __init__(self, client: paho.Client, may_retain: bool) -> None:
         self.heard_s = time.monotonic()
-        """When bytes last arrived."""
+        """Bytes last arrived from the broker at this time on the monotonic clock."""
         self._client = client
         self._events: deque[Acknowledged | Received] = deque()
         self._connack: tuple[ReasonCode, Properties | None] | None = None
@@ -95,7 +104,7 @@ class Session:
         self._traffic, self._may_retain = Traffic(), may_retain
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
-        client.on_socket_close = lambda _client, _, sock: self._count(sock)
+        client.on_socket_close = lambda _client, _, sock: self._update_traffic(sock)
         client.on_publish = lambda _client, _, mid, reason, __: self._on_acknowledged(mid, reason)
         client.on_subscribe = lambda _client, _, mid, reasons, __: self._on_acknowledged(mid, reasons[0])
         client.on_message = self._on_message
@@ -111,9 +120,13 @@ class Session:
         persistent: bool = False,
         has_spoken_5: bool = False,
     ) -> Session:
-        """Connect. The broker keeps a `persistent` session's messages until each is `acknowledge`d.
+        """Connect to the broker, or raise `LinkError`.
 
-        Under MQTT 3.1.1 a denied message is lost unnoticed. So one that `has_spoken_5` must say that it no longer does.
+        The broker keeps each message for a `persistent` session until `acknowledge` is called for the message.
+
+        Set `has_spoken_5` if this broker has used MQTT 5 before. The session then falls back to 3.1.1 only if the
+        broker explicitly rejects 5, and not if it is merely silent. This matters because, under 3.1.1, a message that
+        the broker denies is lost unnoticed.
         """
         may_guess, tried = broker.protocol == "auto" and not has_spoken_5, list[Session]()
 
@@ -138,7 +151,8 @@ class Session:
         except _NoAnswerError:
             if not may_guess:
                 raise
-        # The link may have been at fault. So once 3.1.1 has shown that it works, 5 gets another chance.
+        # The silence may have been the link's fault. So once a connection in 3.1.1 has shown that the link works, MQTT
+        # 5 is tried again.
         attempt(is_v5=False).close()
         try:
             return attempt(is_v5=True)
@@ -176,7 +190,7 @@ class Session:
         return min(MOST_IN_FLIGHT, self._announced("ReceiveMaximum", MOST_IN_FLIGHT))
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False, expiry_s: int | None = None) -> int:
-        """Send with QoS 1; return the mid that will be `Acknowledged`."""
+        """Publish with QoS 1, and return the message id. `poll` later gives an `Acknowledged` with the same `mid`."""
         properties = None
         if expiry_s and self.is_v5:
             properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
@@ -184,7 +198,11 @@ class Session:
         return self._client.publish(topic, payload, 1, retain and self.may_retain, properties).mid
 
     def subscribe(self, topic: str, *, retained: bool = True) -> int | None:
-        """Without `retained`, an MQTT 5 broker spares the link what was retained; an older one flags it."""
+        """Subscribe with QoS 1, and return the message id of the request.
+
+        If `retained` is false, an MQTT 5 broker does not send the topic's retained messages. An older broker still
+        sends them, marked as retained.
+        """
         if not self.is_v5:
             return self._client.subscribe(topic, qos=1)[1]
         options = SubscribeOptions(qos=1, noLocal=True, retainHandling=0 if retained else 2)
@@ -194,7 +212,10 @@ class Session:
         self._client.ack(message.mid, message.qos)
 
     def poll(self, timeout_s: float, wake: socket.socket | None = None) -> list[Acknowledged | Received]:
-        """Wait for the broker, or for `wake` to be readable. Raises `LinkError` once the connection is gone."""
+        """Wait for the broker, or for `wake` to be readable, and return the events that have arrived.
+
+        Raise `LinkError` once the connection is gone and every event has been returned.
+        """
         if not self._events:
             self._pump(timeout_s, wake)
         events = list(self._events)
@@ -204,21 +225,23 @@ class Session:
         return events
 
     def traffic(self) -> Traffic:
-        """Its total includes the attempts that led to it."""
-        self._count(self._client.socket())
+        """Return the bytes that this connection has cost. The total includes the attempts that came before it."""
+        self._update_traffic(self._client.socket())
         return self._traffic._replace(total=self._traffic.total + self._earlier_bytes)
 
     def close(self) -> None:
-        """Say goodbye, so that the broker drops the will."""
+        """Disconnect cleanly, so that the broker discards the will."""
         self._client.disconnect()
         self.abandon()
 
     def abandon(self) -> None:
+        """Close the socket without a DISCONNECT, so that the broker publishes the will."""
         if sock := self._client.socket():
-            self._count(sock)
+            self._update_traffic(sock)
             sock.close()
 
     def _pump(self, timeout_s: float, wake: socket.socket | None) -> None:
+        """Wait up to `timeout_s` for the socket, and then let paho write, read and send its keepalive."""
         client, timeout_s = self._client, min(timeout_s, self.keepalive_s / 4)
         for _ in range(1000):
             if (sock := client.socket()) is None:
@@ -232,11 +255,13 @@ class Session:
                     client.loop_write()
                 if not (buffered or sock in readable):
                     break
-                # The answer to a ping may be stuck behind a long message, whose bytes show life just as well.
+                # The answer to a ping may be stuck behind a long message. Any bytes show that the broker is alive, so
+                # paho's ping timer is cleared.
                 self.heard_s, client._ping_t = time.monotonic(), 0
                 client.loop_read()
             except (MQTTException, ValueError, KeyError, IndexError, struct.error) as error:
-                # Mosquitto refuses an oversized message with a code that the standard, and paho, forbid there.
+                # Mosquitto refuses an oversized message with a reason code that the standard does not allow in that
+                # packet, and paho then raises.
                 self._lost_because = f"the broker sent a malformed packet ({error})"
                 return
             timeout_s = 0
@@ -258,7 +283,8 @@ class Session:
         except OSError as error:
             cost = HANDSHAKE_BYTES // 2 if isinstance(error, ssl.SSLError) else 0
             raise LinkError(f"cannot reach {broker}: {error.strerror or error}.", cost) from error
-        # Some old brokers meet MQTT 5 with silence. Wait for a few round trips, as the handshake timed them.
+        # Some old brokers never answer MQTT 5. A probe therefore waits only a little longer than a few round trips,
+        # which are estimated from how long the handshake took.
         self._await_connack(broker, PROBE_S + 5 * (time.monotonic() - started_s) if is_probe else CONNECT_TIMEOUT_S)
 
     def _await_connack(self, broker: Broker, timeout_s: float) -> None:
@@ -279,10 +305,10 @@ class Session:
         raise LinkError(f"{broker} turned us away: {reason}.{remedy}", self.traffic().total, reason.value)
 
     def _announced(self, name: str, default: int) -> int:
-        """Only an MQTT 5 broker announces anything."""
+        """Return a property of the broker's CONNACK, or `default`. Only an MQTT 5 broker sends properties."""
         return int(getattr(self._connack and self._connack[1], name, default))
 
-    def _count(self, sock: object) -> None:
+    def _update_traffic(self, sock: object) -> None:
         if isinstance(sock, socket.socket):
             self._traffic = traffic_of(sock) or self._traffic
 

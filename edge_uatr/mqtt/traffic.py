@@ -1,27 +1,31 @@
-"""What a connection has cost, by the kernel's count: with headers, TLS and retransmissions."""
+"""How many bytes a connection has cost, by the kernel's count, including headers, TLS and retransmissions."""
 
 import socket
 import struct
 from typing import NamedTuple
 
 TCP_IP_HEADER_BYTES = 52
+"""Each segment carries this many bytes of IPv4 and TCP headers, including TCP's timestamp option."""
 TCP_INFO = struct.Struct("=128xQII8xII40xQ")
-"""Of Linux's struct tcp_info: bytes received; segments out and in; data segments in and out; bytes sent."""
+"""This picks six fields out of Linux's `struct tcp_info`.
+
+They are the bytes received, the segments out and in, the data segments in and out, and the bytes sent.
+"""
 
 
 class Traffic(NamedTuple):
-    """Bytes since the connection began."""
+    """The bytes that a connection has carried since it began."""
 
     total: int = 0
-    """Both ways."""
+    """The total counts both directions, with headers."""
     received: int = 0
-    """Without headers."""
+    """This counts the bytes that were received, without TCP/IP headers."""
     inbound: int = 0
-    """What was received, with its headers and the bare segments that acknowledged it."""
+    """This counts the bytes that were received, their headers, and the empty segments sent to acknowledge them."""
 
 
 def traffic_of(sock: socket.socket) -> Traffic | None:
-    """None once the socket is closed."""
+    """Return the kernel's counts for a socket, or None if the socket is closed."""
     try:
         info = TCP_INFO.unpack(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO.size))
     except OSError, struct.error:
