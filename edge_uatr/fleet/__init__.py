@@ -1,1 +1,1 @@
-"""The shore: history, the operator's page, and commands to nodes."""
+"""The fleet is the shore service. It keeps the nodes' history, serves the operator's pages and commands the nodes."""

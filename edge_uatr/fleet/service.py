@@ -1,4 +1,4 @@
-"""The fleet process: its subscribers, its history, AIS, alerts and its web server."""
+"""The fleet process, which runs the broker subscriptions, the history, AIS matching, alerts and the web server."""
 
 import logging
 import socket
@@ -29,26 +29,27 @@ from edge_uatr.fleet.web.state import FleetState
 from edge_uatr.mqtt.broker import Broker
 
 STOP_S = 3.0
+"""When the fleet stops, it waits this long in all for its threads to end."""
 
 log = logging.getLogger(__name__)
 
 
 class FleetSettings(NamedTuple):
-    """What the operator asked for."""
+    """The options with which the operator started the fleet."""
 
     broker: Broker | None
-    """Without one, the fleet only shows and matches what its history holds."""
+    """Without a broker, the fleet only shows and matches what its history already holds."""
     db: Path
     access: Access = Access()
     ais: Sequence[str] = ()
-    """Log files, and the URLs of feeds."""
+    """Each source of AIS is the path of a log file or the URL of a live feed."""
     destinations: Sequence[Destination] = ()
     alerted_types: Sequence[str] = ()
     clips_mb: float = FLEET_CLIPS_MB
 
 
 class Fleet:
-    """Runs each part on a thread of its own."""
+    """The running fleet. Each of its parts runs on a thread of its own."""
 
     def __init__(self, settings: FleetSettings, history: FleetHistory, listener: socket.socket) -> None:
         self._stopping = stopping = threading.Event()
@@ -104,18 +105,21 @@ class Fleet:
         self._stopping.set()
         deadline_s = time.monotonic() + STOP_S
         for thread in self._threads:
-            if not isinstance(thread, Feed):  # It waits on its socket, and holds nothing.
+            if not isinstance(thread, Feed):  # A feed may be blocked on its socket, and has nothing to save.
                 thread.join(max(0, deadline_s - time.monotonic()))
 
     def _heard_until(self) -> float:
+        """Return the time up to which the fleet has been receiving, so that a silent node is itself at fault."""
         return self._subscribers["news"].heard_until if self._subscribers else self._last_heard
 
     def _problem(self) -> str | None:
+        """Return why the fleet is not receiving from the broker, or None."""
         if not self._subscribers and self._last_heard:
             return "the fleet was started without --broker."
         return next((subscriber.problem for subscriber in self._subscribers.values() if subscriber.problem), None)
 
     def _problems(self) -> list[str]:
+        """Return a sentence for each background chore that is failing."""
         return [f"Trouble with {chore.name}: {chore.problem}" for chore in self._chores if chore.problem]
 
 
@@ -128,7 +132,7 @@ def _warn_of_unknown_types(types: Sequence[str], history: FleetHistory) -> None:
 
 @contextmanager
 def serving(settings: FleetSettings) -> Iterator[Fleet]:
-    """Subscribe, and serve the pages, in the background."""
+    """Run the fleet on background threads until the `with` block ends."""
     if settings.broker:
         settings.broker.check_files()
     host, port = settings.access.host, settings.access.port

@@ -1,4 +1,4 @@
-"""A data set from the clips, AIS matches and verdicts that the fleet holds."""
+"""Making a labelled data set from the clips, AIS matches and operator's verdicts that the fleet's history holds."""
 
 import re
 import sqlite3
@@ -16,7 +16,10 @@ from edge_uatr.fleet.web import charts, sound
 
 
 def label_fleet(path: Path, nodes: Sequence[str], folder: Path, out: LabelCsv) -> None:
-    """The clips are written into `folder`. The fleet may be running."""
+    """Write the usable clips of the history at `path` into `folder`, and add a row for each to `out`.
+
+    An empty `nodes` stands for all nodes. A fleet may be running on the history meanwhile.
+    """
     try:
         with closing(open_to_read(path)) as db:
             db.execute("BEGIN")
@@ -39,7 +42,7 @@ def _add(db: sqlite3.Connection, clip: Teachable, folder: Path, out: LabelCsv) -
     if clip.why_not or not flac:
         out.thrown_s[clip.why_not or "the clip was lost"] += clip.duration_s
         return
-    # A node chooses the name, and must not choose the folder.
+    # The clip's name comes from the node, and must not be able to point outside the folder.
     stem = re.sub(r"[^\w-]", "-", clip.name.removesuffix(".flac"))
     _write(file := folder / clip.node / f"{stem}.flac", flac)
     picture = None

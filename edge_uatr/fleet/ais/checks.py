@@ -1,4 +1,4 @@
-"""What AIS says of one node over some time: of its passages, its clips, and the ships that came near."""
+"""Checking a span of time at one node against AIS: its passages, its clips, and the ships that came near."""
 
 import math
 import sqlite3
@@ -26,16 +26,23 @@ from edge_uatr.fleet.history.positions import Positions
 from edge_uatr.fleet.views.matches import MatchDetails, RangeTrack
 
 KEPT_KM = defaults.EMPTY_KM + APPROACH_KM
-"""A ship that stayed further off has no bearing on a match, and is not stored with it."""
-SHOWN_SHIPS, SHOWN_MOMENTS, SHOWN_KM, MARGIN_S = 6, 41, 12.0, 180.0
+"""A ship that stayed further away than this has no bearing on a match, and is left out of the stored evidence."""
+SHOWN_SHIPS = 6
+"""A passage's page charts the ranges of up to this many ships."""
+SHOWN_MOMENTS = 41
+"""The chart gives each ship's range at this many evenly spaced times."""
+SHOWN_KM = 12.0
+"""A ship is charted only if it came within this range."""
+MARGIN_S = 180.0
+"""The chart reaches at least this far beyond each end of the passage."""
 CLIP_SHARE = 0.8
-"""AIS must say the same of this share of a clip."""
+"""A clip gets a label from AIS only if that label holds for at least this share of the clip."""
 
 Change = Callable[[sqlite3.Connection], None]
 
 
 class Checks:
-    """Reads the history and the store of AIS reports, and gives the changes to write to the history."""
+    """The checks against AIS. Each reads the history and the AIS store, and yields changes to write to the history."""
 
     def __init__(
         self, db: sqlite3.Connection, store: AisStore, sources: Sequence[Source], positions: Positions
@@ -48,10 +55,10 @@ class Checks:
                 yield from self._of_passage(passage, stored)
 
     def of_clips(self, span: Span) -> Iterator[Change]:
-        for clip in clips.well_dated(self._db, *span):
+        for clip in clips.with_synced_clock(self._db, *span):
             name, time, duration_s, label = clip.name, clip.time, clip.duration_s, clip.ais_label
             kept = matches.evidence_of(self._db, span.node, name)
-            # A label with no evidence is from release 0.2.0, and may rest on more than is known now.
+            # A label without evidence was stored by release 0.2.0. It stays, as the reports behind it may be gone.
             if not (place := self._positions.of(span.node, time)) or (label and not kept):
                 continue
             evidence, changes = self._evidence(span.node, name, kept, place, Heard(time, time + duration_s))
@@ -82,7 +89,8 @@ class Checks:
             kept, heard = matches.evidence_of(self._db, node, stored.id), matching.heard_in(passage)
             evidence, changes = self._evidence(node, stored.id, kept, place, heard)
             found = matching.match(evidence, heard)
-            # A verdict with no evidence is from release 0.2.0, and may rest on more than is known now.
+            # A result without evidence was stored by release 0.2.0, and the reports behind it may be gone.
+            # Such a result stays, unless it was `none` and a ship now matches.
             if not kept and stored.ais != "unknown" and (stored.ais == "matched" or found.verdict != "matched"):
                 return
             details = _details(evidence, heard, found)
@@ -93,7 +101,10 @@ class Checks:
     def _evidence(
         self, node: str, subject: str, kept: bytes | None, place: Place, heard: Heard
     ) -> tuple[Evidence, list[Change]]:
-        """What was kept with a passage or a clip, and all that the store adds. The changes keep that in turn."""
+        """Return the AIS evidence for a passage or a clip, and the changes that would store it.
+
+        The evidence is what was `kept` from earlier checks, merged with what the AIS store holds now.
+        """
         times = heard.times
         evidence = self._store.evidence(place, times[0], times[-1])
         evidence = evidence._replace(reception=reception(self._store, self._sources, place, heard.start, heard.end))
@@ -116,7 +127,7 @@ def _why_not_checked(passage: Passage, place: Place | None) -> str | None:
 
 
 def _details(evidence: Evidence, heard: Heard, found: Match) -> MatchDetails:
-    """The match, with the ranges of the nearest ships for the passage's page."""
+    """Return the match, with the ranges of the nearest ships for the passage's page."""
     margin_s = max(MARGIN_S, (heard.end - heard.start) / 4)
     times = np.linspace(heard.start - margin_s, heard.end + margin_s, SHOWN_MOMENTS)
     near = [track for track in tracks(evidence, times) if track.range_km.min() <= SHOWN_KM]

@@ -1,4 +1,4 @@
-"""AIS as it comes over TCP or UDP."""
+"""Receiving live AIS feeds over TCP or UDP."""
 
 import math
 import socket
@@ -16,13 +16,17 @@ from edge_uatr.fleet.history.chore import Chore
 
 LONGEST_LINE = 4096
 SILENT_S = 300.0
-"""A connection that has brought nothing for so long may be half open."""
+"""A feed that has brought nothing for this long counts as failed, because a TCP connection may be half open."""
 AHEAD_S = 3600.0
+"""A report that is dated this far in the future, or further, counts as a bad line."""
 RECONNECT_S = 2.0
 
 
 class Feed(Chore):
-    """Queues reports with the name of their source. A sentence with no time of its own gets that of its arrival."""
+    """A thread that reads one feed, and queues each AIS report with the feed's name.
+
+    A report that has no time of its own is given the time of its arrival.
+    """
 
     def __init__(self, url: str, queue: deque[tuple[str, Report]], stopping: threading.Event) -> None:
         try:

@@ -17,28 +17,32 @@ from edge_uatr.common.errors import UatrError
 from edge_uatr.core.messages import decoded
 
 REST = 8
-"""The logs are left alone for this many times as long as it took to read them."""
+"""After the logs have been read, they are left alone for this many times as long as the reading took."""
 CHECKED_BYTES = 4096
+"""A checksum covers this many bytes at each end of what has been read, to tell a grown file from a replaced one."""
 UNFINISHED_S = 5.0
-"""A last line without its end may be half written, unless the file has stood still for this long."""
+"""A last line without a line end may be half written, and is read only once the file is unchanged for this long."""
 
 log = logging.getLogger(__name__)
 
 
 class _Bookmark(msgspec.Struct):
-    """How far a log has been read. It is kept in the store, so that a restart reads on from there."""
+    """How far a log has been read. The bookmark is kept in the AIS store, so that a restart reads on from there."""
 
     source: Source
     offset: int = 0
     checksum: int = 0
-    """It covers the first bytes of the file, and the last before `offset`."""
+    """The checksum covers the first bytes of the file, and the last bytes before `offset`."""
     modified_ns: int = 0
     forgotten_until: float = 0
     """The store no longer holds this log's reports from before this time."""
 
 
 class Logs:
-    """Adds each log's new lines to the store. A file that has been replaced is read from its start."""
+    """A reader that adds each log's new lines to the AIS store.
+
+    A file that has been replaced is read from its start.
+    """
 
     def __init__(self, paths: Sequence[Path], store: AisStore) -> None:
         self.problems: dict[Path, str] = {}
@@ -53,7 +57,11 @@ class Logs:
         return [bookmark.source for bookmark in self._bookmarks.values()]
 
     def start_over(self, needed_from: float = -math.inf) -> bool:
-        """Have the logs read again, or only those whose reports of that time are forgotten. Return whether any is."""
+        """Have logs read again from their start, and return whether there are any such logs.
+
+        By default all logs are read again. With `needed_from`, a log is read again only if the store has forgotten its
+        reports of that time.
+        """
         again = [path for path, bookmark in self._bookmarks.items() if needed_from < bookmark.forgotten_until]
         for path in again:
             self._save(path, _Bookmark(self._bookmarks[path].source))

@@ -1,1 +1,1 @@
-"""Telling the operator."""
+"""Finding what the operator should be alerted to, and sending the alerts."""

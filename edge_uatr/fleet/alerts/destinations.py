@@ -1,4 +1,7 @@
-"""Where alerts go. A destination's URL holds secrets, so it is known only by its line and a hash."""
+"""The destinations that alerts are sent to, which are read from a file of Apprise URLs.
+
+A URL holds secrets, so a destination is identified only by its line in the file and by a hash.
+"""
 
 import copy
 import hashlib
@@ -13,46 +16,53 @@ import apprise
 from edge_uatr.common.errors import UatrError
 
 MOST_BYTES = 100_000
+"""The file of URLs may be at most this large."""
 ANSWER_WITHIN_S = 60.0
-"""Apprise gives up after 4 s by default, when a slow service has the alert already and would get it again."""
+"""A service has this long to answer.
+
+With Apprise's default of 4 s, a slow service that already had the alert would be sent it again.
+"""
 TARGET_LISTS = "targets", "topics", "channels"
-"""Nearly all of Apprise's services keep their recipients in a list of one of these names."""
+"""Nearly all of Apprise's services keep their recipients in an attribute with one of these names."""
 
 
 class Destination(NamedTuple):
-    """One recipient. `send` takes a title and a body, and returns whether they were accepted."""
+    """One recipient of alerts. `send` takes a title and a body, and returns whether they were accepted."""
 
     name: str
     hash: str
     send: Callable[[str, str], bool]
     most_characters: int
-    """The service's limit for a title and a body together."""
+    """This is the service's limit on the length of a title and a body together."""
 
 
 def read_destinations(path: Path) -> list[Destination]:
-    for chatty in ("apprise", "urllib3"):  # Their messages quote URLs.
+    for chatty in ("apprise", "urllib3"):  # These libraries log URLs, which hold secrets.
         logging.getLogger(chatty).setLevel(logging.CRITICAL + 1)
     try:
         if path.stat().st_size > MOST_BYTES:
             raise UatrError(f"{path} is over the limit of {MOST_BYTES // 1000} kB.")
         lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
     except UnicodeDecodeError:
-        raise UatrError(f"{path} is not UTF-8 text. Save it so.") from None
+        raise UatrError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     found: dict[str, Destination] = {}
     for number, url in enumerate(lines, 1):
         if url and not url.startswith("#"):
             if not (services := apprise.Apprise()).add(url):
                 raise UatrError(
-                    f"{path}, line {number}: this is no URL that Apprise knows, such as mailto:// or ntfy://."
+                    f"{path}, line {number}: this is not a URL that Apprise knows, such as mailto:// or ntfy://."
                 )
             found |= {each.hash: each for each in _destinations(services, url, f"line {number} of {path.name}")}
     if not found:
-        raise UatrError(f"{path} holds no Apprise URL. Write one to a line.")
+        raise UatrError(f"{path} holds no Apprise URL. Write one URL on each line.")
     return list(found.values())
 
 
 def _destinations(services: apprise.Apprise, url: str, line: str) -> Iterator[Destination]:
-    """Apprise only says whether all of a URL's recipients took a message, so each is made a destination of its own."""
+    """Yield a destination for each of a URL's recipients.
+
+    They are kept apart because Apprise reports only whether all of them accepted a message.
+    """
     singles = [single for service in services for single in _one_for_each_target(service, line)]
     for number, service in enumerate(singles, 1):
         if "rto=" not in url:

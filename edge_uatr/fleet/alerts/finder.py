@@ -16,18 +16,29 @@ from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, MISSING, STILL_SENDING, no
 NO_AIS = "no AIS "
 """The key of an alert for a ship with no AIS begins with this, and goes on with the node and the passage's id."""
 NEWS_FOR_S = 3600.0
+"""A passage can raise an alert for up to this long after it was last heard."""
 TAKEN_BACK_WITHIN_S = 86_400.0
+"""A "no AIS" alert can be taken back for up to this long after it was made."""
 DOUBT_SETTLES_S = 1200.0
-"""Just after a passage has ended, its match is often `unknown` only because the next reports have yet to come."""
-SETTLE_S, LOSSES_SETTLE_S = 15.0, 300.0
-"""How long a node's problems must stand. Lost passages mostly come when they are asked for."""
+"""A match of `unknown` takes back a "no AIS" alert only this long after the passage has ended.
+
+Before then, the match is often `unknown` only because the next AIS reports have yet to come.
+"""
+SETTLE_S = 15.0
+"""A node's problem must be present, or gone, for this long before the operator is told."""
+LOSSES_SETTLE_S = 300.0
+"""Passages must stay missing for this long before the operator is told, since most come when they are asked for."""
 FLAPPING_CHANGES, FLAPPING_WITHIN_S = 4, 3600.0
+"""A problem that comes or goes more than this many times within this long is reported as "on and off"."""
 FLAPPING = "on and off"
 
 
 def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -> Iterator[Alert]:
-    """A passage that the model alone opened may be the site's own sound, and never raises an alert."""
-    for stored in finding.lately_of_note(db, types, since=now - NEWS_FOR_S):
+    """Yield an alert for each recent passage that has no AIS or is of one of these types, and has had no such alert.
+
+    A passage that the model alone opened may be the site's own sound, and never raises an alert.
+    """
+    for stored in finding.alert_candidates(db, types, since=now - NEWS_FOR_S):
         ais, key = stored.ais, f"{NO_AIS if stored.ais == 'none' else 'type '}{stored.node} {stored.id}"
         if alerts.is_known(db, key) or not _is_watched(db, stored.node):
             continue
@@ -41,7 +52,7 @@ def passage_alerts(db: sqlite3.Connection, types: Collection[str], now: float) -
 
 
 def alerts_taken_back(db: sqlite3.Connection, now: float) -> Iterator[Alert]:
-    """An alert for each "no AIS" of the last day that has turned out to be wrong, or is no longer sure."""
+    """Yield a retraction of each "no AIS" alert of the last day that has proved wrong, or is no longer sure."""
     for key in alerts.keys_since(db, NO_AIS, now - TAKEN_BACK_WITHIN_S):
         node, _, passage_id = key.removeprefix(NO_AIS).rpartition(" ")
         stored = None if alerts.is_known(db, f"not {key}") else finding.one(db, node, passage_id)
@@ -49,7 +60,7 @@ def alerts_taken_back(db: sqlite3.Connection, now: float) -> Iterator[Alert]:
             continue
         passage = decoded(stored.message, Passage)
         if passage and (why := _why_taken_back(passage, decoded(stored.details or b"", MatchDetails), now)):
-            body = f"Of the passage from {passage.time:%Y-%m-%d %H:%M} UTC: {why}."
+            body = f"This concerns the passage from {passage.time:%Y-%m-%d %H:%M} UTC: {why}."
             title = f'{node}: the "no AIS" alert is taken back'
             yield Alert(f"not {key}", now, title, body, _path_of(passage), Rank.TAKEN_BACK)
 
@@ -77,7 +88,7 @@ class _ProblemHistory:
 
     is_present: bool
     changes: list[float]
-    """When it came or went, within the last hour."""
+    """These are the times at which the problem came or went, in the hour up to its latest change."""
 
     def follow(self, is_present: bool, now: float) -> None:
         if is_present != self.is_present:
@@ -85,7 +96,7 @@ class _ProblemHistory:
             self.changes = [*(at for at in self.changes if now - at < FLAPPING_WITHIN_S), now]
 
     def words(self, name: str, told: Collection[str], now: float) -> str | None:
-        """What the operator should now believe of it."""
+        """Return how the problem should now be reported: by its name, as "on and off", or (None) not at all."""
         flapping, stood_s = f"{name} {FLAPPING}", now - self.changes[-1]
         if (flapping in told or len(self.changes) > FLAPPING_CHANGES) and stood_s < FLAPPING_WITHIN_S / 2:
             return flapping
@@ -94,13 +105,16 @@ class _ProblemHistory:
 
 
 class Troubles:
-    """Follows each problem of each node. One that keeps coming and going is told once as that, and hides no other."""
+    """A tracker of each problem of each node.
+
+    A problem that keeps coming and going is reported once as "on and off", and does not hide the node's other problems.
+    """
 
     def __init__(self) -> None:
         self._histories: dict[tuple[str, str], _ProblemHistory] = {}
 
     def alerts(self, db: sqlite3.Connection, now: float) -> Iterator[tuple[str, str, Alert]]:
-        """Each with its node, and with what to remember as told."""
+        """Yield the name, the problems to record as told, and an alert, for each node whose problems have changed."""
         all_told = problems_told(db)
         for node in (node for node in nodes(db, now) if node.is_live and STILL_SENDING not in node.problems):
             before = all_told.get(node.name, "")

@@ -16,13 +16,14 @@ from edge_uatr.fleet.history.store import FleetHistory
 
 FIND_EVERY_S, SEND_EVERY_S = 2.0, 1.0
 GATHER_S, LONGEST_GATHER_S = 3.0, 30.0
-"""Alerts that follow each other within the first time are gathered, for up to the second."""
+"""New alerts are held until none has come for `GATHER_S`, but for at most `LONGEST_GATHER_S`, to go together."""
 MOST_SINGLY = 2
+"""Up to this many new alerts are sent one by one. More than this are sent as one digest."""
 FIRST_RETRY_S, LONGEST_RETRY_S = 5.0, 600.0
 
 
 class AlertFinder(Chore):
-    """Writes alerts into the history, from where each `Notifier` takes them."""
+    """A thread that finds new alerts and writes them into the history, from where each `Notifier` takes them."""
 
     def __init__(
         self, history: FleetHistory, types: Collection[str], heard_until: Callable[[], float], stopping: threading.Event
@@ -49,9 +50,10 @@ class AlertFinder(Chore):
 
 
 class Notifier(Chore):
-    """Sends to one destination, so that one which hangs holds up no other. Alerts that come together go as a digest.
+    """A thread that sends alerts to one destination, so that a destination which hangs holds up no other.
 
-    An alert that has been refused goes alone and behind the others from then on, so that it blocks none of them.
+    Alerts that come together are sent as a digest. An alert that has been refused is from then on sent alone and after
+    the others, so that it blocks none of them.
     """
 
     def __init__(self, destination: Destination, history: FleetHistory, url: str, stopping: threading.Event) -> None:
@@ -64,7 +66,7 @@ class Notifier(Chore):
         self._retry_s, self._retry_due_s = FIRST_RETRY_S, 0.0
 
     def turn(self) -> float:
-        if self._unrecorded:  # On a full disk this fails, and the alerts must not go again meanwhile.
+        if self._unrecorded:  # On a full disk this write fails, which keeps the alerts from being sent twice.
             self._history.write(lambda db: alerts.note_delivered(db, self._destination.hash, self._unrecorded))
             self._unrecorded = []
         waiting = self._history.read(lambda db: alerts.waiting(db, self._destination.hash))
@@ -91,7 +93,7 @@ class Notifier(Chore):
         return FIRST_RETRY_S
 
     def _is_due(self, waiting: dict[int, Alert]) -> bool:
-        """A new alert does not wait for the retry of an earlier one."""
+        """Whether to send now. New alerts wait only to be gathered, and never for the retry of an earlier alert."""
         now, times = time.time(), [alert.time for number, alert in waiting.items() if number > self._newest_tried]
         if not times:
             return time.monotonic() >= self._retry_due_s

@@ -1,4 +1,4 @@
-"""Noticing when AIS and verdicts show that a node's types are wrong."""
+"""Noticing when AIS and the operator's verdicts show that a node's model names ship types wrongly."""
 
 import sqlite3
 import threading
@@ -10,12 +10,16 @@ from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import scorecard
 
 IDLE_S = 1.0
+"""While no node needs scoring, the watcher looks again this often."""
 REST = 20
-"""After scoring a node, it waits for this many times as long as that took."""
+"""After scoring a node, the watcher rests for this many times as long as the scoring took."""
 
 
 class TypeWatcher(Chore):
-    """Scores each node again when its matches or verdicts have changed. What it finds becomes the node's problem."""
+    """A thread that scores a node again whenever the node's matches or verdicts have changed.
+
+    Any type that proves wrong gives the node the problem "wrong types".
+    """
 
     def __init__(self, history: FleetHistory, stopping: threading.Event) -> None:
         super().__init__("scoring types", stopping)

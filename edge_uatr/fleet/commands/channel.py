@@ -16,6 +16,7 @@ from edge_uatr.mqtt.broker import Broker
 from edge_uatr.mqtt.session import Acknowledged, Received, Session
 
 HEADER_BYTES = 200
+"""This much is allowed for the MQTT header when a command is checked against the broker's largest packet."""
 RETAINED_S = 0.5
 """A broker may take this long, after it has answered a subscription, to send what it has retained."""
 NO_ANSWER_ADVICE = (
@@ -32,9 +33,9 @@ class Channel:
         self.statuses: dict[str, Status] = {}
         self.healths: dict[str, Health] = {}
         self.replies: dict[str, Reply] = {}
-        """The replies by their commands' ids. If the broker denies a command, that is made into a reply too."""
+        """The replies are keyed by their commands' ids. The broker's denial of a command becomes a reply too."""
         self.parts: dict[str, dict[int, Clip]] = defaultdict(dict)
-        """The parts of fetched audio, by their commands' ids and then by their numbers."""
+        """The parts of fetched audio are keyed by their commands' ids, and then by their numbers."""
         self._session, self._wait_s = session, wait_s
         self._published: dict[int, tuple[str, Command]] = {}
         self._sent_to: dict[str, str] = {}
@@ -48,13 +49,13 @@ class Channel:
         expires = datetime.now(UTC) + timedelta(seconds=self._wait_s)
         command = Command(id=secrets.token_hex(8), expires=expires, action=action, **fields)
         if len(payload := msgspec.json.encode(command)) + HEADER_BYTES > self._session.largest_packet:
-            raise UatrError(f"the broker takes no message of {len(payload)} bytes. Raise its max_packet_size.")
+            raise UatrError(f"the broker does not accept a message of {len(payload)} bytes. Raise its max_packet_size.")
         mid = self._session.publish(topic(node, "command"), payload, expiry_s=round(self._wait_s))
         self._published[mid], self._sent_to[command.id] = (node, command), node
         return command.id
 
     def wait_for(self, condition: Callable[[], object], seconds: float) -> bool:
-        """Receive messages until the condition holds. Return False if it still does not after so many seconds."""
+        """Receive messages until the condition holds. Return False if it still does not hold after `seconds`."""
         deadline_s = time.monotonic() + seconds
         while not condition():
             if (left_s := deadline_s - time.monotonic()) <= 0:

@@ -1,4 +1,4 @@
-"""Bringing some of a node's recording ashore."""
+"""Fetching a stretch of recorded audio from a node at sea."""
 
 import time
 from collections.abc import Callable
@@ -11,15 +11,15 @@ from edge_uatr.mqtt.broker import Broker
 
 
 class NoAnswerError(UatrError):
-    """The node has fallen silent, and may yet obey."""
+    """The node has not answered in time, although it may still carry out the command."""
 
 
 def fetch(
     broker: Broker, node: str, at: datetime, seconds: float, wait_s: float, report: Callable[[int, int], None]
 ) -> tuple[bytes, str]:
-    """Return a FLAC file, and what the node says of it. `report` is told how many parts have come, of how many.
+    """Return a FLAC file, and the node's description of it. `report` is called with the parts received and their total.
 
-    A slow link may take any time over the whole, as long as something arrives within every `wait_s`.
+    The whole transfer may take any length of time, as long as some part arrives within every `wait_s`.
     """
     with opened(broker, [node], ["reply", "clip"], wait_s) as channel:
         command = channel.send(node, "fetch", at=at, seconds=seconds)

@@ -1,4 +1,4 @@
-"""Changing the model on nodes at sea: one node first, and no further than the first failure."""
+"""Changing the model on nodes at sea. An install is tried on one node first, and stops at the first failure."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,16 +15,27 @@ from edge_uatr.mqtt.session import LinkError
 WIRE_SHARE = 1.45
 """Base64, TLS and TCP/IP make a model this many times as large on the link."""
 PROOF_S = 9.0
-"""The first node must classify this much audio with the new model."""
+"""The first node must classify this much audio with the new model before the model is sent to the others."""
 FIRST_LOOK_S, LONGEST_LOOK_S, LEAST_PATIENCE_S = 2.0, 30.0, 45.0
-NEXT_NODE_AFTER_S, ASK_BUDGET_S = 60.0, 15.0
+"""The wait between health requests to the first node doubles from the first value up to the second.
+
+The node has at least `LEAST_PATIENCE_S` to show that it is classifying, however short `wait_s` is.
+"""
+NEXT_NODE_AFTER_S = 60.0
+"""If a node other than the first has not answered within this long, the roll-out moves on to the next."""
+ASK_BUDGET_S = 15.0
+"""Nodes that are asked how much of their data budget is left have up to this long to answer."""
 FATAL_ALARMS = {"no_audio", "bad_signal", "model"}
+"""These alarms on the first node stop the roll-out, even if the node had them before the install.
+
+The exception is the `model` alarm of a model that comes with a caveat.
+"""
 
 Result = Literal["ok", "left alone", "FAILED", "no answer yet", "not tried"]
 
 
 class Outcome(NamedTuple):
-    """What became of one node."""
+    """The result of an install or a rollback on one node."""
 
     node: str
     result: Result
@@ -32,7 +43,7 @@ class Outcome(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A model to install. With `force`, neither budgets nor lost passages stand in its way."""
+    """A model to install. With `force`, it is installed even if it exceeds a data budget or would miss passages."""
 
     model: Model
     content: bytes
@@ -54,7 +65,7 @@ def roll_back(broker: Broker, nodes: Sequence[str], undo: str | None, wait_s: fl
 def _outcomes(
     broker: Broker, nodes: Sequence[str], wait_s: float, work: Callable[[_Rollout], Iterator[Outcome]]
 ) -> Iterator[Outcome]:
-    """Give one outcome for each node, even if the broker is lost midway."""
+    """Yield one outcome for each node, even if the broker is lost midway."""
     with opened(broker, nodes, ["reply", "status", "health"], wait_s) as channel:
         rollout, untold = _Rollout(channel, wait_s), dict.fromkeys(nodes)
         try:
@@ -74,7 +85,7 @@ class _Rollout:
         self._channel, self._wait_s = channel, wait_s
         self.sent_to: set[str] = set()
         self._asked: dict[str, str] = {}
-        """The nodes that have yet to answer, by their commands' ids."""
+        """This maps the id of each unanswered command to the node that it was sent to."""
 
     def roll_back(self, nodes: Sequence[str], undo: str | None) -> Iterator[Outcome]:
         channel, deadline_s = self._channel, time.monotonic() + self._wait_s
@@ -115,14 +126,14 @@ class _Rollout:
             is_first, before = node == nodes[0], self._channel.healths.get(node)
             command = self._ask(node, "install", model=candidate.content, force=candidate.force)
             deadline_s = time.monotonic() + self._wait_s
-            # A later node that is away gets its command when it returns, and holds up no other.
+            # A later node that is away gets its command when it returns, and does not hold up the others.
             self._channel.wait_for(
                 self._has_news_of(command), self._wait_s if is_first else min(self._wait_s, NEXT_NODE_AFTER_S)
             )
             stopped_by = node if is_first and command not in self._channel.replies else None
             for outcome in self._answers():
                 if is_first and outcome.result == "ok" and len(nodes) > 1:
-                    outcome = self._proven(
+                    outcome = self._watch_first_node(
                         outcome,
                         candidate.model,
                         {*(before.alarms if before else ()), *self._channel.replies[command].alarms},
@@ -132,12 +143,14 @@ class _Rollout:
         yield from self._last_answers(deadline_s)
 
     def _has_news_of(self, command: str) -> Callable[[], bool]:
+        """Return a test of whether this command has been answered, or any pending command has failed."""
         replies = self._channel.replies
         return lambda: command in replies or any(not replies[id_].ok for id_ in self._asked.keys() & replies.keys())
 
     def _objections(self, nodes: Sequence[str], candidate: Candidate) -> Iterator[str]:
+        """Yield a sentence for each node whose remaining data budget is too small for the model."""
         channel, cost = self._channel, WIRE_SHARE * len(candidate.content)
-        # Where the broker retains nothing, the node itself is asked.
+        # If the broker has retained no status of a node, the node itself is asked for its budget.
         asked = {node: channel.send(node, "health") for node in nodes if node not in channel.statuses}
         channel.wait_for(lambda: set(asked.values()) <= channel.replies.keys(), min(self._wait_s, ASK_BUDGET_S))
         for node in nodes:
@@ -152,8 +165,8 @@ class _Rollout:
             if left is not None and cost > left:
                 yield f"the model takes {cost / 1000:.0f} kB, and {node} has {left / 1000:.0f} kB of its budget left."
 
-    def _proven(self, outcome: Outcome, model: Model, alarms_before: set[str]) -> Outcome:
-        """The same outcome once the node is seen to classify with the model, and to be healthy."""
+    def _watch_first_node(self, outcome: Outcome, model: Model, alarms_before: set[str]) -> Outcome:
+        """Watch the first node after its install. Return "ok" only once it classifies with the model and is healthy."""
         node, first, wait_s = outcome.node, None, FIRST_LOOK_S
         deadline_s = time.monotonic() + max(self._wait_s, LEAST_PATIENCE_S)
         while (left_s := deadline_s - time.monotonic()) > 0 and (report := self._report_of(node, left_s)):

@@ -1,1 +1,1 @@
-"""The fleet's database. All of its SQL is in this package, and each table is changed by one module only."""
+"""The history is the fleet's database. All its SQL is in this package, and only one module changes each table."""

@@ -1,4 +1,4 @@
-"""Alerts in the history: each is stored once, and waits for each destination until that has accepted it."""
+"""The alerts in the history. Each alert is stored once, and waits until each destination has accepted it."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -6,11 +6,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 KEPT_S = 30 * 86_400
+"""An alert is deleted once it is this old, even if a destination has not accepted it."""
 _UP_TO_DATE = "destinations (hash, last) SELECT ?, coalesce(max(id), 0) FROM alerts"
+"""This end of an SQL statement sets a destination's `last` to the id of the newest alert."""
 
 
 class Rank(IntEnum):
-    """The order in which waiting alerts go."""
+    """The kinds of alert, in the order in which waiting alerts are sent."""
 
     NO_AIS = 0
     TAKEN_BACK = 1
@@ -19,7 +21,7 @@ class Rank(IntEnum):
 
 
 class Alert(NamedTuple):
-    """No two alerts have the same `key`. `path` is that of the alert's page."""
+    """One alert. No two alerts have the same `key`, and `path` is the address of the page that the alert links to."""
 
     key: str
     time: float
@@ -30,6 +32,7 @@ class Alert(NamedTuple):
 
 
 def add(db: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
+    """Store the alerts whose keys are new, and delete the alerts that are older than `KEPT_S`."""
     db.executemany(f"INSERT OR IGNORE INTO alerts ({', '.join(Alert._fields)}) VALUES (?, ?, ?, ?, ?, ?)", alerts)
     db.execute("DELETE FROM alerts WHERE id < (SELECT min(id) FROM alerts WHERE time > ?)", (now - KEPT_S,))
     db.execute("DELETE FROM undelivered WHERE alert < (SELECT min(id) FROM alerts)")
@@ -40,17 +43,17 @@ def is_known(db: sqlite3.Connection, key: str) -> bool:
 
 
 def keys_since(db: sqlite3.Connection, prefix: str, time: float) -> list[str]:
-    """The keys of recent alerts that begin with this prefix, which must hold no wildcard."""
+    """Return the keys that begin with `prefix`, of the alerts after `time`. The prefix must hold no wildcard."""
     return [key for (key,) in db.execute("SELECT key FROM alerts WHERE key GLOB ? AND time > ?", (f"{prefix}*", time))]
 
 
 def enrol(db: sqlite3.Connection, destination: str) -> None:
-    """A new destination gets only the alerts that come after it."""
+    """Register a destination if it is new. A new destination gets only the alerts that are made from now on."""
     db.execute(f"INSERT OR IGNORE INTO {_UP_TO_DATE}", (destination,))
 
 
 def waiting(db: sqlite3.Connection, destination: str) -> dict[int, Alert]:
-    """The alerts that a destination has yet to accept, by their numbers."""
+    """Return the alerts that a destination has yet to accept, keyed by their numbers."""
     query = f"""
         SELECT id, {", ".join(Alert._fields)} FROM alerts
         WHERE id > coalesce((SELECT last FROM destinations WHERE hash = ?1), 0)
@@ -67,7 +70,7 @@ def note_delivered(db: sqlite3.Connection, destination: str, numbers: list[int])
 
 
 def problems_told(db: sqlite3.Connection) -> dict[str, str]:
-    """For each node, the problems of which the operator was last told."""
+    """Return each node's problems as the operator was last told them."""
     return dict(db.execute("SELECT node, problems FROM told"))
 
 

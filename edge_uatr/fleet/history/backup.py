@@ -8,20 +8,20 @@ from typing import NamedTuple
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked, replacing
-from edge_uatr.fleet.history import itself, store
+from edge_uatr.fleet.history import metadata, store
 from edge_uatr.fleet.history.passages import counting
 
 
 class Backup(NamedTuple):
-    """What `back_up` has done."""
+    """The result of `back_up`. `passages` is the number of passages in the copy."""
 
     passages: int
     replaced: Path | None
-    """If the copy has taken the place of a history that a fleet had run on, that one is kept under this name."""
+    """If the copy replaced a history that a fleet had run on, the old history is kept under this name."""
 
 
 def back_up(source: Path, out: Path) -> Backup:
-    """Nothing at `out` changes unless the copy is whole."""
+    """Copy the history at `source` to `out`. Nothing at `out` changes unless the copy is complete and intact."""
     if out.exists() and out.samefile(source):
         raise UatrError("--out is the history itself. Choose another name.")
     with ExitStack() as stack:
@@ -32,7 +32,7 @@ def back_up(source: Path, out: Path) -> Backup:
             except BlockingIOError:
                 raise UatrError(f"a fleet is using {out}. Stop it first, or choose another --out.") from None
         elif out.exists() and out.stat().st_size and not database.is_sqlite(out):
-            raise UatrError(f"{out} is some other file, and no backup. Choose another --out.")
+            raise UatrError(f"{out} is some other file, not a backup. Choose another --out.")
         with replacing(out) as partial:
             count = _copy_and_check(source, partial)
             replaced = database.set_aside(out, ".replaced-{}") if is_restoring and out.exists() else None
@@ -49,12 +49,12 @@ def _copy_and_check(source: Path, partial: Path) -> int:
                 raise UatrError(f"{source} is empty, so there is nothing to copy.")
             database.copy(db, partial)
         with closing(sqlite3.connect(partial)) as copy, copy:
-            if not store.is_sound(copy):
+            if not store.is_intact(copy):
                 raise UatrError(
                     f"{source} is damaged, so no copy was made. Restart the fleet, which saves what it can."
                 )
             if version == store.FORMAT_VERSION:
-                itself.note_hole(copy)
-            return counting.ever(copy)
+                metadata.note_hole(copy)
+            return counting.count_all(copy)
     except sqlite3.Error as error:
         raise UatrError(f"cannot copy {source}: {error}.") from error

@@ -1,4 +1,4 @@
-"""Keeping the history's own file up to date, so that a plain copy of it holds all but the last seconds."""
+"""Keeping the history's main file up to date, so that a plain copy of that file lacks only the last few seconds."""
 
 import sqlite3
 import threading
@@ -12,7 +12,7 @@ EVERY_S = 2.0
 
 
 class Checkpointer(Chore):
-    """Moves what is in SQLite's write-ahead log into the file. Left alone, SQLite does so only every 4 MB."""
+    """A thread that moves SQLite's write-ahead log into the main file. SQLite itself does so only every 4 MB."""
 
     def __init__(self, path: Path, stopping: threading.Event) -> None:
         super().__init__("bringing the history's file up to date", stopping)
@@ -26,7 +26,7 @@ class Checkpointer(Chore):
         return EVERY_S
 
     def _checkpoint(self) -> None:
-        # Without a timeout it does what it can at once, and so a long export never makes it hold up the writers.
+        # A timeout of 0 keeps the checkpoint from waiting for a long export, which would hold up the writers too.
         with closing(sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=rw", uri=True, timeout=0)) as db:
             try:
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,4 +1,4 @@
-"""A thread of the fleet that works on the history, turn by turn."""
+"""The base class of the fleet's background threads."""
 
 import logging
 import sqlite3
@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 class Chore(threading.Thread, ABC):
-    """A full disk or a lost broker becomes its `problem`, and it tries again."""
+    """A thread that calls `turn` again and again, until `stopping` is set.
+
+    After an error such as a full disk or a lost broker, the thread keeps the message in `problem` and tries again.
+    """
 
     def __init__(self, name: str, stopping: threading.Event) -> None:
         super().__init__(name=name, daemon=True)
@@ -25,7 +28,7 @@ class Chore(threading.Thread, ABC):
         """Do some work; return the seconds until the next turn."""
 
     def failed(self, problem: str) -> float:
-        """Return the seconds until the next turn."""
+        """Record the problem, and log it if it is new. Return the seconds until the next turn."""
         if problem != self.problem:
             log.warning("Trouble with %s: %s", self.name, problem)
         self.problem = problem

@@ -12,7 +12,9 @@ from edge_uatr.audio.clip_tag import ClipTag
 from edge_uatr.core.messages import Clip, decoded
 
 LONGEST_S, HIGHEST_RATE = 61, 16_000
+"""A clip is dropped if it is longer than this many seconds, or if its sample rate is above this many hertz."""
 PARTS_WAIT_S = 30 * 86_400
+"""A part waits this long for the rest of its clip, and may then be deleted."""
 MOST_WAITING_PARTS = 256
 """Each node may have this many parts waiting for the rest of their clips."""
 
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class StoredClip(NamedTuple):
-    """A clip without its audio. The last four fields are what AIS alone says that it holds."""
+    """A clip without its audio. The last four fields describe what the clip holds according to AIS alone."""
 
     node: str
     name: str
@@ -28,7 +30,7 @@ class StoredClip(NamedTuple):
     duration_s: float
     passage: str | None
     heard_as: str
-    """The label that the node gave it."""
+    """This is the label that the node gave the clip."""
     ais_label: str | None
     mmsi: int | None
     range_km: float | None
@@ -36,7 +38,7 @@ class StoredClip(NamedTuple):
 
 
 def add_part(db: sqlite3.Connection, part: Clip, sent: float, now: float, quota_bytes: float) -> bool:
-    """Return whether that completed a clip."""
+    """Store one part of a clip. Return whether the part completed a clip that could be stored."""
     key = part.node, part.name
     if has(db, *key):
         return False
@@ -62,8 +64,8 @@ def has(db: sqlite3.Connection, node: str, name: str) -> bool:
 def add(
     db: sqlite3.Connection, node: str, name: str, time: float, passage: str | None, is_synced: bool, flac: bytes
 ) -> bool:
-    """Store a whole clip. Return whether it could be played."""
-    if not (found := _examined(flac)):
+    """Store a whole clip. Return False, and store nothing, if the clip cannot be played."""
+    if not (found := _duration_and_tag(flac)):
         log.warning("Dropping the clip %.100r of %s, which cannot be played.", name, node)
         return False
     duration_s, tag = found
@@ -82,8 +84,8 @@ def of_passage(db: sqlite3.Connection, node: str, passage_id: str) -> StoredClip
     return next(iter(_found(db, "(node, passage) = (?, ?)", node, passage_id)), None)
 
 
-def well_dated(db: sqlite3.Connection, node: str, start: float, end: float) -> list[StoredClip]:
-    """A node's clips between two times, if a synchronised clock has dated them."""
+def with_synced_clock(db: sqlite3.Connection, node: str, start: float, end: float) -> list[StoredClip]:
+    """Return a node's clips between two times, leaving out those dated by a clock that was not synchronised."""
     # The plus makes SQLite go by the index of times, and not through all of the node's clips.
     return _found(db, "+node = ? AND time BETWEEN ? AND ? AND is_synced", node, start, end)
 
@@ -103,7 +105,7 @@ def keep_ais_label(db: sqlite3.Connection, node: str, name: str, stretch: Stretc
 
 
 def forget_ais(db: sqlite3.Connection, start: float, end: float) -> list[tuple[str, str]]:
-    """Take the labels of AIS from the clips of this time. Return each clip's node and name."""
+    """Remove the AIS labels from the clips of this period. Return each clip's node and name."""
     update = """
         UPDATE clips SET (ais_label, mmsi, range_km, knots) = (NULL, NULL, NULL, NULL)
         WHERE time >= ? AND time < ? RETURNING node, name
@@ -112,7 +114,7 @@ def forget_ais(db: sqlite3.Connection, start: float, end: float) -> list[tuple[s
 
 
 def keep_within(db: sqlite3.Connection, quota_bytes: float) -> None:
-    """The oldest go first, and those whose passages have a verdict last."""
+    """Delete the oldest clips until the rest fit the quota. Clips whose passages have a verdict are deleted last."""
     if (excess := db.execute("SELECT total(size) FROM clips").fetchone()[0] - quota_bytes) <= 0:
         return
     has_verdict = "EXISTS (SELECT 1 FROM passages p WHERE (p.node, id) = (clips.node, passage) AND verdict IS NOT NULL)"
@@ -132,14 +134,14 @@ def _found(db: sqlite3.Connection, condition: str, *values: object) -> list[Stor
     return list(map(StoredClip._make, db.execute(query, values)))
 
 
-def _examined(flac: bytes) -> tuple[float, ClipTag] | None:
-    """Its length and tag, if it is a clip that decodes to its end."""
+def _duration_and_tag(flac: bytes) -> tuple[float, ClipTag] | None:
+    """Return the clip's duration and tag, or None unless it is a tagged mono FLAC within the limits that decodes."""
     if not flac.startswith(b"fLaC"):
         return None
     try:
         with soundfile.SoundFile(io.BytesIO(flac)) as file:
-            is_modest = file.channels == 1 and 1000 <= file.samplerate <= HIGHEST_RATE
-            if is_modest and file.samplerate <= file.frames <= LONGEST_S * file.samplerate:
+            is_usual_format = file.channels == 1 and 1000 <= file.samplerate <= HIGHEST_RATE
+            if is_usual_format and file.samplerate <= file.frames <= LONGEST_S * file.samplerate:
                 tag = decoded(file.comment, ClipTag)
                 return (len(file.read(dtype="int16")) / file.samplerate, tag) if tag else None
     except soundfile.SoundFileError, ValueError:

@@ -1,4 +1,4 @@
-"""Which times of a node the history holds already, so that an import and the node never count a second twice."""
+"""Which times a node's record already covers, so that no second is counted both from an import and from the node."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -12,12 +12,13 @@ from edge_uatr.core.record.rows import JOINED_WITHIN_S, Rows
 from edge_uatr.fleet.history import nodes, older_hours, record
 
 READ_AT_ONCE_S = 8 * DAY_S
+"""The record is unpacked in pieces of this length, which bounds the memory that a long period needs."""
 SLIVER_S = 0.5
-"""What is left of a row is dropped if it is shorter than this, because two clocks never agree exactly."""
+"""A cut piece of a row is dropped if it is shorter than this, because two clocks never agree exactly."""
 
 
 class Coverage:
-    """Some spans of time, joined where they touch."""
+    """A set of spans of time, sorted, and joined where they touch or overlap."""
 
     def __init__(self, starts: Floats, ends: Floats) -> None:
         order = np.argsort(starts)
@@ -34,10 +35,11 @@ class Coverage:
         return float((np.minimum(self.ends[own], end) - np.maximum(self.starts[own], start)).clip(0).sum())
 
     def holds(self, time: float) -> bool:
+        """Whether most of the second that begins at `time` is covered."""
         return self.seconds_in(time, time + 1) > 0.5
 
     def outside(self, rows: Rows) -> Rows:
-        """The parts of the rows that are not covered."""
+        """Return the parts of the rows that these spans do not cover."""
         if not (len(rows) and self.seconds_in(rows.start.min(), rows.end.max())):
             return rows
         pieces, intervals = rows.cut(np.r_[-np.inf, np.column_stack((self.starts, self.ends)).ravel(), np.inf])
@@ -45,7 +47,7 @@ class Coverage:
 
 
 def recorded(db: sqlite3.Connection, node: str, start: float, end: float) -> Coverage:
-    """The times between these two that the node's record covers, wherever that came from."""
+    """Return the spans of this period that the node's record covers, whether they were imported or sent by the node."""
     older = older_hours.rows(db, node, start, end)
     found = [Coverage(older.start, older.end)]
     for first, last in record.stretches(db, node, start, end, READ_AT_ONCE_S):
@@ -54,12 +56,13 @@ def recorded(db: sqlite3.Connection, node: str, start: float, end: float) -> Cov
 
 
 def from_recordings(db: sqlite3.Connection, node: str, start: float, end: float) -> Coverage:
-    """The times about these two that were imported."""
+    """Return the imported spans that overlap this period."""
     query = "SELECT start, end FROM imported WHERE node = ? AND end > ? AND start < ?"
     return Coverage.of(db.execute(query, (node, start, end)))
 
 
 def note(db: sqlite3.Connection, node: str, rows: Rows) -> None:
+    """Record that the times of these rows were imported."""
     spans = Coverage(rows.start, rows.end)
     values = [(node, start, end) for start, end in zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)]
     db.executemany("INSERT OR IGNORE INTO imported (node, start, end) VALUES (?, ?, ?)", values)

@@ -1,4 +1,4 @@
-"""Taking messages into the history: in any order, twice, late, or from a later release."""
+"""Storing the nodes' messages in the history. They may come in any order, twice, late, or from a later release."""
 
 import logging
 import sqlite3
@@ -35,46 +35,55 @@ from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.mqtt.session import Received
 
 FRESH_S = 5.0
+"""A message that arrives within this long of its own time shows that the broker's queue has been emptied."""
 FIRST_MESSAGES = 10
+"""A live status with a `seq` below this is from a boot that has just begun, and so has sent no passages yet."""
 RECHECKED_S = 7 * 86_400
-"""When a node's position is learned, its passages of this long are checked against AIS again."""
+"""When a node's position changes or becomes known, its passages from up to this long ago are matched with AIS again."""
 
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(AnyMessage)
 log = logging.getLogger(__name__)
 
 
 class Arrival(NamedTuple):
-    """A message that has been found sound."""
+    """A message that has passed the checks, with the facts of its arrival."""
 
     message: Message
     payload: bytes
     sent: float
+    """This is the message's own time, by the node's clock."""
     now: float
+    """This is when the message arrived, by the fleet's clock."""
     is_retained: bool
     is_live: bool
-    """It comes straight from its node, and did not wait at the broker."""
+    """True if the message came straight from its node, and did not wait at the broker."""
     rows: Rows | None
-    """The rows of a summary, unpacked."""
+    """If the message is a summary, these are its unpacked rows of the sound record."""
 
 
-class _Stored(msgspec.Struct):
+class _BootAndSeq(msgspec.Struct):
+    """The two fields of a stored message that tell whether another message is later."""
+
     boot: str
     seq: int
 
 
 class Intake:
-    """Threads may share it."""
+    """The entrance to the history, which checks messages and stores them. Threads may share one intake."""
 
     def __init__(self, history: FleetHistory, clips_mb: float = FLEET_CLIPS_MB, is_recovering: bool = False) -> None:
-        """With `is_recovering`, the messages come from a node's card, and say nothing of whether it is alive."""
+        """With `is_recovering`, the messages come from a node's memory card, and do not show that the node is alive."""
         self._is_recovering = is_recovering
         self.counts: Counter[str] = Counter()
-        """Messages since the start: stored, duplicate and malformed."""
+        """This counts the messages since the start by their outcome: stored, duplicate or malformed."""
         self._history, self._quota_bytes = history, clips_mb * 1e6
         history.write(lambda db: clips.keep_within(db, self._quota_bytes))
 
     def store(self, batch: Sequence[Received], is_caught_up: bool = True) -> bool:
-        """When this returns, the messages are on the disk. It returns whether the broker's queue has been caught up."""
+        """Store the messages, which are on the disk when this returns.
+
+        `is_caught_up` says whether the messages that waited at the broker have all been received. Return its new value.
+        """
         found, now = [], time.time()
         for received in batch:
             if checked := self._checked(received):
@@ -87,7 +96,7 @@ class Intake:
         return is_caught_up
 
     def _checked(self, received: Received) -> tuple[Message, float, Rows | None] | None:
-        """The message, its time and any rows of the record, or None if it is malformed."""
+        """Return the message, its time and a summary's unpacked rows, or None if the message is malformed."""
         try:
             if len(received.payload) > MAX_MESSAGE_BYTES:
                 raise ValueError("it is too large")
@@ -106,13 +115,13 @@ class Intake:
             return None
 
     def _store(self, db: sqlite3.Connection, arrival: Arrival) -> bool:
-        """Return False for a duplicate."""
+        """Store one message. Return False if it is a duplicate."""
         message, sent = arrival.message, arrival.sent
         if isinstance(message, Status | Health | Passage):
             _note_position(db, message, arrival)
         if isinstance(message, Status):
             record.note_calibration(db, message.node, message.boot, message.hydrophone)
-        _note_life(db, arrival, self._is_recovering)
+        _note_alive(db, arrival, self._is_recovering)
         match message:
             case Passage():
                 if is_new := add_passage(db, message, arrival.payload):
@@ -142,7 +151,10 @@ class Intake:
 
 
 def add_passage(db: sqlite3.Connection, passage: Passage, payload: bytes, is_imported: bool = False) -> bool:
-    """Store a passage's message and have it checked against AIS, unless a later one is there. Return whether."""
+    """Store a passage's message, and ask for the passage to be checked against AIS.
+
+    Return False, and do nothing, if the same or a later message of the passage is already stored.
+    """
     assert passage.time
     if not writing.keep(db, passage, payload, is_imported):
         return False
@@ -159,8 +171,8 @@ def _known(db: sqlite3.Connection, node: str) -> nodes.StoredNode:
     return stored
 
 
-def _note_life(db: sqlite3.Connection, arrival: Arrival, is_recovered: bool) -> None:
-    """A message that waited shows only that its node was alive when it was made."""
+def _note_alive(db: sqlite3.Connection, arrival: Arrival, is_recovered: bool) -> None:
+    """Update when the node was last seen. A delayed message shows only that the node was alive when it was made."""
     message, now = arrival.message, arrival.now
     is_will = isinstance(message, Status) and message.state == "offline"
     made = arrival.sent + (message.duration_s if isinstance(message, Passage | Window | Summary) else 0)
@@ -168,7 +180,7 @@ def _note_life(db: sqlite3.Connection, arrival: Arrival, is_recovered: bool) -> 
 
 
 def _store_summary(db: sqlite3.Connection, summary: Summary, arrival: Arrival) -> None:
-    """A summary from before release 0.3.0 has no rows, and adds nothing to the record."""
+    """Add a summary's rows to the sound record. A summary from before release 0.3.0 has no rows, and adds nothing."""
     if arrival.rows and summary.id and (numbered := boot_and_number(summary.id)):
         filled = imported.from_recordings(db, summary.node, arrival.sent, float(arrival.rows.end.max()))
         if arrivals.is_new_summary(db, summary.node, *numbered) and (rows := filled.outside(arrival.rows)):
@@ -177,19 +189,27 @@ def _store_summary(db: sqlite3.Connection, summary: Summary, arrival: Arrival) -
 
 
 def _keep_if_latest(db: sqlite3.Connection, arrival: Arrival) -> None:
-    """Within a boot `seq` says which is. An earlier boot's backlog does not replace what the running one has sent."""
+    """Keep the message as the node's latest of its type, unless a later one is stored.
+
+    Within a boot, `seq` says which message is later. The backlog of an earlier boot never replaces a message from the
+    running boot.
+    """
     message = arrival.message
     stored = _known(db, message.node)
-    kept, status = (decoded(payload or b"", _Stored) for payload in (getattr(stored, message.type), stored.status))
+    kept, status = (decoded(payload or b"", _BootAndSeq) for payload in (getattr(stored, message.type), stored.status))
     if kept and (kept.seq > message.seq if kept.boot == message.boot else status and kept.boot == status.boot):
         return
     nodes.keep_latest(db, message, arrival.payload)
-    # One that was made before the node connected has been waiting in its outbox.
+    # A health message from before the node connected has waited in the outbox, and so cannot show the clock's error.
     if isinstance(message, Health) and (not status or (status.boot == message.boot and status.seq < message.seq)):
         _note_clock(db, arrival)
 
 
 def _note_clock(db: sqlite3.Connection, arrival: Arrival) -> None:
+    """Record how far the node's clock is ahead or behind, if the message is live.
+
+    If the clock is synchronised, a message that seems old was only delayed, so no lag is recorded.
+    """
     if arrival.is_live:
         error_s = arrival.sent - arrival.now
         error_s = max(0, error_s) if arrival.message.clock_synced else error_s
@@ -197,16 +217,17 @@ def _note_clock(db: sqlite3.Connection, arrival: Arrival) -> None:
 
 
 def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> bool:
+    """Store the node's status. Return False if it is a duplicate, or if a later status is already stored."""
     node, now = status.node, arrival.now
     stored = _known(db, node)
     kept = decoded(stored.status or b"", Status)
-    # A will is numbered just before the `online` that it follows.
+    # The MQTT last will (`offline`) arrives after the `online` status, although its `seq` is just below.
     is_overtaken = kept and kept.boot == status.boot and kept.seq > status.seq and status.state != "offline"
     if is_overtaken or stored.status == arrival.payload:
         return False
     nodes.keep_status(db, node, arrival.payload, now if arrival.is_live else stored.seen)
     has_counts = status.passages_sent is not None or (status.seq < FIRST_MESSAGES and arrival.is_live)
-    # A retained status may be months old, and is no place to start counting from.
+    # A retained status may be months old, so the count of lost messages must not start from one.
     if has_counts and (not arrival.is_retained or stored.has_counted):
         _note_counts(db, status, arrival)
     if status.state == "online":
@@ -217,12 +238,12 @@ def _store_status(db: sqlite3.Connection, status: Status, arrival: Arrival) -> b
 
 
 def _note_position(db: sqlite3.Connection, message: Status | Health | Passage, arrival: Arrival) -> None:
-    """A health or a passage from before release 0.3.0 says nothing of the position."""
+    """Record the position that the message states. Before release 0.3.0, a health or a passage stated none."""
     if message.position is msgspec.UNSET:
         return
     is_passage = isinstance(message, Passage)
     into_boot_s = message.offset_s if isinstance(message, Passage) else message.uptime_s or 0
-    # The will of an earlier boot may come late, and so may whatever waited in the outbox.
+    # The MQTT last will of an earlier boot may come late, and so may whatever waited in the outbox.
     is_latest = message.state != "offline" if isinstance(message, Status) else arrival.is_live and not is_passage
     began = (arrival.now if is_latest and arrival.is_live else min(arrival.sent, arrival.now)) - into_boot_s
     seen = stored.seen if (stored := nodes.one(db, message.node)) else 0

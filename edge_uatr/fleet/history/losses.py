@@ -5,18 +5,22 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from edge_uatr.core.messages import MOST_RESENT, OutboxHealth, Passage, Status, boot_and_number
-from edge_uatr.fleet.history import arrivals, itself, nodes
+from edge_uatr.fleet.history import arrivals, metadata, nodes
 from edge_uatr.fleet.history.passages import finding
 
 MOST_AT_ONCE = 2000
+"""At most this many of a boot's messages are marked as missing at a time, however large the gap in the numbers."""
 ASK_AFTER_S = 3.0
-"""A message may merely have been overtaken, so the node is not asked for it at once."""
+"""The node is first asked for a missing message after this long, because the message may only have been overtaken."""
 FIRST_WAIT_S, LONGEST_WAIT_S, MOST_ASKS = 12.0, 6 * 3600.0, 40
-"""The wait before asking again doubles each time."""
+"""The wait before asking again doubles from the first to the longest.
+
+After `MOST_ASKS` requests, the fleet gives up.
+"""
 
 
 class Series(NamedTuple):
-    """The tables for one type of numbered message, and how to tell that a boot's number has arrived."""
+    """One type of numbered message: the names of its two tables, and a test of whether a number has arrived."""
 
     boots: str
     missing: str
@@ -32,50 +36,66 @@ SUMMARIES = Series("summary_boots", "missing_summaries", arrivals.has_summary)
 
 
 def note_passage(db: sqlite3.Connection, passage: Passage, time: float, now: float) -> None:
+    """Record what a passage's message shows: every earlier passage of its boot has ended, and has been sent."""
     if passage.state == "end":
         note_arrival(db, PASSAGES, passage.node, passage.id, time, now)
     elif parts := boot_and_number(passage.id):
         _note_sent(
-            db, PASSAGES, passage.node, {parts[0]: parts[1] - 1}, time, now, _is_followed(db, PASSAGES, passage.node)
+            db,
+            PASSAGES,
+            passage.node,
+            {parts[0]: parts[1] - 1},
+            time,
+            now,
+            _are_gaps_losses(db, PASSAGES, passage.node),
         )
 
 
 def note_arrival(db: sqlite3.Connection, series: Series, node: str, id_: str, time: float, now: float) -> None:
-    """A passage's end or a summary has come, so all those with lower numbers have been sent."""
+    """Record that a passage's end or a summary has arrived. Every lower number of its boot must have been sent."""
     db.execute(f"DELETE FROM {series.missing} WHERE (node, id) = (?, ?)", (node, id_))
     if parts := boot_and_number(id_):
-        _note_sent(db, series, node, dict([parts]), time, now, _is_followed(db, series, node))
+        _note_sent(db, series, node, dict([parts]), time, now, _are_gaps_losses(db, series, node))
 
 
 def note_counts(
     db: sqlite3.Connection, node: str, boot: str, counts: Status | OutboxHealth, time: float, now: float
 ) -> None:
-    """Record how many messages the node says that it has sent.
+    """Record how many passages and summaries the node says that it has sent.
 
-    What a node had sent before it first said so is no loss, unless this history may have lost it.
+    Messages from before the node's first such count are not taken as lost, unless this history is a backup or was
+    salvaged, and so may itself have lost them.
     """
     is_first = nodes.note_counted(db, node)
     for series, sent in ((PASSAGES, counts.passages_sent), (SUMMARIES, counts.summaries_sent)):
         _note_sent(
-            db, series, node, {boot: 0} | (sent or {}), time, now, is_followed=not is_first or itself.has_hole(db)
+            db, series, node, {boot: 0} | (sent or {}), time, now, are_gaps_losses=not is_first or metadata.has_hole(db)
         )
 
 
-def make_good(db: sqlite3.Connection, series: Series, node: str, start: float, end: float, most: int = -1) -> int:
-    """Stop missing the messages of about this time, because an import has filled it. Return how many those were."""
+def note_filled_by_import(
+    db: sqlite3.Connection, series: Series, node: str, start: float, end: float, most: int = -1
+) -> int:
+    """Stop counting the messages of this period as missing, because an import has filled the period.
+
+    Only the earliest `most` are struck off, or all if `most` is -1. Return how many were struck off.
+    """
     nearest = f"SELECT id FROM {series.missing} WHERE node = ?1 AND time BETWEEN ?2 AND ?3 ORDER BY time LIMIT ?4"
     delete = f"DELETE FROM {series.missing} WHERE node = ?1 AND id IN ({nearest})"
     return db.execute(delete, (node, start, end, most)).rowcount
 
 
 def times_missing(db: sqlite3.Connection, series: Series, node: str, start: float, end: float) -> list[float]:
-    """About when each of the missing messages was made. A blank `node` stands for all."""
+    """Return the estimated time of each missing message in the period. A blank `node` stands for all nodes."""
     query = f"SELECT time FROM {series.missing} WHERE {'node = ?1 AND' if node else ''} time >= ?2 AND time < ?3"
     return [time for (time,) in db.execute(query, (node, start, end))]
 
 
 def passages_missing(db: sqlite3.Connection, node: str, since: float) -> dict[str, tuple[int, int]]:
-    """By node, how many passages are missing in all, and how many since then. A blank `node` stands for all."""
+    """Return, for each node, how many passages are missing in all, and how many of them are from after `since`.
+
+    A blank `node` stands for all nodes.
+    """
     query = "SELECT node, count(*), sum(time > ?) FROM missing WHERE ? IN ('', node) GROUP BY node"
     return {name: (ever, lately) for name, ever, lately in db.execute(query, (since, node))}
 
@@ -111,18 +131,22 @@ def ask_again_soon(db: sqlite3.Connection, node: str, now: float) -> None:
         db.execute(f"UPDATE {series.missing} SET due = min(due, ?) WHERE node = ?", (now + ASK_AFTER_S, node))
 
 
-def find_all(db: sqlite3.Connection) -> None:
+def find_missing_after_salvage(db: sqlite3.Connection) -> None:
     """After a salvage, mark the absent passages to be sent again."""
-    itself.note_hole(db)
+    metadata.note_hole(db)
     for node, boot, first, last, time in db.execute("SELECT node, boot, first, last, time FROM boots").fetchall():
         for number in range(last, max(first, last - MOST_AT_ONCE), -1):
             time = passage.time if (passage := finding.one(db, node, f"{boot}-{number}")) else time
             _note_if_missing(db, PASSAGES, node, boot, number, time, due=0)
 
 
-def _is_followed(db: sqlite3.Connection, series: Series, node: str) -> bool:
-    """Whether the fleet has had any of these numbers from this node before. Until then, a gap is no loss."""
-    return bool(db.execute(f"SELECT 1 FROM {series.boots} WHERE node = ?", (node,)).fetchone()) or itself.has_hole(db)
+def _are_gaps_losses(db: sqlite3.Connection, series: Series, node: str) -> bool:
+    """Whether a gap in this node's numbers counts as a loss.
+
+    A gap counts once the fleet has had any number of this series from the node, or if the history itself may have lost
+    data.
+    """
+    return bool(db.execute(f"SELECT 1 FROM {series.boots} WHERE node = ?", (node,)).fetchone()) or metadata.has_hole(db)
 
 
 def _note_sent(
@@ -132,11 +156,14 @@ def _note_sent(
     counts: Mapping[str, int],
     time: float,
     now: float,
-    is_followed: bool,
+    are_gaps_losses: bool,
 ) -> None:
-    """So many messages of each boot had been made by `time`."""
+    """Record that each boot in `counts` had sent that many messages by `time`, and mark the absent ones as missing.
+
+    Unless `are_gaps_losses`, a boot that is new to the history is followed only from its present count on.
+    """
     for boot, count in counts.items():
-        first, own = 0 if is_followed else count, "WHERE (node, boot) = (?, ?)"
+        first, own = 0 if are_gaps_losses else count, "WHERE (node, boot) = (?, ?)"
         db.execute(
             f"INSERT OR IGNORE INTO {series.boots} (node, boot, first, last, time) VALUES (?, ?, ?, ?, ?)",
             (node, boot, first, first, time),

@@ -1,4 +1,4 @@
-"""The hours that releases up to 0.2.0 stored, from `health`, `window` and `summary`. They are only read."""
+"""Reading the hourly totals that releases up to 0.2.0 stored. Nothing writes to those tables."""
 
 import sqlite3
 from collections import defaultdict
@@ -11,7 +11,7 @@ from edge_uatr.core.record.totals import COLUMNS
 from edge_uatr.fleet.history.record import QUARTER_S, Quarters
 
 _IN_PERIOD = f"node = :node AND hour > :start / {HOUR_S}.0 - 1 AND hour < :end / {HOUR_S}.0"
-# Each gives a model, a unit, an hour and the fields of `Totals`. These hours have medians, and no energy means.
+# Both halves give a model, a unit, an hour and the fields of `Totals`. These hours have medians, but no energy means.
 _TOTALS = f"""
     SELECT model, unit, hour, heard_s, fault_s, lost_s, 0, unsynced_s, 0, 0, 0, 0,
         level_s, broadband, band_63, band_125, 0, 0, 0
@@ -23,15 +23,15 @@ _TOTALS = f"""
 
 
 def quarters(db: sqlite3.Connection, node: str, start: float, end: float) -> list[Quarters]:
-    """A node's totals between two times. Each hour is shared out by time."""
+    """Return a node's totals between two times. Each hour's totals are divided evenly among its quarters."""
     found = defaultdict(list)
     for row in db.execute(_TOTALS, {"node": node, "start": start, "end": end}):
         found[row[:2]].append(row[2:])
-    return [_shared_out(model, unit, hours, start, end) for (model, unit), hours in found.items()]
+    return [_split_into_quarters(model, unit, hours, start, end) for (model, unit), hours in found.items()]
 
 
 def rows(db: sqlite3.Connection, node: str, start: float, end: float) -> Rows:
-    """A row for each of a node's hours between two times, with its seconds and without levels."""
+    """Return a row for each of a node's hours between two times. The rows have counts of seconds, but no levels."""
     query = f"""
         SELECT hour * {HOUR_S}, total(heard_s), total(fault_s), total(lost_s), 0 FROM audio_hours
         WHERE {_IN_PERIOD} GROUP BY hour
@@ -42,13 +42,13 @@ def rows(db: sqlite3.Connection, node: str, start: float, end: float) -> Rows:
 
 
 def beginning(db: sqlite3.Connection, node: str) -> tuple[float | None, float | None]:
-    """When the node's hours begin by a synchronised clock, and when by any clock."""
+    """Return when the node's first hour with a synchronised clock begins, and when its first hour of all begins."""
     first = f"SELECT min(hour) * {HOUR_S} FROM audio_hours WHERE node = ?1"
     synced, any_clock = db.execute(f"SELECT ({first} AND heard_s > unsynced_s), ({first})", (node,)).fetchone()
     return synced, any_clock
 
 
-def _shared_out(
+def _split_into_quarters(
     model: str | None, unit: str | None, hours: list[tuple[float, ...]], start: float, end: float
 ) -> Quarters:
     table = np.array(hours, float).reshape(-1, 1 + COLUMNS)

@@ -1,4 +1,4 @@
-"""Where each node has been. A node keeps one position throughout a boot."""
+"""Where each node has been. A node keeps one position throughout a boot, which is one run of its daemon."""
 
 import bisect
 import sqlite3
@@ -7,10 +7,11 @@ from collections import defaultdict
 from edge_uatr.core.geography import Place
 
 MOMENT_S = 0.001
+"""Two rows of a node cannot begin at the same time, so a later row begins at least this long after the earlier."""
 
 
 class Positions:
-    """Where each node was at any time. Before its first known position, it is taken to have been there."""
+    """Where each node was at any time. A node's first known position also applies to all earlier times."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.by_node: dict[str, list[tuple[float, Place | None]]] = defaultdict(list)
@@ -30,10 +31,11 @@ class Positions:
 def note(
     db: sqlite3.Connection, node: str, boot: str, place: Place | None, began: float, seen: float | None
 ) -> float | None:
-    """Note where a boot is, or that it has no position. Return the time from which that changes what was known.
+    """Record a boot's position, or that the boot has none.
 
-    `seen` is when the node was last heard from before this, if this is its latest boot. If it has moved, its position
-    from then until the boot began is not known.
+    Return the time from which the node's known position has changed, or None if it has not. `began` is when the boot
+    began. For the node's latest boot, `seen` is when the node was last heard from before; otherwise `seen` is None. If
+    the node has moved, its position from `seen` until `began` becomes unknown.
     """
     query = "SELECT latitude, longitude FROM positions WHERE (node, boot) = (?, ?)"
     if db.execute(query, (node, boot)).fetchone() == (place or (None, None)):
@@ -53,7 +55,10 @@ def note(
 
 
 def note_stay(db: sqlite3.Connection, node: str, place: Place, start: float, end: float) -> bool:
-    """Note where a recorder was between two times, and leave later times as they were. Return whether it is news."""
+    """Record where a recorder was between two times, and leave its later positions as they were.
+
+    Return False, and change nothing, if the recorder was already known to be there at `start`.
+    """
     known = Positions(db)
     if known.of(node, start) == place:
         return False

@@ -1,4 +1,4 @@
-"""The record of the sound in the history. Nothing else reads or writes the table `record_days`.
+"""Storing and reading each node's record of the sound. Nothing else reads or writes the table `record_days`.
 
 Each node's day is stored twice over: as its rows, and as their sums by the quarter of an hour. Every time zone's
 midnight falls on a quarter, so the days of a large fleet can be added up without unpacking a row.
@@ -24,9 +24,11 @@ from edge_uatr.core.record.rows import Rows
 from edge_uatr.core.record.totals import COLUMNS, Totals, summed_by, totals_of
 
 QUARTER_S, QUARTERS = 900, 96
+"""A quarter of an hour has 900 seconds, and a day has 96 quarters."""
 QUARTERS_BYTES = 4 * QUARTERS * COLUMNS
+"""A day's totals are stored as `[QUARTERS, COLUMNS]` floats of four bytes each."""
 COSTS = slice(-3, None)
-"""The columns of `Totals` that count windows and what they cost."""
+"""The last three columns of `Totals` hold the count of windows, their latency and their energy."""
 
 _KEY = "(node, day, model, calibration, bands, is_synced) = (?, ?, ?, ?, ?, ?)"
 _IN_PERIOD = f"node = :node AND day BETWEEN CAST(:start / {DAY_S} AS INTEGER) AND :end / {DAY_S}"
@@ -48,13 +50,13 @@ class Quarters(NamedTuple):
     model: str | None
     unit: str | None
     calibration: str | None
-    """In words. Older releases did not store it."""
+    """This describes the calibration in words. It is None for hours that older releases stored."""
     start: Floats
     totals: NDArray[np.floating]
-    """`[quarters, COLUMNS]`"""
+    """The shape is `[quarters, COLUMNS]`, and `start` holds the time at which each quarter begins."""
 
     def by(self, edges: Floats) -> Iterator[tuple[int, Totals]]:
-        """The totals between each of these times and the next, with the index of the first. Empty ones are left out."""
+        """Yield the index and the totals of each interval between successive `edges`, leaving out empty ones."""
         intervals, sums = summed_by(np.searchsorted(edges, self.start, "right") - 1, self.totals)
         is_kept = (intervals >= 0) & (intervals < len(edges) - 1) & sums.any(axis=1)
         return zip(intervals[is_kept].tolist(), map(Totals._make, sums[is_kept].tolist()), strict=True)
@@ -84,7 +86,7 @@ def add(db: sqlite3.Connection, summary: Summary, rows: Rows) -> None:
 
 
 def note_calibration(db: sqlite3.Connection, node: str, boot: str, hydrophone: Hydrophone | None) -> str:
-    """Remember the calibration of a boot, for its passages. Return it as it is stored."""
+    """Store a boot's calibration, which also applies to its passages. Return the JSON that is stored."""
     calibration = msgspec.json.encode((hydrophone or Hydrophone()).scale).decode()
     insert = "INSERT OR IGNORE INTO calibrations (node, boot, calibration) VALUES (?, ?, ?)"
     db.execute(insert, (node, boot, calibration))
@@ -92,13 +94,13 @@ def note_calibration(db: sqlite3.Connection, node: str, boot: str, hydrophone: H
 
 
 def calibration_of(db: sqlite3.Connection, node: str, boot: str) -> str | None:
-    """The calibration of a boot in words, if it is known."""
+    """Return a boot's calibration in words, or None if it is not known."""
     found = db.execute("SELECT calibration FROM calibrations WHERE (node, boot) = (?, ?)", (node, boot)).fetchone()
     return _scale(found[0]).in_words() if found else None
 
 
 def parts(db: sqlite3.Connection, node: str, start: float, end: float) -> list[Part]:
-    """A node's rows between two times, with the earliest part first. A row that an end cuts is shared by time."""
+    """Return a node's rows between two times, earliest part first. A row across either time is cut in proportion."""
     found = defaultdict(list)
     query = f"SELECT day, calibration, is_synced, bands, rows FROM record_days WHERE {_IN_PERIOD} ORDER BY day, first"
     for day, *key, content in db.execute(query, {"node": node, "start": start, "end": end}):
@@ -108,14 +110,14 @@ def parts(db: sqlite3.Connection, node: str, start: float, end: float) -> list[P
 
 
 def stretches(db: sqlite3.Connection, node: str, start: float, end: float, length_s: int) -> list[tuple[float, float]]:
-    """The times between these two in which a node has rows, in pieces of up to so many whole days."""
+    """Split the period into pieces of up to `length_s`, a whole number of days. Return the pieces that have rows."""
     query = f"SELECT DISTINCT day * {DAY_S} / :length FROM record_days WHERE {_IN_PERIOD} ORDER BY 1"
     numbers = db.execute(query, {"node": node, "start": start, "end": end, "length": length_s})
     return [(max(start, number * length_s), min(end, (number + 1) * length_s)) for (number,) in numbers]
 
 
 def quarters(db: sqlite3.Connection, node: str, start: float, end: float) -> list[Quarters]:
-    """A node's totals between two times. A quarter that an end cuts holds only its part within them."""
+    """Return a node's totals between two times. A quarter across either time holds only the part between them."""
     found = defaultdict(list)
     query = f"""
         SELECT model, calibration, rowid, day, first, last, quarters FROM record_days
@@ -140,7 +142,7 @@ def quarters(db: sqlite3.Connection, node: str, start: float, end: float) -> lis
 
 
 def span(db: sqlite3.Connection, node: str) -> tuple[float | None, float | None, float | None]:
-    """When the node's record begins by a synchronised clock, when it begins by any clock, and when it ends."""
+    """Return the start of the node's record by a synchronised clock, its start by any clock, and its end."""
     query = """
         SELECT (SELECT first FROM record_days WHERE node = ?1 AND is_synced ORDER BY day, first LIMIT 1),
             (SELECT first FROM record_days WHERE node = ?1 ORDER BY day, first LIMIT 1),
@@ -151,7 +153,7 @@ def span(db: sqlite3.Connection, node: str) -> tuple[float | None, float | None,
 
 
 def _cut_to(db: sqlite3.Connection, rowid: int, day: int, content: bytes, start: float, end: float) -> bytes:
-    """A day's quarters, with nothing left in them from before `start` or after `end`."""
+    """Return a day's packed totals without anything from before `start` or after `end`."""
     totals = np.frombuffer(content, "<f4").reshape(QUARTERS, COLUMNS).copy()
     begins = day * DAY_S + QUARTER_S * np.arange(QUARTERS)
     totals[(begins + QUARTER_S <= start) | (begins >= end)] = 0
@@ -171,7 +173,7 @@ def _unpacked(content: bytes, day: int) -> Rows | None:
     try:
         return unpack(content, day * DAY_S)
     except ValueError, TypeError:  # SQLite does not notice a flipped bit in a value.
-        log.error("One day of a node's record is damaged in the history, and is passed over.")
+        log.error("One day of a node's record is damaged in the history, and is skipped.")
         return None
 
 

@@ -8,20 +8,25 @@ from typing import Any
 
 from edge_uatr.fleet.history import losses
 
-DERIVED = "passage_hours", "sqlite_sequence"
+DERIVED_TABLES = "passage_hours", "sqlite_sequence"
+"""These tables are not copied, because they are filled by triggers or by SQLite as the others are copied."""
 LONGEST_LEAP = 2**40
+"""The reader jumps over damage by doubling steps of rowids, and gives up on a table at a step of this size."""
 
 Row = tuple[Any, ...]
 
 
 def copy(path: Path, new: sqlite3.Connection) -> list[str]:
-    """Return the names of the tables that were not whole. Passages that are lost are asked for again."""
+    """Copy the readable rows of the history at `path` into `new`, and mark lost passages to be asked for again.
+
+    Return the names of the tables that could not be read in full.
+    """
     damaged = []
     with closing(sqlite3.connect(path)) as old:
         old.text_factory = lambda text: text.decode(errors="replace")
-        old.execute("PRAGMA writable_schema = ON")  # Or a file that was cut short could not be read at all.
+        old.execute("PRAGMA writable_schema = ON")  # Without this, a file that was cut short cannot be read at all.
         for table, sql in new.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'").fetchall():
-            if table not in DERIVED:
+            if table not in DERIVED_TABLES:
                 reader = _Reader(old, table)
                 nodes = [name for (name,) in new.execute("SELECT node FROM nodes")]
                 _insert(new, reader, reader.by_key(nodes) if "WITHOUT ROWID" in sql else reader.by_rowid())
@@ -29,7 +34,7 @@ def copy(path: Path, new: sqlite3.Connection) -> list[str]:
     new.execute("DELETE FROM fleet WHERE rowid < (SELECT max(rowid) FROM fleet)")
     new.execute("INSERT OR IGNORE INTO nodes (node, seen) SELECT node, max(time) FROM passages GROUP BY node")
     new.execute("UPDATE destinations SET last = min(last, (SELECT coalesce(max(id), 0) FROM alerts))")
-    losses.find_all(new)
+    losses.find_missing_after_salvage(new)
     return damaged
 
 
@@ -41,7 +46,7 @@ def _insert(new: sqlite3.Connection, reader: _Reader, rows: Iterator[Row]) -> No
 
 
 class _Reader:
-    """Reads one table up to each damaged page, from both sides. A row may come twice."""
+    """A reader of one table, which approaches each damaged page from both sides. It may yield a row twice."""
 
     def __init__(self, db: sqlite3.Connection, table: str) -> None:
         self.table, self.is_damaged, self._db = table, False, db
@@ -49,6 +54,7 @@ class _Reader:
         self._select = f"{', '.join(self.columns)} FROM {table}"
 
     def by_key(self, nodes: list[str]) -> Iterator[Row]:
+        """Yield the rows of a table that has no rowids. After damage, read each node's rows forwards and backwards."""
         if not self.columns:
             return
         yield from self._rows(f"SELECT {self._select}")
@@ -58,6 +64,7 @@ class _Reader:
             yield from self._rows(f"SELECT {self._select} WHERE node = ? ORDER BY {backwards}", node)
 
     def by_rowid(self) -> Iterator[Row]:
+        """Yield the rows one by one. At damage, jump ahead to a readable row, and read backwards from there."""
         last, leap = 0, 1
         while self.columns and leap < LONGEST_LEAP:
             try:

@@ -1,4 +1,4 @@
-"""The fleet's database: opening it, bringing it up to date, and carrying on when it is damaged."""
+"""Opening the history (the fleet's database), migrating it to the current format, and salvaging it after damage."""
 
 import logging
 import sqlite3
@@ -12,23 +12,30 @@ from typing import IO
 from edge_uatr.common import database
 from edge_uatr.common.errors import UatrError
 from edge_uatr.common.files import locked, replacing, unused_name
-from edge_uatr.fleet.history import itself, salvage
+from edge_uatr.fleet.history import metadata, salvage
 from edge_uatr.fleet.history.passages import counting
 
 FORMAT_VERSION = 3
 BUSY_S = 30.0
-"""A write waits this long for another process's to end."""
+"""A write waits up to this long for another process's write to end."""
 CHECKED_UP_TO_BYTES = 200_000_000
-"""A larger file would hold up the start. Its damage is found when it is met."""
+"""Only a history below this size is checked for damage at the start, because a larger one would take too long.
+
+Damage in a larger file is found when a query runs into it.
+"""
 
 log = logging.getLogger(__name__)
 
 
 class FleetHistory:
-    """One process owns it, and only the owner migrates or mends it. A guest may add to it. Threads may share it."""
+    """An open history, which threads may share.
+
+    One process owns the history, and only the owner migrates or salvages it. Another process may open it as a guest,
+    and add to it.
+    """
 
     def __init__(self, path: Path, is_guest: bool = False) -> None:
-        self.path, self._lock, self._renewals, self._is_guest = path, threading.RLock(), 0, is_guest
+        self.path, self._lock, self._salvages, self._is_guest = path, threading.RLock(), 0, is_guest
         self.client_id: str | None = None
         self._owner: IO[bytes] | None = None
         try:
@@ -44,7 +51,10 @@ class FleetHistory:
             raise UatrError(f"cannot use {path} as a fleet's history: {error}. {remedy}") from error
 
     def write[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Do the work in one transaction, which is on the disk when this returns."""
+        """Do the work in one transaction, which is on the disk when this returns.
+
+        If the history proves to be damaged, it is salvaged and the work is run again.
+        """
 
         def transaction() -> T:
             with self._db:
@@ -55,10 +65,11 @@ class FleetHistory:
             try:
                 return transaction()
             except sqlite3.DatabaseError as error:
-                self._renew_after(error, self._renewals)
+                self._salvage_if_damaged(error, self._salvages)
                 return transaction()
 
     def read[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Do the work on a read-only connection. After a database error, the work is tried once more."""
         try:
             with self.reading() as db:
                 return work(db)
@@ -68,15 +79,18 @@ class FleetHistory:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """A connection of the caller's own, which holds up no writer. Damage is mended, and then raised."""
+        """Give the caller a read-only connection of its own, which holds up no writer.
+
+        If a query runs into damage, the history is salvaged and the error is then raised.
+        """
         with self._lock:
-            renewals, db = self._renewals, sqlite3.connect(self.path, check_same_thread=False)
+            salvages, db = self._salvages, sqlite3.connect(self.path, check_same_thread=False)
         try:
             with closing(db):
                 db.execute("PRAGMA query_only = ON")
                 yield db
         except sqlite3.DatabaseError as error:
-            self._renew_after(error, renewals)
+            self._salvage_if_damaged(error, salvages)
             raise
 
     def close(self) -> None:
@@ -91,38 +105,43 @@ class FleetHistory:
             raise UatrError(f"a fleet of an earlier release is using {self.path}. Upgrade it first.")
         try:
             _bring_up_to_date(self._db, self.path)
-            self.client_id = itself.client_id(self._db)
+            self.client_id = metadata.client_id(self._db)
             is_small = self.path.stat().st_size < CHECKED_UP_TO_BYTES
-            if is_small and not (self._is_guest or self._renewals or is_sound(self._db)):
-                self._renew()
+            if is_small and not (self._is_guest or self._salvages or is_intact(self._db)):
+                self._salvage()
         except sqlite3.DatabaseError as error:
-            # What is no database at all may be any file of the user's.
+            # A file that is not a database at all may be some other file of the user's, so it is left alone.
             if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
                 raise
-            self._renew_after(error, self._renewals)
+            self._salvage_if_damaged(error, self._salvages)
 
-    def _renew_after(self, error: sqlite3.DatabaseError, renewals: int) -> None:
-        """Raise the error again unless it means damage. Another thread may have met the same damage first."""
+    def _salvage_if_damaged(self, error: sqlite3.DatabaseError, salvages: int) -> None:
+        """Salvage the history if the error means damage.
+
+        Raise any other error again, and any error of a guest. `salvages` is the count of salvages from before the
+        failed query. If the count has risen since, another thread has already dealt with the damage.
+        """
         if self._is_guest or not database.is_corruption(error):
             raise error
         with self._lock:
-            if renewals == self._renewals:
-                self._renew()
+            if salvages == self._salvages:
+                self._salvage()
 
-    def _renew(self) -> None:
+    def _salvage(self) -> None:
+        """Copy what can be read into a new history, set the damaged file aside, and leave a notice."""
         log.error("%s is damaged. Saving what can be read.", self.path)
         (saved := self.path.with_name(f"{self.path.name}.saving")).unlink(missing_ok=True)
         with closing(sqlite3.connect(saved)) as new:
             _bring_up_to_date(new, saved)
             with new:
                 if self.client_id:
-                    itself.set_client_id(new, self.client_id)
+                    metadata.set_client_id(new, self.client_id)
                 damaged = salvage.copy(self.path, new)
-                count = counting.ever(new)
+                count = counting.count_all(new)
         self._db.close()
         aside = database.set_aside(self.path)
         saved.rename(self.path)
-        self._renewals += 1
+        self._salvages += 1
         self._open()
         # A file that was cut short can lose rows without any error in reading it.
         lost = f"Some rows of {', '.join(damaged)} could not be read" if damaged else "Rows may be missing"
@@ -131,20 +150,20 @@ class FleetHistory:
             f"{lost}, so a backup may hold more."
         )
         log.error("%s", notice)
-        self.write(lambda db: itself.add_notice(db, time.time(), notice))
+        self.write(lambda db: metadata.add_notice(db, time.time(), notice))
 
 
 def lock_path(path: Path) -> Path:
-    """The file that a fleet locks while it owns this history."""
+    """Return the path of the file that a fleet locks while it owns this history."""
     return path.with_name(f"{path.name}.lock")
 
 
-def is_sound(db: sqlite3.Connection) -> bool:
+def is_intact(db: sqlite3.Connection) -> bool:
     return bool(db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:
-    """For another process, beside a fleet that may be running."""
+    """Open a history read-only, to read its clips. A fleet may be running on it in another process."""
     try:
         db = database.open_read_only(path)
         if version_of(db, path) < 2:
@@ -155,11 +174,12 @@ def open_to_read(path: Path) -> sqlite3.Connection:
 
 
 def version_of(db: sqlite3.Connection, path: Path) -> int:
+    """Return the history's format number, or 0 for an empty database. Refuse a later format or other database."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise UatrError(f"{path} was written by a later release. Upgrade edge-uatr.")
     if not version and db.execute("SELECT 1 FROM sqlite_schema").fetchone():
-        raise UatrError(f"{path} is some other database, and no fleet's history.")
+        raise UatrError(f"{path} is some other database, not a fleet's history.")
     return int(version)
 
 

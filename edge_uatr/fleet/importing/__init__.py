@@ -1,1 +1,1 @@
-"""Putting a recorder's files, or a buoy's card, into the history."""
+"""Importing a recorder's files, or the contents of a buoy's memory card, into the history."""

@@ -1,4 +1,4 @@
-"""Classifying recordings, and adding to the history whatever it does not hold of them yet."""
+"""Classifying recordings, and adding the results to the history for the times that it does not cover yet."""
 
 import hashlib
 import itertools
@@ -35,16 +35,23 @@ from edge_uatr.model.classifier import Classifier
 from edge_uatr.mqtt.session import Received
 
 WRITTEN_AT_ONCE = 180
-"""So many minutes of the record go into one transaction, with their passages."""
+"""About this many minutes of the record are written in one transaction, with their passages."""
 UNENDED_S = 600.0
 """A passage whose end never came is taken to have lasted this much longer than is known."""
 CONTEXT_S = 2 * 3600.0
-"""Audio this near to a gap is classified too, so that the site's quiet is known and a ship at the edge is whole."""
+"""Audio within this long of a gap in the record is classified too.
+
+This extra audio establishes the site's quiet level, and completes a passage at the edge of the gap.
+"""
 LEFT_OVER_S = 12.0
-"""A file may have this much that is in no window, such as its calibration tone and its last seconds."""
+"""A file counts as imported if the record covers all but this much of it.
+
+Some audio is in no window, such as a file's calibration tone and its last seconds.
+"""
 EMPTY_SEA_EVERY_S = 3 * 3600
 """A clip of the empty sea is taken this often, for teaching."""
 RECOVERED_TYPES = "passage", "summary", "picture", "clip"
+"""Only messages of these types are taken from the outbox on a node's memory card."""
 
 Change = Callable[[sqlite3.Connection], object]
 
@@ -65,22 +72,25 @@ class _Envelope(msgspec.Struct):
 
 
 class Importer:
-    """Adds to one node of a history. The record says what has been imported, so any import can be run again."""
+    """An import into one node of a history.
+
+    The node's record shows which times have been imported, so any import can safely be run again.
+    """
 
     def __init__(self, history: FleetHistory, node: str, place: Place | None, hydrophone: Hydrophone) -> None:
         self.done = Imported()
         self._history, self._node, self._place, self._hydrophone = history, node, place, hydrophone
         self._sender = Sender(node)
-        # The history keeps one calibration for each boot.
+        # The history keeps one calibration for each boot, so each calibration is imported under a boot id of its own.
         self._sender.boot = f"import{hashlib.sha256(msgspec.json.encode(hydrophone)).hexdigest()[:8]}"
         self._minutes: list[Minute] = []
         self._changes: list[Change] = []
         self._period, self._covered = (0.0, 0.0), imported.Coverage.of([])
-        """The time of the recordings, and what the record held of it before the present recorder's were added."""
+        """These are the recordings' period, and what the record covered of it before the current recorder was added."""
         self._open_since, self._empty_sea_slot = math.inf, -1.0
 
     def recover(self, payloads: Iterable[bytes]) -> set[str]:
-        """Take the messages from a node's outbox. Return the names of any other nodes that they are from."""
+        """Store this node's messages from an outbox. Return the names of any other nodes with messages in it."""
         intake, others, remaining = Intake(self._history, math.inf, is_recovering=True), set[str](), iter(payloads)
         while batch := [(each, decoded(each, _Envelope)) for each in itertools.islice(remaining, 500)]:
             others |= {sent.node for _, sent in batch if sent and sent.node != self._node}
@@ -96,7 +106,7 @@ class Importer:
         return others
 
     def prepare(self, collection: Collection) -> None:
-        """Leave in the collection only what has to be classified."""
+        """Store the node's own clips, and drop from the collection every piece that need not be classified."""
         collection.keep(_why_undated)
         self._take_clips(collection)
         start = min((start_of(placed.piece) for placed in collection), default=0)
@@ -116,7 +126,7 @@ class Importer:
     def run(
         self, collection: Collection, classifier: Classifier, jobs: int | None, report: Callable[[float], object]
     ) -> None:
-        """`report` is told how many seconds of audio have been done, now and then."""
+        """Classify the collection and store the results. Now and then, `report` is called with the seconds done."""
         scale, done_s, latest = self._hydrophone.scale, 0.0, None
         spans = SpanClassifier(classifier, collection.reading, response_db=scale.response_db)
         wanted = Wanted(scale.full_scale_db, scale.response_db, on_record=self._take_minutes)
@@ -137,6 +147,7 @@ class Importer:
         self.done.held_s = max(0, self.done.held_s - self.done.added_s)
 
     def _is_new(self, piece: Piece) -> bool:
+        """Whether enough of the piece is missing from the record for the piece to be imported."""
         duration_s = piece.duration_s or 0
         return duration_s - self._covered.seconds_in(start_of(piece), end_of(piece)) > min(LEFT_OVER_S, duration_s / 2)
 
@@ -147,12 +158,12 @@ class Importer:
             matches.ask_for_check(db, matches.Span(self._node, start, end))
 
     def _take_clips(self, collection: Collection) -> None:
-        """A node's own clips are evidence, and no part of the record."""
+        """Store the node's own clips. Drop all clips from the collection, since they are not part of the record."""
         for piece in (placed.piece for placed in collection):
             is_held = partial(clips.has, node=self._node, name=piece.path.name)
             if piece.tag and piece.tag.node == self._node and not self._history.read(is_held):
                 self._changes.append(partial(nodes.note_station, node=self._node))
-                self._keep(cutting.of_a_node(collection.reading, piece, piece.tag))
+                self._keep(cutting.from_node_card(collection.reading, piece, piece.tag))
                 self._write(math.inf)
         collection.drop(lambda piece: bool(piece.tag))
 
@@ -183,10 +194,11 @@ class Importer:
 
     def _add_passage(self, db: sqlite3.Connection, passage: Passage, around: tuple[float, float]) -> None:
         if add_passage(db, passage, msgspec.json.encode(passage), is_imported=True):
-            losses.make_good(db, losses.PASSAGES, self._node, *around, most=1)
+            losses.note_filled_by_import(db, losses.PASSAGES, self._node, *around, most=1)
             self.done.passages += 1
 
     def _take_empty_sea(self, result: Result, collection: Collection) -> None:
+        """Cut a clip at the first window of each `EMPTY_SEA_EVERY_S`, if the window is new and holds no ship."""
         window = result.message
         if window.time and (slot := window.time.timestamp() // EMPTY_SEA_EVERY_S) != self._empty_sea_slot:
             self._empty_sea_slot = slot
@@ -205,7 +217,11 @@ class Importer:
         return clip
 
     def _write(self, until: float) -> None:
-        """The minutes of a passage that is still open wait for it, so that an import that resumes finds it again."""
+        """Write the pending changes, and the minutes of the record that end by `until`.
+
+        The minutes of a passage that is still open are held back, so that an interrupted import finds the passage again
+        when it resumes.
+        """
         ready = list(itertools.takewhile(lambda minute: minute.row.end[0] <= until, self._minutes))
         changes, self._changes, self._minutes = self._changes, [], self._minutes[len(ready) :]
         for _, run in itertools.groupby(ready, lambda minute: minute.row.levels_db.shape):
@@ -219,7 +235,7 @@ class Importer:
         rows = Rows.joined([minute.row for minute in minutes])
         record.add(db, summary_of(minutes, self._sender, 0, True, self._hydrophone), rows)
         imported.note(db, self._node, rows)
-        losses.make_good(db, losses.SUMMARIES, self._node, float(rows.start[0]), float(rows.end[-1]))
+        losses.note_filled_by_import(db, losses.SUMMARIES, self._node, float(rows.start[0]), float(rows.end[-1]))
         self.done.added_s += float(rows.recorded_s.sum())
 
 

@@ -1,1 +1,1 @@
-"""From the broker into the history."""
+"""Receiving the nodes' messages from the broker, and asking for lost messages again."""

@@ -16,13 +16,20 @@ from edge_uatr.mqtt.session import Acknowledged, Session
 
 LOOK_EVERY_S = 2.0
 NODE_EVERY_S = 12.0
-"""A node answers once in ten seconds."""
+"""One node is asked at most this often, because a node answers only one request in ten seconds."""
 MOST_NODES = 20
-ANSWER_S, DENIED_S = 15.0, 300.0
+"""At most this many nodes are asked in one turn."""
+ANSWER_S = 15.0
+"""The broker must acknowledge the requests within this long."""
+DENIED_S = 300.0
+"""After the broker has denied a request, the fleet waits this long before it asks again."""
 
 
 class Resender(Chore):
-    """It has a connection of its own, because some brokers hang up on a client that they deny."""
+    """A thread that asks nodes to send missing messages again.
+
+    The thread has a connection of its own, because some brokers hang up on a client that they deny.
+    """
 
     def __init__(self, broker: Broker, client_id: str, history: FleetHistory, stopping: threading.Event) -> None:
         super().__init__("asking for lost passages", stopping)
@@ -35,7 +42,7 @@ class Resender(Chore):
                 self.problem = None
             return LOOK_EVERY_S
         if refusal := self._ask(wanted):
-            self.failed(f"the broker denies it: {refusal}. Let this user write {topic('+', 'resend')}.")
+            self.failed(f"the broker denies the request: {refusal}. Let this user write {topic('+', 'resend')}.")
             return DENIED_S
         self.problem, now = None, time.time()
         self._asked |= dict.fromkeys(wanted, now)
@@ -49,7 +56,7 @@ class Resender(Chore):
         return LOOK_EVERY_S
 
     def _wanted(self, db: sqlite3.Connection) -> dict[str, Resend]:
-        """The request for each node that is online, and has not just been asked."""
+        """Return a request for each node that has messages missing, is online, and has not just been asked."""
         now, wanted = time.time(), dict[str, Resend]()
         for node in losses.nodes_to_ask(db, now):
             status = decoded(stored.status or b"", Status) if (stored := nodes.one(db, node)) else None
@@ -62,7 +69,7 @@ class Resender(Chore):
         return wanted
 
     def _ask(self, wanted: dict[str, Resend]) -> str | None:
-        """Return why the broker refuses, if it does."""
+        """Publish the requests. Return the broker's reason if it refuses one, or else None."""
         with Session.open(self._broker, self._client_id) as session:
             unanswered = {
                 session.publish(topic(node, "resend"), msgspec.json.encode(request), expiry_s=round(NODE_EVERY_S))

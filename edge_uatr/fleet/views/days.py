@@ -1,4 +1,4 @@
-"""A node's history by the day, in the selection's time zone."""
+"""Adding up a node's history by the day, in the selection's time zone."""
 
 import functools
 import sqlite3
@@ -19,7 +19,7 @@ from edge_uatr.fleet.views.selection import Selection, day_start
 
 @functools.lru_cache(maxsize=8)
 def midnights(zone: tzinfo) -> Floats:
-    """The time at which each day begins, by its number. The first day takes in anything earlier."""
+    """Return the time at which each day begins, indexed by days since 1970. Day 0 is made to begin a day early."""
     later = (day_start(EPOCH + timedelta(number), zone) for number in range(1, int(END_OF_TIME // DAY_S) + 4))
     return np.array([-DAY_S, *later], float)
 
@@ -29,7 +29,10 @@ def day_numbers(times: ArrayLike, zone: tzinfo) -> NDArray[np.intp]:
 
 
 def days_of(db: sqlite3.Connection, node: str, selection: Selection, now: float) -> dict[int, Day]:
-    """The days by their numbers. They run from the node's launch until it is retired, although it may be dead."""
+    """Return the node's selected days, keyed by days since 1970.
+
+    The days run from the node's launch until its retirement, even if the node has stopped reporting.
+    """
     found: dict[int, Day] = defaultdict(Day)
     zone, edges, period = selection.zone, midnights(selection.zone), (node, selection.start, selection.end)
     for each in sound.quarters(db, *period):

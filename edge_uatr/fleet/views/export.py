@@ -1,4 +1,4 @@
-"""The history as CSV, streamed. Each export gives its text in pieces, of which the first begins with the header."""
+"""Exporting the history as CSV. Each export yields its text in pieces, and the first piece begins with the header."""
 
 import csv
 import functools
@@ -24,9 +24,11 @@ BEFORE_LEVELS = (
     *("node", "id", "time", "duration_s", "label", "confidence", "state", "ending", "several", "loudest_time"),
     *("clock_synced", "model", "clip"),
 )
+"""In passages.csv, these fields of a passage come before the columns of levels, and `AFTER_LEVELS` after them."""
 AFTER_LEVELS = "rise_db", "near_peak_s", "no_history"
 PLACE_AND_SHIP = "latitude", "longitude", "ship_name", "ship_type", "range_km", "speed_kn"
 LEVELS_AT_ONCE_S = 8 * DAY_S
+"""The record is unpacked in pieces of this length, which bounds the memory that a long export needs."""
 
 
 def passages_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[str]:
@@ -38,7 +40,7 @@ def days_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iterat
 
 
 def levels_csv(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[str]:
-    """A row for each node and minute. Where a budget has merged minutes, a row is as long as they are together."""
+    """Yield a row for each node and minute. Minutes that a node merged to save data share one longer row."""
     yield levels_table.HEADER
     for name in _names(db, selection):
         for start, end in record.stretches(db, name, selection.start, selection.end, LEVELS_AT_ONCE_S):
@@ -74,7 +76,7 @@ def passages(db: sqlite3.Connection, selection: Selection, now: float) -> Iterat
 
 
 def days(db: sqlite3.Connection, selection: Selection, now: float) -> Iterator[Row]:
-    """A row for each node and day, so that a dead day shows as no hours heard."""
+    """Yield a row for each node and day, so that a day on which a node was dead shows as no hours heard."""
     yield header(types := counting.labels(db))
     for name in _names(db, selection):
         yield from rows(name, days_of(db, name, selection, now), types)

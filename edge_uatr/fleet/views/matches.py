@@ -1,4 +1,4 @@
-"""What is kept of AIS with each passage."""
+"""The details of an AIS match, which are stored as JSON with each passage."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from edge_uatr.ais.matching import Sighting
 
 
 class RangeTrack(Struct):
-    """One ship's range at each of a passage's moments, or None where it is not known."""
+    """One ship's range at equal steps of time around a passage. A range that is not known is None."""
 
     mmsi: int
     name: str | None
@@ -15,13 +15,13 @@ class RangeTrack(Struct):
 
 
 class MatchedShip(Struct):
-    """The ship that a passage was, if any. Decoding this alone is quicker than decoding all the details."""
+    """The ship that a passage was matched with, if any. Decoding only this is quicker than decoding `MatchDetails`."""
 
     ship: Sighting | None
 
 
 class MatchDetails(MatchedShip):
-    """The same, with the nearest ships over the passage's minutes."""
+    """The matched ship, and the tracks of the nearest ships, which begin at `start` and advance by `step_s`."""
 
     start: float
     step_s: float

@@ -1,4 +1,4 @@
-"""Each node's latest messages, and what is wrong with it."""
+"""Reading each node's latest messages, and working out the node's problems from them."""
 
 import math
 import sqlite3
@@ -17,7 +17,7 @@ ALL_PROBLEMS = (
     *(SILENT, DEAF, "battery", LOW_VOLTAGE, "disk", WRONG_TYPES, "model", "name clash", BAD_CLOCK, MISSING),
     *("dropouts", "backed up", "hot", "noisy", OTHER, STILL_SENDING),
 )
-"""The worst comes first."""
+"""These are all the problems that a node can have, with the worst first."""
 PROBLEMS = {
     **dict.fromkeys(("no_audio", "bad_signal", "level_drop", "spectrum_change"), DEAF),
     **dict.fromkeys(("hum", "clipping"), "noisy"),
@@ -25,9 +25,9 @@ PROBLEMS = {
     **{alarm: alarm.replace("_", " ") for alarm in ("dropouts", "hot", "battery", "disk", "name_clash", "model")},
     "throttled": LOW_VOLTAGE,
 }
-"""The problem that each alarm stands for. An alarm from a later release is `OTHER`."""
+"""This maps each of a node's alarms to the problem that is shown. An alarm from a later release becomes `OTHER`."""
 UNDER_VOLTAGE_BITS = 0x10001
-"""In a Pi's `get_throttled`, these say that its voltage is too low, or has been."""
+"""These bits of a Raspberry Pi's `get_throttled` say that its voltage is too low, or has been."""
 
 NO_RECORD = (
     "this node sends no record of the sound, so it has no hours or levels. "
@@ -35,14 +35,17 @@ NO_RECORD = (
 )
 
 LEAST_SILENCE_S = 180.0
+"""A node is not called silent for lack of messages until at least this long after its last one."""
 BACKLOG = 200
+"""A node is "backed up" if at least this many messages wait in its outbox."""
 CLOCK_ERROR_S = 60.0
+"""A node has a "bad clock" if its clock is wrong by more than this."""
 MISSING_FOR_S = 86_400.0
-"""How long a lost passage counts as a problem. It stays in the counts."""
+"""A lost passage is a problem of its node for this long. Afterwards the passage is still counted as missing."""
 
 
 class Node(msgspec.Struct):
-    """A node's latest message of each type, and what is wrong with it."""
+    """A node's latest message of each type, and its problems."""
 
     name: str
     seen: float
@@ -50,9 +53,11 @@ class Node(msgspec.Struct):
     status_at: float
     is_retired: bool
     is_imported: bool
-    """It is known only from imported recordings, and so is never live and has no problems."""
+    """True if the node is known only from imported recordings. Such a node is never live, and has no problems."""
     missing: int
+    """This many of the node's passages were sent but have not arrived."""
     problems: dict[str, str]
+    """This maps each of the node's problems to its reason, with the worst problem first."""
     status: Status | None
     health: Health | None
     window: Window | None
@@ -67,7 +72,7 @@ class Node(msgspec.Struct):
 
     @property
     def is_live(self) -> bool:
-        """Whether the live page, the alerts and /metrics watch it."""
+        """Whether the live page, the alerts and /metrics watch this node."""
         return not (self.is_retired or self.is_imported)
 
     @property
@@ -77,12 +82,16 @@ class Node(msgspec.Struct):
 
     @property
     def lacks_record(self) -> bool:
-        """Whether its config leaves out `summary`, or it is of a release whose summaries hold no record."""
+        """Whether the node sends no sound record, because its config omits `summary` or its release is too old."""
         return bool(self.status and not self.status.summary_every_s)
 
     @property
     def patience_s(self) -> float | None:
-        """How long it may be silent. If it sends nothing regularly, only its last will can tell of its death."""
+        """How long the node may send nothing before it is called silent.
+
+        This is None for a node that sends nothing regularly. Only the MQTT last will can show that such a node has
+        died.
+        """
         if (status := self.status) and status.health_every_s is not None:
             every_s = status.health_every_s or status.summary_every_s or 0
         else:
@@ -91,12 +100,15 @@ class Node(msgspec.Struct):
 
     @property
     def cost(self) -> Health | Window | Summary | None:
-        """Whatever best tells a window's latency and energy."""
+        """The message that best reports the latency and the energy of classifying one window."""
         return self.health if self.health and self.health.latency_ms else self.window or self.summary
 
 
 def nodes(db: sqlite3.Connection, heard_until: float, only: str = "") -> list[Node]:
-    """The node with the worst problem comes first. Silence after `heard_until` is the broker's, and no node's."""
+    """Return all nodes, or the one named by `only`, with the node that has the worst problem first.
+
+    The fleet has received nothing since `heard_until`, so silence after that time is not held against a node.
+    """
     missing = losses.passages_missing(db, only, since=heard_until - MISSING_FOR_S)
     found, wrong = [], wrong_types.all_known(db)
     for stored in filter(None, [stored_nodes.one(db, only)]) if only else stored_nodes.everyone(db):
@@ -117,7 +129,7 @@ def nodes(db: sqlite3.Connection, heard_until: float, only: str = "") -> list[No
             model_event=_latest(stored.model, Model),
         )
         if node.status and node.status.health_every_s == 0:
-            node.health = None  # It is from before the config left it out.
+            node.health = None  # The stored health dates from before the node's config switched health off.
         troubles = list(_troubles(node, heard_until, lately, wrong.get((node.name, node.model or ""))))
         if stored.retired is not None:
             node.is_retired = stored.seen <= stored.retired or any(problem == SILENT for problem, _ in troubles)
@@ -133,7 +145,7 @@ def _latest[T](payload: bytes | None, kind: type[T]) -> T | None:
 
 
 def _troubles(node: Node, heard_until: float, missing: int, wrong: str | None) -> Iterator[tuple[str, str]]:
-    """Each problem with a reason. A problem may come with several."""
+    """Yield each of the node's problems with a reason. One problem may be yielded with several reasons."""
     health = node.health
     if why := _why_silent(node, heard_until):
         yield SILENT, why
@@ -147,7 +159,7 @@ def _troubles(node: Node, heard_until: float, missing: int, wrong: str | None) -
     if abs(node.clock_error_s) > CLOCK_ERROR_S:
         yield BAD_CLOCK, f"its clock is {'ahead' if node.clock_error_s > 0 else 'not synchronised, and behind'}."
     if missing:
-        yield MISSING, f"{missing} of the last day's did not arrive."
+        yield MISSING, f"{missing} of the last day's passages did not arrive."
     if wrong:
         yield WRONG_TYPES, wrong
 
@@ -163,7 +175,7 @@ def _why_silent(node: Node, heard_until: float) -> str | None:
 
 
 def _why_deaf_without_health(node: Node, heard_until: float) -> str | None:
-    """Go by the windows and the summaries of the boot that is running."""
+    """Return why a node that sends no health seems deaf, judged by its running boot's windows and summaries."""
     status, window, summary = node.status, node.window, node.summary
     if window and window.time and (not status or status.boot == window.boot):
         age_s = heard_until - window.time.timestamp() + node.clock_error_s

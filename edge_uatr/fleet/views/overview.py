@@ -1,4 +1,4 @@
-"""What the live page shows."""
+"""Gathering the data that the live page shows."""
 
 import sqlite3
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 from edge_uatr.core.messages import Passage, decoded
 from edge_uatr.core.record.days import HOUR_S
 from edge_uatr.core.record.totals import Totals
-from edge_uatr.fleet.history import itself, record
+from edge_uatr.fleet.history import metadata, record
 from edge_uatr.fleet.history.nodes import supply_since
 from edge_uatr.fleet.history.passages import counting, finding
 from edge_uatr.fleet.views import passages, readiness
@@ -19,18 +19,22 @@ from edge_uatr.fleet.views.selection import Selection
 SHOWN_NODES = 200
 SHOWN_PASSAGES = 25
 COLUMNS = 120
+"""The timeline is divided into about this many columns of time."""
 LANES = 12
+"""The timeline has a row for each of this many of the commonest labels."""
 FRESH_WINDOW_S = 30.0
+"""A node's latest window is shown as what it hears now only while the window is younger than this."""
 NOTICE_S = 14 * 86_400
+"""A notice about the history stays on the page for this long."""
 
 
 def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: Selection) -> dict[str, Any]:
-    """The timeline and the passages are the selected node's, or else the fleet's."""
+    """Return the live page's data. The timeline and the passages are of the selected node, or else of all nodes."""
     hours, search = int(selection.given.get("hours", 24)), selection.given.get("search", "").casefold()
     everyone = nodes(db, heard_until)
     active, under_way = [node for node in everyone if node.is_live], _open_passages(db, now)
     rows = [_row(node, under_way.get(node.name), now) for node in (everyone if search else active)]
-    matching = [row for row in rows if all(word in _words_of(row) for word in search.split())]
+    matching = [row for row in rows if all(word in _searchable_text(row) for word in search.split())]
     focus = next((node for node in everyone if node.name == selection.node), None)
     by_name = {node.name: node for node in everyone}
     candidates = [focus] if focus else [by_name[row["name"]] for row in matching[:20]]
@@ -44,7 +48,7 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
         "troubled": sum(1 for node in active if node.problems),
         "unwatched": sum(1 for row in rows if not row["is_watched"] and row["state"] not in ("retired", "imported")),
         "problems": Counter(problem for node in active for problem in node.problems),
-        "notices": itself.notices_since(db, now - NOTICE_S),
+        "notices": metadata.notices_since(db, now - NOTICE_S),
         "nodes": matching[:SHOWN_NODES],
         "chosen": focus,
         "record": focus and focus.lacks_record and NO_RECORD,
@@ -60,13 +64,17 @@ def overview(db: sqlite3.Connection, now: float, heard_until: float, selection: 
 
 
 def _open_passages(db: sqlite3.Connection, now: float) -> dict[str, Passage]:
-    """Each node's latest passage, if that has not ended."""
+    """Return each node's latest passage, if that passage has not ended."""
     found = (decoded(message, Passage) for message in finding.open_messages(db, since=now - 86_400))
     return {passage.node: passage for passage in found if passage}
 
 
 def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
-    """The last label of a node that is deaf or silent, or has stopped sending windows, says nothing of the sea now."""
+    """Return a node's row in the table of nodes.
+
+    The row has no label if the node is deaf or silent, or has neither a passage under way nor a fresh window, because
+    an old label says nothing of the sea now.
+    """
     window, can_hear = node.window, not node.problems.keys() & {DEAF, SILENT} and node.is_live
     is_passing = bool(can_hear and passage and passages.is_under_way(passage, node, now))
     is_fresh = window and window.time and now - window.time.timestamp() + node.clock_error_s < FRESH_WINDOW_S
@@ -93,13 +101,14 @@ def _row(node: Node, passage: Passage | None, now: float) -> dict[str, Any]:
 
 
 def _latest_level(node: Node) -> tuple[float, str] | None:
-    """The broadband level and its unit: the median of the latest health or, without health, the latest summary's."""
+    """Return the broadband level and its unit: the latest health's median, or else the latest summary's mean."""
     if node.health:
         return (levels.broadband[1], levels.unit) if (levels := node.health.levels) else None
     return (mean.broadband, mean.unit) if node.summary and (mean := node.summary.levels) else None
 
 
-def _words_of(row: dict[str, Any]) -> str:
+def _searchable_text(row: dict[str, Any]) -> str:
+    """Return the text of a node's row that the search box is matched against."""
     state = [word for problem in row["problems"].items() for word in problem] or [row["state"]]
     return " ".join(
         [
@@ -126,10 +135,10 @@ def _listed(shown: passages.Shown) -> dict[str, Any]:
 
 
 def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None) -> dict[str, Any]:
-    """Passages by type, counted by their start in columns of equal time."""
+    """Count the passages of each type by their start, in columns of equal time."""
     step_s = max(HOUR_S * hours // COLUMNS, 1) if hours <= 24 else HOUR_S * -(-hours // COLUMNS)
     count = hours * HOUR_S // step_s
-    # A replay at speed runs a little ahead of the clock.
+    # A recording that is replayed faster than real time gives passages dated a little ahead of the clock.
     last = counting.last_time_before(db, now + HOUR_S / 4)
     start = (int(max(now, last) // step_s) + 1 - count) * step_s
     lanes = counting.by_step(db, node.name if node else "", start, step_s, count)
@@ -143,7 +152,7 @@ def _timeline(db: sqlite3.Connection, now: float, hours: int, node: Node | None)
 
 
 def _levels(db: sqlite3.Connection, node: Node, now: float, hours: int) -> dict[str, Any] | None:
-    """The latest bands, if the node hears, and its hourly energy means in the unit that it last used."""
+    """Return the node's latest band levels, if any, and its hourly energy means in the unit that it last used."""
     levels = node.health.levels if node.health else None
     edges = HOUR_S * (now // HOUR_S + np.arange(-max(hours, 24), 2))
     quarters = record.quarters(db, node.name, edges[0], edges[-1])

@@ -1,4 +1,4 @@
-"""Passages, as the pages show them."""
+"""Reading passages in the form in which the pages show them."""
 
 import sqlite3
 
@@ -15,9 +15,11 @@ from edge_uatr.fleet.views.nodes import SILENT, Node, nodes
 from edge_uatr.fleet.views.selection import NotFoundError, Selection
 
 PAGE = 50
+"""One page lists this many passages."""
 UNHEARD_S = 2 * 3600.0
 """A passage whose node has sent no message of it for this long is no longer taken to be under way."""
-WHOLE = "quiet", "next", "stayed", None
+WHOLE_ENDINGS = "quiet", "next", "stayed", None
+"""A passage with one of these endings was not cut short."""
 ENDINGS = {
     "quiet": "The ship was heard to leave.",
     "next": "The next ship's swell began.",
@@ -29,10 +31,11 @@ ENDINGS = {
     "model": "It was cut short by a change of model.",
     "crash": "It was cut short when the node crashed or lost power.",
 }
+"""A passage's page explains each `ending` with one of these sentences."""
 
 
 class Shown(msgspec.Struct):
-    """A passage's message, with what the shore has added."""
+    """A passage's message, with the AIS match and the verdict that the fleet has added."""
 
     passage: Passage
     stored: StoredPassage
@@ -42,12 +45,13 @@ class Shown(msgspec.Struct):
 
 
 def latest(db: sqlite3.Connection, selection: Selection, heard_until: float, count: int = PAGE) -> list[Shown]:
-    """The selection's page of passages, newest first."""
+    """Return the selection's page of passages, newest first."""
     page = finding.newest_first(db, selection.passages, count, skipped=count * (selection.page - 1))
     return [shown for stored in page if (shown := _shown(db, stored, heard_until))]
 
 
 def missing(db: sqlite3.Connection, selection: Selection) -> int:
+    """Count the passages of the selected node and period that were sent but have not arrived."""
     return len(losses.times_missing(db, losses.PASSAGES, selection.node, selection.start, selection.end))
 
 
@@ -58,7 +62,7 @@ def one(db: sqlite3.Connection, node: str, passage_id: str, heard_until: float) 
 
 
 def possible_labels(db: sqlite3.Connection) -> list[str]:
-    """The labels that the shipped models give to ships, and any others that a passage has had."""
+    """Return the labels that the shipped models give to ships, and any other labels that passages have had."""
     return list(dict.fromkeys([*TYPE_CODES, VESSEL, *counting.labels(db)]))
 
 
@@ -75,7 +79,9 @@ def _shown(db: sqlite3.Connection, stored: StoredPassage, heard_until: float) ->
         return None
     shown = Shown(passage, stored, decoded(stored.details or b"", MatchDetails))
     if passage.state == "end":
-        shown.caveat = "cut short" if passage.ending not in (*WHOLE, "ambient") and passage.ending in ENDINGS else ""
+        shown.caveat = (
+            "cut short" if passage.ending not in (*WHOLE_ENDINGS, "ambient") and passage.ending in ENDINGS else ""
+        )
     else:
         is_lost = losses.is_passage_missing(db, passage.node, passage.id)
         is_live = any(is_under_way(passage, node, heard_until) for node in nodes(db, heard_until, passage.node))

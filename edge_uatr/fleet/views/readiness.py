@@ -1,4 +1,4 @@
-"""Whether a node needs teaching, and whether the fleet holds enough from its site for that."""
+"""Advising whether a node needs teaching (training a model on its own site), and whether there are enough clips."""
 
 import shlex
 import sqlite3
@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from edge_uatr.core.manifest import BACKGROUND, VESSEL
 from edge_uatr.core.proof import WANTED_SHARE, Tally
-from edge_uatr.fleet.history import itself
+from edge_uatr.fleet.history import metadata
 from edge_uatr.fleet.views import scorecard
 from edge_uatr.fleet.views.nodes import Node
 from edge_uatr.fleet.views.teachable import Teachable, teachable
 
 LEAST_TYPES = 2
+"""Teaching is advised only once this many ship types each have clips of `LEAST_VESSELS` vessels."""
 LEAST_VESSELS = Tally().more_needed
-"""No type can be proven on fewer vessels than this."""
+"""A model cannot be shown to name a ship type reliably on fewer vessels than this."""
 
 
 class Advice(NamedTuple):
-    """What to tell the operator. If it is worth teaching the node, `command` is the first step."""
+    """The advice to the operator. If the node is worth teaching, `command` is the first command to run."""
 
     words: str
     command: str | None = None
@@ -42,7 +43,7 @@ def advice(db: sqlite3.Connection, node: Node) -> Advice:
         return Advice(
             f"Not enough for teaching yet: it takes {LEAST_VESSELS} vessels each of {LEAST_TYPES} types. {held}"
         )
-    command = shlex.join(["edge-uatr", "label", "--fleet", itself.path(db), "--node", node.name, "--out", "site.csv"])
+    command = shlex.join(["edge-uatr", "label", "--fleet", metadata.path(db), "--node", node.name, "--out", "site.csv"])
     return Advice(f"Enough to be worth teaching. {held}", command)
 
 

@@ -1,4 +1,4 @@
-"""A node's month, as a noise programme hands it in: counts beside hours heard, levels, and what was not heard."""
+"""A node's monthly report for a noise monitoring programme: passage counts, hours heard, levels and outages."""
 
 import re
 import sqlite3
@@ -22,16 +22,16 @@ from edge_uatr.fleet.views.sound import Figures, Sound, figures_of
 
 
 class Hour(NamedTuple):
-    """One hour of the local clock: how many passages began in it, and what most of it was."""
+    """One hour of the local clock: how many passages began in it, and the node's state during most of it."""
 
     passages: int
     state: Literal["heard", "outage", "unreported", "outside"]
-    """`outside` is before the launch, or yet to come."""
+    """`outside` means that the hour is outside the node's life: before its launch, after its end, or yet to come."""
 
 
 @dataclass
 class DayRow:
-    """One day, with its 24 hours."""
+    """One day of the report, with its 24 hours."""
 
     date: date
     day: Day
@@ -40,46 +40,53 @@ class DayRow:
 
 @dataclass
 class Report:
-    """One node's month."""
+    """The report on one node for one month."""
 
     node: str
     days: list[DayRow]
     types: Counter[str]
     ais: Counter[str]
     no_ship: int
+    """The operator gave this many passages the verdict "no ship"."""
     passage_times: Floats
     sound: Sound
     figures: list[Figures]
-    """One for each unit of level that the node used. Two units are never blended."""
+    """There is one set of figures for each unit of level that the node used. Two units are never blended."""
 
 
 def month_of(selection: Selection, now: float) -> tuple[date, Selection]:
-    """The first day of the month that is asked for, or that `from` is in, or of this one; and that month."""
+    """Return the first day of the month to report on, and the selection with that month as its period.
+
+    The month is the `month` parameter, or else the month of `from`, or else the month of `now`.
+    """
     text = selection.given.get(
         "month", f"{selection.local(selection.start if 'from' in selection.given else now):%Y-%m}"
     )
     if not re.fullmatch("2[01][0-9][0-9]-(0[1-9]|1[0-2])|19[7-9][0-9]-(0[1-9]|1[0-2])", text):
-        raise UatrError("month is written like 2027-03.")
+        raise UatrError("month must be written like 2027-03.")
     first = date.fromisoformat(f"{text}-01")
     start, end = (day_start(day, selection.zone) for day in (first, (first + timedelta(31)).replace(day=1)))
     return first, replace(selection, start=max(0, start), end=end)
 
 
 class LocalHours:
-    """The local day and hour of each quarter of an hour in a month. In some zones an hour begins at half past."""
+    """The local day and hour of each quarter of an hour in a month.
+
+    Quarters are needed because in some time zones an hour begins at half past the UTC hour.
+    """
 
     def __init__(self, month: Selection) -> None:
         self.edges = np.arange(month.start, month.end + QUARTER_S, QUARTER_S)
         self._first = month.local(month.start).date()
         moments = map(month.local, self.edges[:-1].tolist())
         self.cells = np.array([24 * (moment.date() - self._first).days + moment.hour for moment in moments])
-        """For each quarter, the number of its local hour from the start of the month."""
+        """Each quarter's cell is the number of its local hour, counted from the start of the month."""
 
     def first_cell_of(self, day: date) -> int:
         return 24 * (day - self._first).days
 
     def by_hour(self, quarters: NDArray[np.integer], amounts: Floats | None = None) -> list[float]:
-        """Add up amounts, or else count, by the local hours of these quarters."""
+        """Add up `amounts` by the local hours of these quarters. Without `amounts`, count the quarters."""
         return list(np.bincount(self.cells[quarters], amounts, minlength=24 * 31).tolist())
 
 

@@ -25,10 +25,13 @@ from edge_uatr.fleet.views.passages import UNHEARD_S
 from edge_uatr.fleet.views.selection import NO_SHIP, Selection
 from edge_uatr.fleet.views.teachable import unidentified
 
-LATEST = 1000
-"""Whether a node's types are a problem is judged on so many passages."""
+SCORED_PASSAGES = 1000
+"""Whether a node has the problem "wrong types" is judged on this many of its latest matched or judged passages."""
 HEARD_SHARE = 0.98
-"""In a quarter of an hour with less than this of its audio sound and well dated, a ship is neither heard nor missed."""
+"""A near ship counts as missed only if the node was listening for this share of that quarter of an hour.
+
+Only faultless audio that was dated by a synchronised clock counts as listening.
+"""
 
 
 class Judged(NamedTuple):
@@ -38,12 +41,12 @@ class Judged(NamedTuple):
     true_type: str
     label: str
     likeliest: str
-    """The type that the model thought most probable, whether or not it named it."""
+    """This is the type that the model found most probable, whether or not the passage was given that label."""
 
 
 @dataclass
 class Card:
-    """The counts for one model on one node."""
+    """The scorecard of one model on one node. `heard` and `missed` count the AIS ships that came near the node."""
 
     heard: int = 0
     missed: int = 0
@@ -63,19 +66,19 @@ class Card:
 
     @property
     def unnamed(self) -> int:
-        """How many passages of a known type were called `vessel`."""
+        """How many passages of a known type the model called only `vessel`."""
         return sum(each.label == VESSEL != each.true_type for each in self.judged)
 
     def named(self) -> dict[str, Tally]:
-        """The standing of each type that was named."""
+        """Return, for each type that the model named, the tally of how often that name was right."""
         return _tallies([Naming(each.vessel, each.true_type, each.label) for each in self.judged])
 
     def likeliest(self) -> dict[str, Tally]:
-        """The same, had every ship been given its likeliest type."""
+        """Return the tallies that each type would have if every passage had been given its likeliest type."""
         return _tallies([Naming(each.vessel, each.true_type, each.likeliest) for each in self.judged])
 
 
-class _Sent(msgspec.Struct):
+class _ScoredFields(msgspec.Struct):
     """The part of a passage's message that is scored."""
 
     model: str = "unknown"
@@ -90,20 +93,20 @@ class _Span(NamedTuple):
 
 
 def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict[str, Card], int]:
-    """A card for each model, and how many near ships passed while the node could not have reported them."""
+    """Return a card for each model, and the number of near ships that the node could not have reported."""
     found: dict[str, Card] = defaultdict(Card)
     spans = []
     # A passage that begins outside the period may cover a ship's closest approach inside it.
     around = selection.start - LONGEST_PASSAGE_S, selection.end + SLACK_S
     for passage in finding.oldest_first(db, Filter(node, *around)):
-        sent = decoded(passage.message, _Sent) or _Sent()
+        sent = decoded(passage.message, _ScoredFields) or _ScoredFields()
         if sent.clock_synced:
             end = passage.time + passage.duration_s + (0 if passage.ended else UNHEARD_S / 4)
             spans.append(_Span(passage.time - SLACK_S, end + SLACK_S, sent.model))
         if selection.start <= passage.time < selection.end:
             _count(found[sent.model], node, passage, sent)
 
-    latest_ends, unheard = list(itertools.accumulate(spans, _later)), []
+    latest_ends, unheard = list(itertools.accumulate(spans, _ending_later)), []
     for time in matches.approach_times(db, node, selection.start, selection.end):
         index = bisect.bisect(spans, time, key=lambda span: span.start) - 1
         if index >= 0 and time <= latest_ends[index].end:
@@ -117,16 +120,16 @@ def cards(db: sqlite3.Connection, node: str, selection: Selection) -> tuple[dict
 
 
 def latest_cards(db: sqlite3.Connection, node: str) -> dict[str, Card]:
-    """A card for each model, from the node's latest passages that have a match or a verdict."""
+    """Return a card for each model, made from the node's latest passages that have a match or a verdict."""
     found: dict[str, Card] = defaultdict(Card)
-    for passage in finding.latest_of_known_ships(db, node, LATEST):
-        sent = decoded(passage.message, _Sent) or _Sent()
+    for passage in finding.latest_of_known_ships(db, node, SCORED_PASSAGES):
+        sent = decoded(passage.message, _ScoredFields) or _ScoredFields()
         _count(found[sent.model], node, passage, sent)
     return dict(found)
 
 
 def wrong_types_in_words(db: sqlite3.Connection, node: str) -> dict[str, str]:
-    """For each model that has been shown to name some type wrongly at this node, a sentence that says so."""
+    """Return a sentence for each model that has been shown to name some type wrongly at this node."""
     found = {}
     for model, card in latest_cards(db, node).items():
         wrong = {label: tally for label, tally in card.named().items() if tally.standing == "wrong"}
@@ -136,12 +139,12 @@ def wrong_types_in_words(db: sqlite3.Connection, node: str) -> dict[str, str]:
     return found
 
 
-def _count(card: Card, node: str, passage: StoredPassage, sent: _Sent) -> None:
+def _count(card: Card, node: str, passage: StoredPassage, sent: _ScoredFields) -> None:
     card.passages += 1
     card.without_ais += int(passage.ais == "none")
     card.ais_unknown += int(passage.ais == "unknown")
     card.no_ship += int(passage.verdict == NO_SHIP)
-    # A far ship that fits may not be the one that was heard.
+    # A distant AIS ship that fits the passage may not be the ship that was heard.
     is_near = passage.ais == "matched" and (passage.range_km or 0) <= defaults.ALONE_KM
     truth = passage.verdict or (passage.ais_label if is_near else None)
     # The verdict `vessel` says that the operator could not tell the type.
@@ -152,17 +155,24 @@ def _count(card: Card, node: str, passage: StoredPassage, sent: _Sent) -> None:
 
 
 def _tallies(namings: list[Naming]) -> dict[str, Tally]:
-    """Boats without AIS may be one boat or many. They are taken as one for a proof, and as many for a disproof."""
+    """Tally the namings of each type.
+
+    Boats without AIS may be one boat or many. They are grouped by `unidentified` in showing that a type is right, but
+    each passage counts as another vessel in showing that a type is wrong.
+    """
     apart = (each if isinstance(each.vessel, int) else each._replace(vessel=(n,)) for n, each in enumerate(namings))
     return tallies(namings) | {label: tally for label, tally in tallies(apart).items() if tally.standing == "wrong"}
 
 
-def _later(first: _Span, second: _Span) -> _Span:
+def _ending_later(first: _Span, second: _Span) -> _Span:
     return first if first.end > second.end else second
 
 
 def _models_listening(db: sqlite3.Connection, node: str, times: list[float]) -> list[str]:
-    """For each of these times at which the node was listening, the model. A time near a lost passage is left out."""
+    """Return the model in service at each of these times, leaving out the times when the node was not listening.
+
+    A time in the same hour as a lost passage is left out too.
+    """
     if not times:
         return []
     start, end = min(times) // HOUR_S * HOUR_S, (max(times) // HOUR_S + 1) * HOUR_S

@@ -1,4 +1,4 @@
-"""Which passages a page or an export is of, as the address says it."""
+"""Parsing the parameters in a URL that select the passages for a page or an export."""
 
 import functools
 import re
@@ -19,10 +19,12 @@ from edge_uatr.fleet.history.passages.finding import END_OF_TIME, Filter
 PERIOD = "from", "to", "hours", "tz"
 FILTERS = "node", "type", "ais", "verdict", *PERIOD
 CARRIED = "node", *PERIOD
-"""These go along from page to page."""
+"""These parameters are kept in the links from one page to another."""
 SINCE = "since"
+"""This parameter holds the time at which the operator began to review passages, in milliseconds since 1970."""
 AIS = "matched", "none", "unknown"
 UNJUDGED, NO_SHIP = "not given", "no ship"
+"""The first value filters for passages without a verdict. The second is the verdict that no ship was heard."""
 MOST_HOURS = 24 * 366 * 50
 
 
@@ -32,7 +34,10 @@ class NotFoundError(UatrError):
 
 @dataclass(frozen=True)
 class Selection:
-    """`given` holds the parameters that are not blank. The period runs from `start` up to `end`."""
+    """A request's checked parameters.
+
+    `given` holds the parameters that are not blank. The period runs from `start` up to `end`.
+    """
 
     given: Mapping[str, str] = field(default_factory=dict)
     start: float = 0
@@ -49,22 +54,25 @@ class Selection:
 
     @property
     def review_began(self) -> float:
-        """A passage that has been judged since then stays in the selection, whatever its verdict has become."""
+        """When the review began.
+
+        A passage judged since then stays in the selection, whatever its verdict has become.
+        """
         return int(self.given[SINCE]) / 1000 if SINCE in self.given else END_OF_TIME
 
     def under_review(self, now: float) -> Selection:
-        """The same passages, which will not drop out as they are judged."""
+        """Return this selection, changed so that a passage does not drop out of it by being given a verdict."""
         since = {SINCE: str(int(1000 * now))} if "verdict" in self.given else {}
         return replace(self, given=since | dict(self.given))
 
     def query(self, *names: str, **changes: object) -> str:
-        """For a link: these parameters, or else all filters, with some changed."""
+        """Return a link's query string with the named parameters, or else all filters, and with `changes` applied."""
         kept = {name: self.given[name] for name in names or (*FILTERS, SINCE) if name in self.given} | changes
         return urlencode({name: value for name, value in kept.items() if value})
 
     @property
     def passages(self) -> Filter:
-        """The same choice, as the history takes it."""
+        """This selection as a `Filter` for the history's queries."""
         given = self.given
         verdict = None if given.get("verdict") == UNJUDGED else given.get("verdict", "")
         label, ais = given.get("type", ""), given.get("ais", "")
@@ -75,22 +83,22 @@ class Selection:
 
 
 def select(db: sqlite3.Connection, pairs: Iterable[tuple[str, str]], allowed: Iterable[str], now: float) -> Selection:
-    """Raises `UatrError` for anything that would otherwise be ignored."""
+    """Parse a request's parameters. Raise `UatrError` for any that is unknown, repeated or malformed."""
     given, allowed = dict[str, str](), list(allowed)
     for name, value in pairs:
         if name not in allowed:
-            raise UatrError(f'"{name}" is no parameter here. {did_you_mean(name, allowed)}')
+            raise UatrError(f'"{name}" is not a parameter here. {did_you_mean(name, allowed)}')
         if name in given:
             raise UatrError(f"{name} is given twice.")
         # In an address, a plus that is not escaped arrives as a space.
         if value := (re.sub(r" (?=\d)", "+", value) if name == "tz" else value).strip():
             given[name] = label_name(value) if name in ("type", "verdict") else value
     if "tz" in given:
-        given["tz"] = _meant(given["tz"], zone_names())
+        given["tz"] = _matching_name(given["tz"], zone_names())
     if "node" in given:
         given["node"] = _node_called(db, given["node"])
     if not re.fullmatch("[0-9]{1,15}", given.get(SINCE, "0")):
-        raise UatrError(f"{SINCE} is a count of milliseconds since 1970.")
+        raise UatrError(f"{SINCE} must be a count of milliseconds since 1970.")
     zone = time_zone(given.get("tz", "UTC"))
     start, end = _moment(given, "from", zone), _moment(given, "to", zone)
     if hours := _whole_number(given, "hours", MOST_HOURS):
@@ -100,7 +108,7 @@ def select(db: sqlite3.Connection, pairs: Iterable[tuple[str, str]], allowed: It
     if start is not None and end is not None and start >= end:
         raise UatrError("from must come before to.")
     if given.get("ais", AIS[0]) not in AIS:
-        raise UatrError(f"ais is one of {', '.join(AIS)}.")
+        raise UatrError(f"ais must be one of {', '.join(AIS)}.")
     return Selection(given, max(0, start or 0), END_OF_TIME if end is None else end, zone)
 
 
@@ -111,13 +119,13 @@ def zone_names() -> list[str]:
 
 def _node_called(db: sqlite3.Connection, text: str) -> str:
     names = nodes.names(db)
-    if (name := _meant(text, names)) not in names:
+    if (name := _matching_name(text, names)) not in names:
         raise NotFoundError(f'no node is called "{text}". {did_you_mean(text, names[:2000])[:200]}')
     return name
 
 
-def _meant(text: str, names: list[str]) -> str:
-    """The one name that differs from the text only in case and spaces, or else the text."""
+def _matching_name(text: str, names: list[str]) -> str:
+    """Return the one name that differs from the text only in case, spaces and underscores, or else the text."""
 
     def folded(name: str) -> str:
         return name.casefold().replace(" ", "").replace("_", "")
@@ -131,7 +139,7 @@ def day_start(day: date, zone: tzinfo) -> float:
 
 
 def _moment(given: Mapping[str, str], name: str, zone: tzinfo) -> float | None:
-    """A day that is given as `to` is included."""
+    """Parse the parameter `from` or `to` into a time. A day that is given as `to` is included in the period."""
     if not (text := given.get(name)):
         return None
     try:
@@ -140,12 +148,12 @@ def _moment(given: Mapping[str, str], name: str, zone: tzinfo) -> float | None:
         moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
         return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except ValueError, OverflowError:
-        raise UatrError(f"{name} is a day like 2027-03-01, or a time like 2027-03-01T06:30.") from None
+        raise UatrError(f"{name} must be a day like 2027-03-01, or a time like 2027-03-01T06:30.") from None
 
 
 def _whole_number(given: Mapping[str, str], name: str, most: int) -> int | None:
     if name not in given:
         return None
     if not (re.fullmatch("[0-9]{1,9}", given[name]) and 1 <= int(given[name]) <= most):
-        raise UatrError(f"{name} is a whole number from 1 to {most}.")
+        raise UatrError(f"{name} must be a whole number from 1 to {most}.")
     return int(given[name])

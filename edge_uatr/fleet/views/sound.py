@@ -1,4 +1,4 @@
-"""What the record says of one node over some time: when it was listening, and how loud the sea was."""
+"""Reading one node's sound record over a period: when the node was listening, and how loud the sea was."""
 
 import functools
 import sqlite3
@@ -16,19 +16,22 @@ from edge_uatr.fleet.history import nodes, older_hours, record
 from edge_uatr.fleet.history.record import Part, Quarters
 
 SHORTEST_OUTAGE_S = 60.0
-"""A shorter break is in the hours, but is not listed."""
+"""A gap in the record that is shorter than this counts in the totals, but is not listed as a break."""
 PERCENTILES = 5, 50, 95
 
 
 class Life(NamedTuple):
-    """From a node's launch to the present, its retirement or its last recording. A fast replay may run on further."""
+    """The time from a node's launch to the present, to its retirement, or to its last imported recording.
+
+    The end is later if the record runs on further, as it does when audio is replayed faster than real time.
+    """
 
     launch: float
     end: float
 
 
 class Break(NamedTuple):
-    """A time in which a node did not hear, or of which it has not reported."""
+    """A span in which a node did not hear, or on which it has not reported."""
 
     start: float
     end: float
@@ -48,20 +51,23 @@ class BandFigures(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """The levels of some time, in one unit."""
+    """The statistics of the sound levels over a period, all in one unit."""
 
     unit: str
     bands: list[BandFigures]
     row_s: tuple[float, float]
-    """The usual and the longest length of the rows behind the percentiles. Longer rows give narrower ones."""
+    """These are the median and the longest duration of the record's rows.
+
+    Longer rows bring the percentiles closer together.
+    """
     heard_s: float
     passage_s: float
     raised_db: dict[str, float]
-    """For the two bands of shipping: how far the energy mean lies above that of the time outside passages."""
+    """This is how far each shipping band's energy mean lies above its energy mean outside passages."""
 
 
 def life_of(db: sqlite3.Connection, node: str, now: float) -> Life:
-    """A launch that a synchronised clock has dated goes before any that a wrong clock may have."""
+    """Return the node's life. A launch dated by a synchronised clock is preferred to one dated by any other clock."""
     stored = nodes.one(db, node)
     assert stored
     seen, retired = stored.seen, stored.seen if stored.is_imported else stored.retired
@@ -72,19 +78,19 @@ def life_of(db: sqlite3.Connection, node: str, now: float) -> Life:
 
 
 def quarters(db: sqlite3.Connection, node: str, start: float, end: float) -> list[Quarters]:
-    """A node's totals from its record, and from the hours that older releases stored."""
+    """Return a node's totals from its record, and from the hours that older releases stored."""
     return older_hours.quarters(db, node, start, end) + record.quarters(db, node, start, end)
 
 
 @dataclass(frozen=True)
 class Sound:
-    """One node's record from `start` to `end`, which lie within its life."""
+    """One node's sound record from `start` to `end`. Both times lie within the node's life."""
 
     start: float
     end: float
     parts: list[Part]
     everything: Rows
-    """The rows of all the parts and the hours that older releases stored, with only their times and seconds."""
+    """These are the rows of all parts and of older releases' hours. Only their times and seconds are of use."""
 
     @classmethod
     def of(cls, db: sqlite3.Connection, node: str, start: float, end: float, now: float) -> Sound:
@@ -106,7 +112,7 @@ class Sound:
         return max(0, self.end - self.start - self.heard_s - self.outage_s)
 
     def outages(self) -> list[Break]:
-        """The times of which the node reported that most was faulty or lost."""
+        """Return the spans in which the node reported that most of its audio was faulty or lost."""
         rows = self.everything[self.everything.seconds[:, HEARD] < self.everything.recorded_s / 2]
         outages = rows.summed(_runs(rows))
         found = zip(outages.start.tolist(), outages.end.tolist(), outages.seconds.tolist(), strict=True)
@@ -117,7 +123,7 @@ class Sound:
         ]
 
     def unreported(self) -> list[Break]:
-        """The times that no record covers. They are neither heard nor outages."""
+        """Return the spans that no record covers. Such a span counts neither as heard nor as an outage."""
         rows = self.everything.within(self.start, self.end)
         starts, ends = np.r_[self.start, np.maximum.accumulate(rows.end)], np.r_[rows.start, self.end]
         is_long = ends - starts >= SHORTEST_OUTAGE_S
@@ -137,7 +143,7 @@ class Sound:
         return found
 
     def calibrations(self) -> list[tuple[float, str]]:
-        """When each calibration came into use, and what it is in words."""
+        """Return when each calibration came into use, with its description in words."""
         changes = []
         for part in self.parts:
             firsts = np.flatnonzero(np.diff(_runs(part.rows), prepend=-1))
@@ -164,7 +170,7 @@ def figures_of(unit: str, rows: Rows) -> Figures:
 
 
 def _percentiles(values: NDArray[np.floating], weights: Floats, percents: Sequence[int]) -> list[float]:
-    """The values that so many percent of the time lay at or below. They come in tenths, so counting beats sorting."""
+    """Return weighted percentiles of the values, to a tenth. Counting the tenths is quicker than sorting."""
     tenths = np.round(10 * values).astype(int)
     below = np.bincount(tenths - tenths.min(), weights).cumsum()
     found: list[float] = ((tenths.min() + np.searchsorted(below, np.multiply(percents, below[-1] / 100))) / 10).tolist()
@@ -172,6 +178,6 @@ def _percentiles(values: NDArray[np.floating], weights: Floats, percents: Sequen
 
 
 def _runs(rows: Rows) -> NDArray[np.intp]:
-    """For each row, the number of the unbroken run that it is in."""
+    """Number the unbroken runs of rows, and return the number of the run that each row is in."""
     is_apart = rows.start[1:] - np.maximum.accumulate(rows.end)[:-1] >= SHORTEST_OUTAGE_S
     return np.cumsum(np.r_[0, is_apart])[: len(rows)]

@@ -1,4 +1,4 @@
-"""What each clip that the fleet holds may be taught as."""
+"""Deciding the label under which each of the fleet's clips may be used for training."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -18,7 +18,11 @@ NO_AIS_LABEL = "AIS showed neither one near ship nor an empty sea, and there is 
 
 
 class Teachable(NamedTuple):
-    """A clip. Without a `label` it is unexplained, or `why_not` says why it is of no use."""
+    """A clip with its training label.
+
+    If a clip has no `label`, then `why_not` says why the clip is of no use. If it has neither, it holds a sound that
+    AIS does not explain.
+    """
 
     node: str
     name: str
@@ -34,7 +38,7 @@ class Teachable(NamedTuple):
 
 
 def teachable(db: sqlite3.Connection, node: str) -> Iterator[Teachable]:
-    """Each of a node's clips. The operator's verdict goes before AIS."""
+    """Yield each of a node's clips with its label. The operator's verdict takes precedence over AIS."""
     for stored in clips.of_node(db, node):
         clip = Teachable(node, stored.name, stored.time, stored.duration_s, stored.heard_as)
         passage = finding.one(db, node, stored.passage) if stored.passage else None
@@ -59,12 +63,12 @@ def teachable(db: sqlite3.Connection, node: str) -> Iterator[Teachable]:
 
 
 def unidentified(node: str, verdict: str, time: float) -> str:
-    """A name for a boat without AIS. All that have one verdict at one node on one day count as one vessel."""
+    """Return a name for a boat without AIS. Boats with the same verdict, node and day count as one vessel."""
     return f"{verdict} at {node} on {datetime.fromtimestamp(time, UTC):%Y-%m-%d}"
 
 
 def _sound_in(db: sqlite3.Connection, clip: StoredClip, own: StoredPassage | None) -> Sound:
-    """What was heard in a clip: by its own passage or, if it was taken at random, by those that were open then."""
+    """Say what a clip holds, judged by its own passage or, for a random clip, by the passages that overlap it."""
     if clip.passage and not own:
         return Sound.PASSAGE_IN_DOUBT
     if own and not own.is_a_ship:

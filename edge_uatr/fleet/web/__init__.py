@@ -1,1 +1,1 @@
-"""What the fleet serves over HTTP."""
+"""The fleet's web server: its pages, exports and metrics."""

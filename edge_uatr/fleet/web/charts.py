@@ -1,4 +1,4 @@
-"""The geometry of the charts that the server draws. Places are in percent of a chart's width and height."""
+"""The geometry of the charts that the server draws. Coordinates are in percent of a chart's width and height."""
 
 import itertools
 import math
@@ -14,20 +14,25 @@ TIME_STEPS_S = (
     *(5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21_600, 43_200),
     *(days * DAY_S for days in (1, 2, 7, 14, 30, 90)),
 )
+"""The ticks on a time axis are one of these round intervals apart."""
 TICKS_HZ = 30, 100, 300, 1000, 3000, 10_000
 SPECTROGRAM_HZ = 8000
+"""A clip's spectrogram reaches up to this frequency."""
 LEAST_PICTURE_DB = 15.0
+"""The colours of a passage's picture span at least this many decibels, so that a faint passage looks faint."""
 
 Ticks = list[tuple[float, str]]
+"""Each tick has a position along its axis, in percent, and a label."""
 
 
 class Axis(NamedTuple):
-    """From the value at the left or the bottom to that at the other end."""
+    """A linear axis, with the value `low` at the left or the bottom and the value `high` at the other end."""
 
     low: float
     high: float
 
     def at(self, value: float) -> float:
+        """Return the value's position along the axis, in percent."""
         return round(100 * (value - self.low) / ((self.high - self.low) or 1), 2)
 
     def ticks(self, step: float) -> Ticks:
@@ -36,7 +41,7 @@ class Axis(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """Lines on a grid."""
+    """A line chart: the ticks of its horizontal and vertical axes, and an SVG path for each line."""
 
     across: Ticks
     up: Ticks
@@ -44,7 +49,7 @@ class Chart(NamedTuple):
 
 
 def time_ticks(axis: Axis, zone: tzinfo) -> Ticks:
-    """Up to five ticks, at round times of the local clock."""
+    """Return about five ticks or fewer, at round times of the local clock."""
     step = next((s for s in TIME_STEPS_S if (axis.high - axis.low) / s <= 5), axis.high - axis.low)
     first, form = datetime.fromtimestamp(axis.low, zone), "%H:%M:%S" if step < 60 else "%H:%M"
     midnight = first.replace(hour=0, minute=0, second=0, microsecond=0)
@@ -68,13 +73,13 @@ def frequency_ticks(low_hz: float, high_hz: float) -> Ticks:
 
 
 def path(points: Iterable[tuple[float, float | None]], across: Axis, up: Axis) -> str:
-    """It is broken where a value is None."""
+    """Return an SVG path through the points, with a gap wherever a value is None."""
     runs = (run for is_known, run in itertools.groupby(points, lambda point: point[1] is not None) if is_known)
     return "".join("M" + "L".join(f"{across.at(x)} {100 - up.at(y or 0):.2f}" for x, y in run) + "h0" for run in runs)
 
 
 def lines(xs: Sequence[float], series: Sequence[Sequence[float | None]], across: Axis, ticks: Ticks) -> Chart:
-    """With a vertical axis of round numbers that holds them all."""
+    """Chart each series as a line, on a vertical axis of round numbers that holds all their values."""
     values = [value for each in series for value in each if value is not None] or [0]
     spread = max(values) - min(values)
     step = next((s for s in (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if spread / s <= 4), spread / 4)
@@ -83,7 +88,7 @@ def lines(xs: Sequence[float], series: Sequence[Sequence[float | None]], across:
 
 
 def spectrum(bands: Mapping[str, Sequence[float]]) -> Chart:
-    """Each band has a level for each line."""
+    """Chart levels against frequency. `bands` maps each band's frequency to one level for each line."""
     names = list(bands)
     across = Axis(0, len(names) - 1)
     ticks = [(across.at(index), f"{name} Hz") for index, name in enumerate(names) if name in ("100", "1000", "10000")]
@@ -95,14 +100,14 @@ def spectrogram(start: float, duration_s: float, zone: tzinfo) -> Chart:
 
 
 class Cells(NamedTuple):
-    """A passage's picture."""
+    """A passage's picture (a coarse spectrogram from the node), laid out as coloured cells."""
 
     chart: Chart
     axis: Axis
     columns: int
     rows: int
     cells: list[tuple[int, int, str]]
-    """Column, row from the top, and colour."""
+    """Each cell holds its column, its row counted from the top, and its colour."""
     top_db: float
     colours: list[str]
 

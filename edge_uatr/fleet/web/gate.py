@@ -12,12 +12,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 WRONG_PASSWORD_S = 1.0
+"""A wrong password or token is answered only after this long, which slows down guessing."""
 
 
 class Gate:
-    """A browser that has shown the secret gets a key in a cookie, and the pages put that key into their forms.
+    """The check that a request may write, where the secret is the password or the token.
 
-    A form is admitted by the key in its fields and never by the cookie, which another site's form would send too.
+    A browser that has shown the secret gets a key in a cookie, and the pages put that key into their forms. A form is
+    admitted by the key in its fields and never by the cookie, which another site's form would send too.
     """
 
     def __init__(self, password: str | None, port: int) -> None:
@@ -27,11 +29,11 @@ class Gate:
         self._guessing = threading.Lock()
 
     def key_of(self, request: Request) -> str:
-        """The key, if this browser has it."""
+        """Return the key if the request's cookie holds it, or else a blank."""
         return self._key if _is_same(request.cookies.get(self._cookie, ""), self._key) else ""
 
     def admits(self, key: str, secret: str) -> bool:
-        """A wrong secret holds up the caller, and whoever guesses next."""
+        """Whether the key or the secret is right. A wrong secret delays the caller, and whoever tries a secret next."""
         if _is_same(key, self._key):
             return True
         if not secret:

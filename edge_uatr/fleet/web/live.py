@@ -1,4 +1,4 @@
-"""The part of the live page that is fetched again every two seconds."""
+"""Drawing the charts in the part of the live page that the browser fetches again every two seconds."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,11 @@ from edge_uatr.core.record.days import HOUR_S
 from edge_uatr.fleet.web import charts
 
 SUPPLY = "Supply (V)", "Charge (%)", "Used in the last day (Wh)"
+"""These are the titles of the power supply's charts, in the order of the readings in each row."""
 
 
 class Lane(NamedTuple):
-    """One type's row of the timeline. Each bar is a column, its height out of 100, and its count of passages."""
+    """One type's row of the timeline. Each bar holds its column, its height out of 100, and its count of passages."""
 
     label: str
     total: int
@@ -20,7 +21,7 @@ class Lane(NamedTuple):
 
 
 def drawings(page: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
-    """The charts for what `views.overview` has found."""
+    """Return the charts for the data that `views.overview` has gathered."""
     timeline, levels = page["timeline"], page["levels"]
     axis = charts.Axis(timeline["start"], timeline["start"] + timeline["step_s"] * timeline["columns"])
     most = max((max(counts) for _, counts in timeline["lanes"]), default=1)
@@ -42,7 +43,7 @@ def drawings(page: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
 
 
 def _hourly(rows: Sequence[Sequence[float]], zone: tzinfo) -> charts.Chart | None:
-    """Each row is an hour's time and a value for each line. The lines are broken where an hour is missing."""
+    """Chart rows that each hold an hour's time and a value for each line. The lines break at a missing hour."""
     if len(rows) < 2:
         return None
     points, previous = list[Sequence[float | None]](), math.inf

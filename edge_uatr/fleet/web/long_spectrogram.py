@@ -18,14 +18,19 @@ from edge_uatr.fleet.web.sound import ramp
 
 MOST_COLUMNS = 1500
 SHADES, OUTAGE, NOT_REPORTED = 254, 254, 255
-"""The picture's palette has so many shades of level, and then these two entries."""
+"""The picture's palette has 254 shades of level, and then one entry for outages and one for unreported time."""
 OUTAGE_COLOUR = 125, 180, 190
 LEAST_RANGE_DB = 20
+"""The colours span at least this many decibels, so that small differences are not exaggerated."""
 SAMPLED_ROWS = 2000
+"""The range of the colours is estimated from at most this many evenly spaced rows."""
 
 
 class Frame(NamedTuple):
-    """What a page draws around the picture, which the browser fetches from `address`."""
+    """The axes, legend and marks that a page draws around the picture.
+
+    The browser fetches the picture from `address`.
+    """
 
     address: str
     chart: charts.Chart
@@ -34,11 +39,11 @@ class Frame(NamedTuple):
     high_db: int
     colours: list[str]
     passages: str
-    """A path with a tick for each column in which a passage began."""
+    """This SVG path has a tick wherever a passage began."""
 
 
 def frame(node: str, sound: Sound, passage_times: Floats, zone: tzinfo) -> Frame | None:
-    """None if nothing was heard. Where the node has used two units, the picture shows the later one alone."""
+    """Return the frame, or None if nothing was heard. If the node has used two units, only the later is shown."""
     if not (by_unit := sound.by_unit):
         return None
     unit, rows = [*by_unit.items()][-1]
@@ -57,7 +62,7 @@ def frame(node: str, sound: Sound, passage_times: Floats, zone: tzinfo) -> Frame
 
 
 def png(sound: Sound, start: float, end: float) -> bytes:
-    """A pixel for each band and column, with the energy mean. What was not reported is transparent."""
+    """Draw the energy mean of each band in each column of time as one pixel. Unreported time is transparent."""
     edges = np.linspace(start, end, 1 + min(MOST_COLUMNS, max(1, round((end - start) / 60))))
     pixels = np.full((1, len(edges) - 1), NOT_REPORTED, np.uint8)
     if by_unit := sound.by_unit:
@@ -77,7 +82,7 @@ def png(sound: Sound, start: float, end: float) -> bytes:
 
 
 def _range_db(rows: Rows) -> tuple[int, int]:
-    """The levels at the two ends of the colours, in whole fives of a decibel."""
+    """Return the levels at the two ends of the colour scale, as multiples of 5 dB."""
     low_db, high_db = np.percentile(rows.levels_db[:: 1 + len(rows) // SAMPLED_ROWS, MEANS.start + 1 :], [1, 99.5])
     low = 5 * math.floor(low_db / 5)
     return low, max(low + LEAST_RANGE_DB, 5 * math.ceil(high_db / 5))

@@ -1,4 +1,4 @@
-"""The fleet for Prometheus."""
+"""The fleet's metrics, which Prometheus scrapes from /metrics."""
 
 import sqlite3
 from collections import Counter
@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from edge_uatr.core.levels import SHIPPING_BANDS
 from edge_uatr.core.messages import Health, Passage, decoded
-from edge_uatr.fleet.history import itself
+from edge_uatr.fleet.history import metadata
 from edge_uatr.fleet.history.passages import counting, finding
 from edge_uatr.fleet.views.nodes import ALL_PROBLEMS, nodes
 from edge_uatr.fleet.views.passages import possible_labels
@@ -19,7 +19,7 @@ from edge_uatr.fleet.web.state import FleetState
 GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
     "cpu_ratio": ("Share of one core that the daemon uses.", lambda h: h.cpu_percent / 100),
     "memory_bytes": ("The daemon's resident memory.", lambda h: h.memory_mb * 1e6),
-    "disk_free_bytes": ("Free space for its state.", lambda h: h.disk_free_mb and h.disk_free_mb * 1e6),
+    "disk_free_bytes": ("Free space for the node's state.", lambda h: h.disk_free_mb and h.disk_free_mb * 1e6),
     "temperature_celsius": ("The board's hottest sensor.", lambda h: h.temperature_c),
     "power_watts": ("The board's measured draw.", lambda h: h.measured_power_w),
     "supply_volts": ("The supply's voltage.", lambda h: h.supply_v),
@@ -27,12 +27,13 @@ GAUGES: dict[str, tuple[str, Callable[[Health], float | None]]] = {
     "energy_day_joules": ("Measured use in the last 24 hours.", lambda h: h.used_wh and h.used_wh * 3600),
     "outbox_messages": ("Messages waiting for the broker.", lambda h: h.outbox.waiting if h.outbox else None),
     "link_day_bytes": ("Traffic in the last 24 hours.", lambda h: h.outbox.link_bytes if h.outbox else None),
-    "clock_synced": ("1 if its clock is synchronised.", lambda h: h.clock_synced),
+    "clock_synced": ("1 if the node's clock is synchronised.", lambda h: h.clock_synced),
 }
+"""Each of these gauges has a help text, and a function that reads its value from a node's health message."""
 
 
 class FleetCollector(Collector):
-    """Reads the history anew for each scrape."""
+    """A Prometheus collector that reads the history anew for each scrape."""
 
     def __init__(self, state: FleetState) -> None:
         self._state = state
@@ -42,7 +43,7 @@ class FleetCollector(Collector):
         active = [node for node in state.history.read(lambda db: nodes(db, state.heard_until())) if node.is_live]
         passage_counts = state.history.read(counting.ended_by_node_and_label)
         recent = state.history.read(partial(_lately_without_ais, now=state.heard_until()))
-        notices = state.history.read(partial(itself.notices_since, time=state.heard_until() - 86_400))
+        notices = state.history.read(partial(metadata.notices_since, time=state.heard_until() - 86_400))
 
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"uatr_{name}", text, labels=["node", *labels])
@@ -51,11 +52,11 @@ class FleetCollector(Collector):
             return CounterMetricFamily(f"uatr_{name}", text, labels=["node", label])
 
         up = gauge("node_up", "1 unless the node is silent.")
-        seen = gauge("node_last_seen_timestamp_seconds", "When it was last heard from.")
+        seen = gauge("node_last_seen_timestamp_seconds", "When the node was last heard from.")
         problem = gauge("node_problem", "1 while the node has this problem.", "problem")
         model = gauge("model_info", "The model in service.", "model")
         latency = gauge("window_latency_seconds", "Measured time for a window.")
-        energy = gauge("window_energy_joules", "Estimated for one window, without the idle board.")
+        energy = gauge("window_energy_joules", "Estimated energy for one window, without the idle board.")
         level = gauge("sound_level_decibels", "Median one-second level.", "band", "unit")
         audio = counter("audio_seconds", "Audio since the daemon started.", "fate")
         lost = counter("messages_lost", "Messages shed or refused since the daemon started.", "fate")
@@ -120,14 +121,16 @@ class FleetCollector(Collector):
             "uatr_fleet_receiving", "1 while the fleet is subscribed and storing.", not state.problem()
         )
         yield GaugeMetricFamily(
-            "uatr_fleet_problems", "How many of its feeds and destinations are failing.", len(problems)
+            "uatr_fleet_problems", "How many of the fleet's feeds and destinations are failing.", len(problems)
         )
         yield GaugeMetricFamily(
             "uatr_fleet_history_damaged", "Times that the history was set aside in the last day.", len(notices)
         )
         yield CounterMetricFamily("uatr_fleet_ais_reports", "AIS reports from live feeds.", state.ais_reports())
         bad = CounterMetricFamily("uatr_fleet_ais_bad_lines", "Lines that could not be read.", labels=["source"])
-        latest = GaugeMetricFamily("uatr_fleet_ais_latest_timestamp_seconds", "Of its last report.", labels=["source"])
+        latest = GaugeMetricFamily(
+            "uatr_fleet_ais_latest_timestamp_seconds", "The time of the source's last report.", labels=["source"]
+        )
         for source in state.ais_sources():
             bad.add_metric([source.name], source.bad_lines)
             latest.add_metric([source.name], source.last or 0)
@@ -139,6 +142,6 @@ class FleetCollector(Collector):
 
 
 def _lately_without_ais(db: sqlite3.Connection, now: float) -> Counter[str]:
-    """By node, the passages of the last hour that would raise an alert."""
-    passages = (decoded(stored.message, Passage) for stored in finding.lately_of_note(db, (), since=now - 3600))
+    """Count each node's passages of the last hour that would raise a "no AIS" alert."""
+    passages = (decoded(stored.message, Passage) for stored in finding.alert_candidates(db, (), since=now - 3600))
     return Counter(passage.node for passage in passages if passage and not passage.no_history)

@@ -1,4 +1,4 @@
-"""The pages that the server fills in: what each takes, and the values of its template."""
+"""The pages that the server renders: the parameters that each page takes, and the values for its template."""
 
 import functools
 import sqlite3
@@ -20,6 +20,7 @@ from edge_uatr.fleet.web.state import Moment
 from edge_uatr.fleet.web.templating import NODES_ON_A_PAGE
 
 PICTURED_S = 93 * DAY_S
+"""The long-term spectrogram on the history page shows at most this much time, from the end of the period."""
 
 Context = dict[str, Any]
 
@@ -32,7 +33,7 @@ class Page(NamedTuple):
 
 
 def choices(db: sqlite3.Connection) -> Context:
-    """What the lists in a page's form offer."""
+    """Return the options for the lists in a page's filter form."""
     verdicts = [UNJUDGED, *review.verdicts(db), NO_SHIP]
     return {"node": stored_nodes.names(db), "type": counting.labels(db), "ais": AIS, "verdict": verdicts}
 
@@ -48,7 +49,7 @@ def _history(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Co
 
 
 def _listening(db: sqlite3.Connection, selection: Selection, now: float) -> Context:
-    """One node's record for the chosen dates or, of a longer time, for its last `PICTURED_S`."""
+    """Return one node's totals for the selected period, and the spectrogram's frame for up to `PICTURED_S` of it."""
     life = life_of(db, selection.node, now)
     end = min(selection.end, life.end)
     start = max(selection.start, life.launch)
@@ -75,7 +76,7 @@ def _scorecard(db: sqlite3.Connection, selection: Selection, moment: Moment) -> 
 
 def _retire(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Context:
     if not selection.node:
-        raise NotFoundError("this page takes a node.")
+        raise NotFoundError("this page needs the parameter node.")
     return {"node": nodes(db, moment.heard_until, selection.node)[0]}
 
 
@@ -94,7 +95,10 @@ def _report(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Con
 
 
 def _daily_levels(found: report.Report, month: date) -> tuple[charts.Chart, str] | None:
-    """The days' energy means, in the unit of the last day that has any. Older releases stored only medians."""
+    """Return a chart of the daily energy means and its title, in the unit of the last day that has levels.
+
+    If the month has no energy means, the chart shows medians, which are all that older releases stored.
+    """
     days = [row.day for row in found.days]
     if not (unit := next((day.unit for day in reversed(days) if day.unit), None)):
         return None
@@ -108,7 +112,7 @@ def _daily_levels(found: report.Report, month: date) -> tuple[charts.Chart, str]
 
 
 def _page_of_nodes(db: sqlite3.Connection, selection: Selection) -> tuple[list[str], int]:
-    """The nodes on this page, and how many there are in all. Those retired before the period began are left out."""
+    """Return the names on this page and the count of all nodes, without nodes retired before the period began."""
     names = [selection.node] if selection.node else stored_nodes.names(db, in_service_at=selection.start)
     if "all" in selection.given:
         return names, len(names)

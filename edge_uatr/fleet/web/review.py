@@ -15,19 +15,20 @@ from edge_uatr.fleet.web.state import Moment
 
 USUAL_VERDICTS = "cargo", "passenger", "tanker", "tug", VESSEL
 PARAMETERS = *FILTERS, SINCE, "id", "only", "saved"
-"""`node` and `id` name the passage. The other filters, with `only` for the node, say what its neighbours are.
+"""These are the parameters of the review pages.
 
-`saved` is the id and the node of the passage that was judged last, with a space between.
+`node` and `id` name the passage. The other filters choose the passages under review, and `only` is their filter by
+node. `saved` holds the id and the node of the passage that was judged last, with a space between.
 """
 
 
 def verdicts(db: sqlite3.Connection) -> list[str]:
-    """The usual labels, and then the operator's own. Each keeps its place for good, and so its key."""
+    """Return the usual labels and then the operator's own. The order never changes, so each keeps its shortcut key."""
     return [label for label in dict.fromkeys([*USUAL_VERDICTS, *finding.verdict_labels(db)]) if label != NO_SHIP]
 
 
 def among(selection: Selection, now: float) -> Selection:
-    """The passages that are being gone through."""
+    """Return the selection of passages that the operator is going through."""
     given = {**selection.given, "node": selection.given.get("only", "")}
     return Selection(given, selection.start, selection.end, selection.zone).under_review(now)
 
@@ -41,7 +42,7 @@ def passage(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dic
         "shown": shown,
         "among": others,
         "saved": _saved(db, selection, moment),
-        "place": counting.place_of(db, others.passages, stored),
+        "place": counting.number_in_list(db, others.passages, stored),
         "count": counting.count(db, others.passages),
         "newer": finding.neighbour(db, others.passages, stored, is_older=False),
         "older": finding.neighbour(db, others.passages, stored, is_older=True),
@@ -55,7 +56,7 @@ def passage(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dic
 
 
 def end(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dict[str, Any]:
-    """The page after the last passage, which `node` and `id` name."""
+    """Return the values for the page that follows the last passage. `node` and `id` name that last passage."""
     others = among(selection, moment.now)
     given = {name: value for name, value in others.given.items() if name != SINCE} | {"verdict": UNJUDGED}
     unjudged = Selection(given, others.start, others.end)
@@ -69,15 +70,18 @@ def end(db: sqlite3.Connection, selection: Selection, moment: Moment) -> dict[st
 
 
 def _named(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Shown:
+    """Return the passage that the parameters `node` and `id` name."""
     return passages.one(db, selection.node, selection.given.get("id", ""), moment.heard_until)
 
 
 def _saved(db: sqlite3.Connection, selection: Selection, moment: Moment) -> Shown | None:
+    """Return the passage that was judged last, if the parameter `saved` names one."""
     passage_id, _, node = selection.given.get("saved", "").partition(" ")
     return passages.one(db, node, passage_id, moment.heard_until) if node else None
 
 
 def _ranges(match: MatchDetails, selection: Selection) -> tuple[charts.Chart, charts.Axis]:
+    """Chart the ranges of the nearest ships. An extra series, which is not drawn, makes the axis begin at 0 km."""
     times = [match.start + index * match.step_s for index in range(len(match.tracks[0].range_km))]
     axis, series = charts.Axis(times[0], times[-1]), [track.range_km for track in match.tracks]
     chart = charts.lines(times, [*series, [0]], axis, charts.time_ticks(axis, selection.zone))

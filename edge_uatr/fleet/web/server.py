@@ -1,4 +1,4 @@
-"""The pages, their data, the exports and /metrics."""
+"""The web server's routes: the pages, their data, the exports and /metrics."""
 
 import itertools
 import re
@@ -49,12 +49,13 @@ CLIP_FORMS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
     "wav": ("audio/wav", sound.audible_wav),
     "png": ("image/png", partial(sound.spectrogram_png, highest_hz=charts.SPECTROGRAM_HZ)),
 }
+"""Each file type in which a clip is served has a media type, and a function that converts the stored FLAC."""
 
 Table = Callable[[sqlite3.Connection, Selection, float], Iterator[str]]
 
 
 class Access(NamedTuple):
-    """How the pages are reached."""
+    """Where the web server listens, the URL at which users reach it, and the password for writing."""
 
     host: str = "127.0.0.1"
     port: int = 0
@@ -63,7 +64,7 @@ class Access(NamedTuple):
 
 
 class WebServer:
-    """Every address in its pages is relative, so that a proxy may serve them under any path."""
+    """The fleet's web server. Every address in its pages is relative, so that a proxy may serve them under any path."""
 
     def __init__(self, state: FleetState, listener: socket.socket, access: Access) -> None:
         host, port = listener.getsockname()[:2]
@@ -91,7 +92,7 @@ class WebServer:
             Route("/metrics", self._metrics),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
-        # Otherwise any web site could read a page on loopback, by pointing a name of its own at it.
+        # Without a check of the host name, any web site could read the pages by pointing a name of its own at loopback.
         hosts = ["localhost", host, f"[{host}]", public_host] if is_loopback(host) else ["*"]
         middleware = [
             Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False),
@@ -126,7 +127,7 @@ class WebServer:
         return HTMLResponse(templates.get_template(f"{name}.html").render(shared | context))
 
     def _take_token(self, request: Request) -> Response:
-        """The token becomes a cookie and leaves the address, so that a link which is passed on does not hold it."""
+        """Swap the token for a cookie, and redirect to the address without it, so that a shared link has no token."""
         rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
         response = RedirectResponse(f".{request.url.path}?{rest}".rstrip("?"), 303)
         is_right = self._gate.token and self._gate.admits("", request.query_params["token"])
@@ -163,7 +164,7 @@ class WebServer:
 
         try:
             first = next(rest := lines())
-        except sqlite3.DatabaseError:  # Damage has been mended by now.
+        except sqlite3.DatabaseError:  # If the history was damaged, it has been salvaged by now.
             first = next(rest := lines())
         headers = {"Content-Disposition": f'attachment; filename="{_file_name(request.url.path[1:], selection)}"'}
         return StreamingResponse(itertools.chain([first], rest), media_type="text/csv", headers=headers)
@@ -171,7 +172,7 @@ class WebServer:
     def _long_spectrogram(self, request: Request) -> Response:
         selection = self._select(request, "node", "from", "to")
         if not (selection.node and {"from", "to"} <= selection.given.keys()):
-            raise UatrError("this picture takes node, from and to.")
+            raise UatrError("this picture needs the parameters node, from and to.")
         period = selection.node, selection.start, selection.end
         found = self._history.read(lambda db: Sound.of(db, *period, time.time()))
         return Response(long_spectrogram.png(found, selection.start, selection.end), media_type="image/png")
@@ -180,7 +181,7 @@ class WebServer:
         return Response(generate_latest(FleetCollector(self._state)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def _explain(self, request: Request, error: Exception) -> Response:
-        """A page that has a form keeps it, with what was typed."""
+        """Answer a request that failed with the error's message. A page keeps its form, with what was typed."""
         status, name = 404 if isinstance(error, NotFoundError) else 400, request.url.path[1:]
         if name not in ("", "live", *PAGES):
             return PlainTextResponse(str(error), status)
@@ -195,7 +196,7 @@ class WebServer:
 
 
 def _file_name(table: str, selection: Selection) -> str:
-    """The name of a download, such as passages-buoy-07-2027-03-01-to-2027-03-31.csv."""
+    """Return the name of a download, such as passages-buoy-07-2027-03-01-to-2027-03-31.csv."""
     last = selection.local(selection.end - 1 if "to" in selection.given else time.time())
     first = f"{selection.local(selection.start):%Y-%m-%d}-" if selection.start else ""
     node = re.sub(r"[^A-Za-z0-9.-]", "_", selection.node or "fleet")

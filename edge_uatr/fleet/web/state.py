@@ -9,22 +9,23 @@ from edge_uatr.fleet.history.store import FleetHistory
 
 
 class Moment(NamedTuple):
-    """When a page is asked for, and up to when the fleet has heard from the broker."""
+    """The time at which a page is requested, and the time up to which the fleet has been receiving from the broker."""
 
     now: float
     heard_until: float
 
 
 class FleetState(NamedTuple):
-    """Any thread may use it."""
+    """The web server's view of the running fleet. Any thread may use this view."""
 
     history: FleetHistory
     counts: Counter[str]
+    """This counts the messages since the start by their outcome: stored, duplicate or malformed."""
     heard_until: Callable[[], float]
     problem: Callable[[], str | None]
-    """Why it is not receiving from the broker."""
+    """This returns why the fleet is not receiving from the broker, or None."""
     problems: Callable[[], list[str]]
-    """What else of it is failing."""
+    """This returns a sentence for each other part of the fleet that is failing."""
     ais_reports: Callable[[], int]
-    """How many have come from live feeds."""
+    """This returns how many AIS reports have come from live feeds."""
     ais_sources: Callable[[], list[Source]]

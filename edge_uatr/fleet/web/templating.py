@@ -13,11 +13,13 @@ from edge_uatr.fleet.views.selection import CARRIED, NO_SHIP, Selection, zone_na
 
 NODES_ON_A_PAGE = 10
 TINTS = {"cargo": 1, "tanker": 2, "passenger": 3, "tug": 4, "vessel": 6, "background": 7, "fault": 8}
+"""These labels have fixed colours in style.css. Any other label gets one of `OTHER_TINTS`, by a hash of its name."""
 OTHER_TINTS = 5, 9, 10
 LONGEST_MODEL_NAME = 20
 
 
 def span(seconds: float) -> str:
+    """Format a duration in the largest unit of which it has at least two, such as "90 min" or "3 d"."""
     size, unit = next(((s, u) for s, u in ((86_400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * s), (1, "s"))
     return f"{max(0, round(seconds / size))} {unit}"
 
@@ -27,23 +29,23 @@ def sentence(text: str) -> str:
 
 
 def tint(label: str) -> str:
-    """The class in style.css that gives a label its colour."""
+    """Return the class in style.css that gives a label its colour."""
     return f"tint-{TINTS.get(label) or OTHER_TINTS[zlib.crc32(label.encode()) % len(OTHER_TINTS)]}"
 
 
 def short_model(model: str) -> str:
-    """A long name is cut, but never the hash that tells two versions apart."""
+    """Shorten a model's id by cutting a long name. The hash that tells two versions apart is kept whole."""
     name, at, digest = model.rpartition("@")
     return f"{name[:LONGEST_MODEL_NAME]}…{at}{digest}" if len(name) > LONGEST_MODEL_NAME else model
 
 
 def passage_query(among: Selection, node: str, passage_id: str) -> str:
-    """The parameters of a passage's page, with those that say what its neighbours are."""
+    """Return the query string of a passage's page, including the filters that choose its neighbours."""
     return f"{urlencode({'node': node, 'id': passage_id})}&{among.query(node='', only=among.node)}".rstrip("&")
 
 
 def carried(selection: Selection) -> str:
-    """The parameters that go along to the other pages. A month goes as its first and last days."""
+    """Return the query string for links to other pages. A month is passed on as its first and last days."""
     if "month" not in selection.given or not selection.start:
         return selection.query(*CARRIED)
     first, last = selection.local(selection.start).date(), selection.local(selection.end).date() - timedelta(1)

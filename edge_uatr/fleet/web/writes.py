@@ -1,6 +1,6 @@
 """The two things that the operator can change: a passage's verdict, and whether a node is retired.
 
-The pages post plain forms, and are sent on to the next page only once the change is on the disk. Scripts post JSON.
+The pages post plain forms, and the browser is redirected only once the change is on the disk. Scripts post JSON.
 """
 
 import sqlite3
@@ -26,11 +26,12 @@ from edge_uatr.fleet.web.gate import Gate
 from edge_uatr.fleet.web.templating import passage_query, templates
 
 MOST_BYTES = 4096
+"""A request's body may be at most this long."""
 LONGEST_LABEL = 32
 
 Fields = dict[str, str]
 FormWork = Callable[[sqlite3.Connection, Selection, Fields], str]
-"""It makes the change, and returns the address of the page to go on to."""
+"""A form's function makes the change, and returns the address of the page to go on to."""
 
 
 class _Json(msgspec.Struct, forbid_unknown_fields=True):
@@ -71,7 +72,7 @@ class Writes:
         return self._gate.give_key(RedirectResponse(following, 303))
 
     async def _json(self, request: Request, work: Callable[[sqlite3.Connection, _Json], None]) -> Response:
-        # Another site's page can post JSON only if we consent, and we never do. So here the cookie is proof enough.
+        # Another site's page can post JSON only with CORS, which this server never allows. So the cookie is enough.
         if request.headers.get("content-type", "").partition(";")[0] != "application/json":
             raise HTTPException(403, "this address takes only JSON.")
         try:
@@ -97,7 +98,7 @@ async def _body(request: Request) -> bytes:
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise HTTPException(403, "another site's page may not write here.")
     if not 0 < int(request.headers.get("content-length", 0)) <= MOST_BYTES:
-        raise HTTPException(413, f"a request has a stated length of up to {MOST_BYTES} bytes.")
+        raise HTTPException(413, f"a request must have a stated length of up to {MOST_BYTES} bytes.")
     return await request.body()
 
 
@@ -118,10 +119,10 @@ def _retire_and_go_back(db: sqlite3.Connection, selection: Selection, fields: Fi
 
 
 def _judge(db: sqlite3.Connection, node: str, passage_id: str, typed: str | None) -> None:
-    """None takes the verdict back."""
+    """Check and store the verdict that the operator typed. If `typed` is None, remove the passage's verdict."""
     verdict = None if typed is None else label_name(typed)
     if verdict is not None and not (verdict[:1].isalnum() and verdict.isprintable() and len(verdict) <= LONGEST_LABEL):
-        raise UatrError(f"a label starts with a letter or a digit, and has up to {LONGEST_LABEL} characters.")
+        raise UatrError(f"a label must start with a letter or a digit, and have up to {LONGEST_LABEL} characters.")
     if verdict in (FAULT, UNJUDGED):
         raise UatrError(f'"{verdict}" has a meaning of its own, and cannot be a label.')
     if not writing.give_verdict(db, node, passage_id, NO_SHIP if verdict == BACKGROUND else verdict, time.time()):

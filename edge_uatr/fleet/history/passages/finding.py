@@ -1,4 +1,4 @@
-"""Looking passages up."""
+"""Looking up passages in the history."""
 
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -7,14 +7,16 @@ from typing import NamedTuple
 from edge_uatr.core.messages import Picture, decoded
 
 END_OF_TIME = 2.0**33
+"""This time, in the year 2242, is later than any message's, and stands for a period without an end."""
 LONGEST_PASSAGE_S = 6 * 3600.0
+"""No ship's passage is taken to last longer, so a search by start time need look only this far back."""
 NO_SHIP_LABEL = ""
 """A row that counts as no ship is stored with this label."""
 IS_SHIP = f"label != '{NO_SHIP_LABEL}'"
 
 
 class Filter(NamedTuple):
-    """A choice among the ships' passages that began from `start` up to `end`. A blank field chooses all."""
+    """A choice among the ships' passages that began from `start` up to `end`. A blank field matches every passage."""
 
     node: str = ""
     start: float = 0
@@ -27,7 +29,7 @@ class Filter(NamedTuple):
     """A passage that was judged after this time is chosen whatever its verdict has become."""
 
     def where(self) -> tuple[str, list[object]]:
-        """The condition in SQL, and its values."""
+        """Return the filter as an SQL condition, with the values of its placeholders."""
         equal = {column: value for column in ("node", "label", "ais") if (value := getattr(self, column))}
         conditions = [IS_SHIP, "time >= ?", "time < ?", *(f"{column} = ?" for column in equal)]
         values: list[object] = [self.start, self.end, *equal.values()]
@@ -39,7 +41,7 @@ class Filter(NamedTuple):
 
 
 class StoredPassage(NamedTuple):
-    """A passage's latest message, and what the shore has added to it."""
+    """A passage's latest message, with the AIS match and the operator's verdict that the fleet has added."""
 
     node: str
     id: str
@@ -49,13 +51,13 @@ class StoredPassage(NamedTuple):
     ended: bool
     message: bytes
     ais: str
-    """This is `matched`, `none` or `unknown`."""
+    """This is `matched` if an AIS ship fits the passage, `none` if no AIS ship does, or else `unknown`."""
     mmsi: int | None
     verdict: str | None
     ais_label: str | None
     range_km: float | None
     details: bytes | None
-    """The matched ship and the ranges of the nearest ships, as JSON."""
+    """This is JSON that holds the matched ship and the ranges of the nearest ships."""
 
     @property
     def is_a_ship(self) -> bool:
@@ -63,7 +65,7 @@ class StoredPassage(NamedTuple):
 
 
 def one(db: sqlite3.Connection, node: str, passage_id: str) -> StoredPassage | None:
-    """The passage may be one that counts as no ship."""
+    """Return the passage with this id, even if it counts as no ship."""
     return next(_found(db, "(node, id) = (?, ?)", node, passage_id), None)
 
 
@@ -79,7 +81,7 @@ def newest_first(db: sqlite3.Connection, chosen: Filter, count: int, skipped: in
 
 
 def neighbour(db: sqlite3.Connection, chosen: Filter, own: StoredPassage, is_older: bool) -> tuple[str, str] | None:
-    """The node and the id of the next older, or the next newer, of the chosen passages."""
+    """Return the node and the id of the chosen passage that is next older, or next newer, than `own`."""
     (where, values), (sign, order) = chosen.where(), ("<", "DESC") if is_older else (">", "ASC")
     query = f"""
         SELECT node, id FROM passages WHERE {where} AND time {sign}= ? AND (time, node, id) {sign} (?, ?, ?)
@@ -92,7 +94,7 @@ def neighbour(db: sqlite3.Connection, chosen: Filter, own: StoredPassage, is_old
 def overlapping(
     db: sqlite3.Connection, node: str, start: float, end: float, unended_s: float = 0
 ) -> list[StoredPassage]:
-    """A node's ships that were heard between two times. One whose end never came is given `unended_s` more."""
+    """Return a node's passages that overlap the period. A passage without an end is extended by `unended_s`."""
     condition = f"""
         node = ?1 AND time BETWEEN ?2 - {LONGEST_PASSAGE_S} AND ?3 AND {IS_SHIP}
         AND time + duration_s + iif(ended, 0, ?4) >= ?2
@@ -101,13 +103,16 @@ def overlapping(
 
 
 def latest_of_known_ships(db: sqlite3.Connection, node: str, count: int) -> Iterator[StoredPassage]:
-    """A node's latest passages that have a match or a verdict."""
+    """Return a node's latest passages that have an AIS match or a verdict."""
     condition = f"node = ? AND {IS_SHIP} AND (ais = 'matched' OR verdict NOTNULL) ORDER BY time DESC LIMIT ?"
     return _found(db, condition, node, count)
 
 
-def lately_of_note(db: sqlite3.Connection, types: Collection[str], since: float) -> list[StoredPassage]:
-    """The ships that nodes have reported since then, and that have no AIS or are of one of these types."""
+def alert_candidates(db: sqlite3.Connection, types: Collection[str], since: float) -> list[StoredPassage]:
+    """Return the passages that lasted beyond `since`, and either have no AIS or are of one of these types.
+
+    Imported passages are left out.
+    """
     condition = f"""
         time > ?1 - {LONGEST_PASSAGE_S} AND time + duration_s > ?1 AND {IS_SHIP} AND NOT is_imported
         AND (ais = 'none' OR label IN ({", ".join("?" * len(types))}))
@@ -116,7 +121,7 @@ def lately_of_note(db: sqlite3.Connection, types: Collection[str], since: float)
 
 
 def open_messages(db: sqlite3.Connection, since: float) -> list[bytes]:
-    """The message of each node's latest passage, if that began since then and has not ended."""
+    """Return the message of each node's latest passage, if the passage began after `since` and has not ended."""
     query = """
         SELECT message FROM passages p INDEXED BY open_passages WHERE NOT ended AND time > ?
         AND NOT EXISTS (SELECT 1 FROM passages later WHERE later.node = p.node AND later.time > p.time) ORDER BY time
@@ -130,7 +135,7 @@ def picture_of(db: sqlite3.Connection, node: str, passage_id: str) -> Picture | 
 
 
 def verdict_labels(db: sqlite3.Connection) -> list[str]:
-    """Every label that has ever been given as a verdict, in the order of first use."""
+    """Return every label that has ever been given as a verdict, in the order of first use."""
     return [label for (label,) in db.execute("SELECT label FROM verdict_labels ORDER BY rowid")]
 
 

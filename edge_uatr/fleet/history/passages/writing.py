@@ -1,4 +1,4 @@
-"""Every change to the passages, their pictures and their verdicts."""
+"""Writing passages, their pictures and their verdicts. Every change to them is made here."""
 
 import sqlite3
 
@@ -7,7 +7,7 @@ from edge_uatr.fleet.history.passages.finding import LONGEST_PASSAGE_S, NO_SHIP_
 
 
 def keep(db: sqlite3.Connection, passage: Passage, payload: bytes, is_imported: bool) -> bool:
-    """Store a passage's message, unless a later one of that passage is there. Return whether it was stored."""
+    """Store a passage's message, unless the same or a later one is stored. Return whether the message was stored."""
     assert passage.time
     start, has_ended = passage.time.timestamp(), passage.state == "end"
     is_counted = passage.ending != "ambient" and (is_imported or not _was_imported(db, passage, start))
@@ -39,7 +39,7 @@ def set_ais(db: sqlite3.Connection, node: str, passage_id: str, ais: str, mmsi: 
 
 
 def give_verdict(db: sqlite3.Connection, node: str, passage_id: str, verdict: str | None, now: float) -> bool:
-    """A verdict of None takes the earlier one back. Return whether there is such a passage."""
+    """Store the operator's verdict, or remove it if `verdict` is None. Return whether the passage exists."""
     update = "UPDATE passages SET (verdict, judged) = (?, ?) WHERE (node, id) = (?, ?)"
     if (is_found := bool(db.execute(update, (verdict, now, node, passage_id)).rowcount)) and verdict:
         db.execute("INSERT OR IGNORE INTO verdict_labels (label) VALUES (?)", (verdict,))

@@ -1,10 +1,10 @@
--- The fleet's history, format 1. Times are seconds since 1970, UTC; hours are those divided by 3600.
+-- The fleet's history, format 1. Times are seconds since 1970, UTC. An `hour` is such a time divided by 3600.
 BEGIN;
 
 CREATE TABLE fleet (client_id TEXT NOT NULL);
 INSERT INTO fleet VALUES ('uatr' || lower(hex(randomblob(6))));
 
--- Each node's latest message of each type, as it was sent.
+-- The last five columns hold the node's latest message of each type, as that message was sent.
 CREATE TABLE nodes (
     node TEXT PRIMARY KEY,
     seen REAL NOT NULL,
@@ -12,10 +12,11 @@ CREATE TABLE nodes (
     status BLOB, health BLOB, window BLOB, summary BLOB, model BLOB
 );
 
--- A node sends each type in order, so anything at or below its mark is a duplicate.
+-- A mark is the highest `seq` that has arrived of one type of message. A node sends each type in order, so a message
+-- at or below the mark is a duplicate.
 CREATE TABLE marks (node TEXT, boot TEXT, type TEXT, seq INTEGER NOT NULL, PRIMARY KEY (node, boot, type)) WITHOUT ROWID;
 
--- The running totals in each boot's latest health.
+-- This table holds the running totals from the latest health message of each boot (one run of a node's daemon).
 CREATE TABLE totals (
     node TEXT, boot TEXT, uptime_s REAL, heard_s REAL, fault_s REAL, lost_s REAL, PRIMARY KEY (node, boot)
 ) WITHOUT ROWID;
@@ -26,7 +27,7 @@ CREATE TABLE passages (
 CREATE INDEX passages_by_time ON passages (time, label, duration_s);
 CREATE INDEX passages_by_node ON passages (node, time, label, duration_s);
 
--- Kept by the triggers, so that a month of a large fleet is drawn from a few thousand rows.
+-- The triggers below keep these hourly counts, so that a month of a large fleet is drawn from a few thousand rows.
 CREATE TABLE passage_hours (hour INTEGER, label TEXT, count INTEGER, PRIMARY KEY (hour, label)) WITHOUT ROWID;
 CREATE TRIGGER passage_added AFTER INSERT ON passages BEGIN
     INSERT INTO passage_hours VALUES (CAST(new.time / 3600 AS INTEGER), new.label, 1) ON CONFLICT DO UPDATE SET count = count + 1;
@@ -36,15 +37,16 @@ CREATE TRIGGER passage_changed AFTER UPDATE ON passages BEGIN
     INSERT INTO passage_hours VALUES (CAST(new.time / 3600 AS INTEGER), new.label, 1) ON CONFLICT DO UPDATE SET count = count + 1;
 END;
 
--- Only ended passages, whose type is final, so that these counts never fall.
+-- This table counts only ended passages, whose label is final, so that the counts never fall.
 CREATE TABLE passage_totals (node TEXT, label TEXT, count INTEGER, PRIMARY KEY (node, label)) WITHOUT ROWID;
 
--- Latency and energy are sums.
+-- `latency_ms` and `energy_uwh` are sums over the windows that the row counts.
 CREATE TABLE window_hours (
     node TEXT, hour INTEGER, label TEXT, count INTEGER, latency_ms REAL, energy_uwh REAL, PRIMARY KEY (node, hour, label)
 ) WITHOUT ROWID;
 
--- Each level is a sum of medians in dB, weighted by seconds that add up to `level_s`. The unit is '' without levels.
+-- Each level is a sum of medians in dB, weighted by seconds that add up to `level_s`.
+-- `unit` is '' in a row that has no levels.
 CREATE TABLE audio_hours (
     node TEXT, hour INTEGER, model TEXT, unit TEXT,
     heard_s REAL, fault_s REAL, lost_s REAL, level_s REAL, broadband REAL, band_63 REAL, band_125 REAL,

@@ -11,7 +11,7 @@ function chosenNode() {
   return fragment.get("node") ?? own.get("node") ?? "";
 }
 
-/** Give an element these children. What has not changed is left alone, so that a click or a selection is not lost. */
+/** Give an element these children. Unchanged nodes are left alone, so that a click or a selection is not lost. */
 function morph(element, children) {
   const keyed = new Map([...element.children].filter((old) => old.dataset.row).map((old) => [old.dataset.row, old]));
   children.forEach((child, index) => {
@@ -29,7 +29,7 @@ function morph(element, children) {
 function show(parts) {
   const focused = document.activeElement;
   for (const part of parts) morph($(`#${part.dataset.part}`), [...part.childNodes]);
-  // A row that moves loses the focus.
+  // A row that is moved loses the keyboard focus, so the focus is put back.
   if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
 }
 
@@ -39,7 +39,7 @@ function warn(text) {
 }
 
 function localTime(date) {
-  // The browser does not know every way in which the server lets a zone be written.
+  // The server accepts more ways of writing a time zone than the browser does.
   const timeZone = Intl.supportedValuesOf("timeZone").includes(zone) ? zone : "UTC";
   return date.toLocaleString("en-GB", { timeZone, dateStyle: "medium", timeStyle: "long" });
 }
@@ -55,7 +55,7 @@ async function refresh() {
   const query = new URLSearchParams({ node, search: $("#search").value, hours: $("#hours").value, tz: zone });
   const text = await fetch(`live?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) }).then((r) => r.text()).catch(() => "");
   if (request !== latestRequest) return;
-  // A proxy may answer with a page of its own, which has neither parts nor a refusal.
+  // A proxy may answer with a page of its own, which has neither the live parts nor the fleet's error message.
   const page = new DOMParser().parseFromString(text, "text/html");
   const [parts, refusal] = [page.querySelectorAll("[data-part]"), page.querySelector("#refusal")];
   $("main").hidden = Boolean(refusal);

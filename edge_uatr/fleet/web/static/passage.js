@@ -1,6 +1,8 @@
-// Keys for the passage's page. Its forms and links work without this, which is loaded before they are drawn.
+// This script adds keyboard shortcuts to a passage's page. The page's forms and links work without the script.
+// The script is loaded before they are drawn, so it listens on the window.
 
-// Once the page is being left, it takes nothing more: a second key would cancel the first, or judge the wrong passage.
+// Once the browser is leaving the page, further input is ignored. A second key press would cancel the first, or judge
+// the wrong passage.
 let isLeaving = false;
 
 function leave(words) {
@@ -31,13 +33,13 @@ addEventListener("keydown", (event) => {
   else target.click();
 });
 
-// The player's own controls keep every key to themselves while they have the focus.
+// The audio player's controls swallow every key press while they have the focus, so the focus is taken from them.
 for (const name of ["play", "pause", "seeked", "volumechange"]) addEventListener(name, ({ target }) => target.blur(), true);
 
-// A page that Back brings from the browser's memory may show an old verdict.
+// A page that the Back button restores from the browser's cache may show an old verdict.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
-// A browser can seek only in what it holds whole, because the server sends no ranges.
+// The server does not answer range requests, so the browser can seek in a clip only once it has fetched all of it.
 addEventListener("DOMContentLoaded", async () => {
   const player = document.querySelector("audio");
   if (!player) return;

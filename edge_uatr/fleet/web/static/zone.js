@@ -1,4 +1,5 @@
-// A page whose address names no time zone opens in the browser's. Dates in an address that names none stay in UTC.
+// If the address names no time zone, the page is reopened in the browser's time zone. An address with a `from` or a
+// `to` is left alone, so that those dates stay in UTC.
 {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const address = new URL(location);

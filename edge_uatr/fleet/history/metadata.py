@@ -1,4 +1,4 @@
-"""What the history holds about itself: the fleet's id at the broker, whether it has a hole, and notices of damage."""
+"""What the history records about itself: the fleet's client id at the broker, possible data loss, and notices."""
 
 import sqlite3
 
@@ -16,11 +16,15 @@ def set_client_id(db: sqlite3.Connection, client_id: str) -> None:
 
 
 def note_hole(db: sqlite3.Connection) -> None:
-    """Mark a backup or a salvage. A node that it does not know may then have sent much that should be asked for."""
+    """Record that this history may lack data, because it is a backup or was salvaged.
+
+    A node that such a history does not know may already have sent many messages, which should be asked for again.
+    """
     db.execute("UPDATE fleet SET has_hole = 1")
 
 
 def has_hole(db: sqlite3.Connection) -> bool:
+    """Whether this history may lack data, because it was restored from a backup or salvaged."""
     return bool(db.execute("SELECT has_hole FROM fleet").fetchone()[0])
 
 
