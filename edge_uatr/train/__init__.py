@@ -1,1 +1,1 @@
-"""Making models, with torch."""
+"""Trains models with torch, and turns them into model files."""

@@ -1,4 +1,4 @@
-"""What a data set lets a new model claim: its labels, and the narrowest audio that it takes."""
+"""Chooses, from the data set, a new model's labels and the lowest sample rate that the model accepts."""
 
 import difflib
 import logging
@@ -11,13 +11,14 @@ from edge_uatr.data.dataset import Recording, labels_of
 from edge_uatr.train.augment.composer import LOWEST_SAMPLE_RATE
 from edge_uatr.train.recipes import Recipe
 
-SLIP_LIKENESS = 0.87
+MISSPELLING_SIMILARITY = 0.87
+"""A label that is at least this similar to a known one, by `difflib`'s ratio, is taken to be a misspelling."""
 
 log = logging.getLogger(__name__)
 
 
 def choose_labels(recordings: Sequence[Recording], parent: Manifest | None) -> tuple[str, ...]:
-    """A parent's labels are all kept, and the data's new ones follow its types."""
+    """Choose the new model's labels. A parent model's types are all kept, and the data's new types follow them."""
     labels = labels_of(recordings)
     if parent and set(labels) - {BACKGROUND}:
         types = dict.fromkeys(label for label in (*parent.types, *labels) if label not in (BACKGROUND, VESSEL))
@@ -31,7 +32,10 @@ def choose_labels(recordings: Sequence[Recording], parent: Manifest | None) -> t
 
 
 def choose_min_sample_rate(recordings: Sequence[Recording], recipe: Recipe) -> int:
-    """Narrow audio can be heard if the recipe teaches that, or if every recording is as narrow."""
+    """Choose the lowest sample rate that the model accepts, and refuse any recording below that rate.
+
+    The rate is below the front end's own only if the recipe teaches narrow audio, or if every recording is narrow.
+    """
     taught = LOWEST_SAMPLE_RATE if recipe.scene_uses else recipe.front_end.sample_rate
     rate = min(taught, max(recording.sample_rate for recording in recordings))
     if narrow := next((r for r in recordings if r.sample_rate < rate), None):
@@ -42,9 +46,12 @@ def choose_min_sample_rate(recordings: Sequence[Recording], recipe: Recipe) -> i
 
 
 def refuse_misspelled_labels(recordings: Sequence[Recording], parent: Manifest | None, data: Path) -> None:
-    """A misspelled `background` would be taught as a type of ship. `vessel2` is taken to be meant."""
+    """Refuse a label that looks like a misspelling of a known one, which would be taught as a new type of ship.
+
+    A label that only adds to a known one, such as `vessel2`, is allowed unless the known one is `background`.
+    """
     known = BACKGROUND, VESSEL, *(parent.labels if parent else ())
     for label in labels_of(recordings):
-        near = difflib.get_close_matches(label, known, 1, SLIP_LIKENESS)
+        near = difflib.get_close_matches(label, known, 1, MISSPELLING_SIMILARITY)
         if near and label not in known and (near[0] == BACKGROUND or not label.startswith(near[0])):
             raise UatrError(f'{data} has the label "{label}". Write "{near[0]}", or give this type a clearer name.')

@@ -1,6 +1,6 @@
-"""Undoing a new site's colour before fine-tuning.
+"""Undoes a new site's frequency response before fine-tuning.
 
-Another hydrophone and sea floor are mostly one fixed filter. A few ships are enough to measure it, and far
+Another hydrophone and sea floor act mostly as one fixed filter. A few ships are enough to measure that filter, but far
 too few to learn the types again through it.
 """
 
@@ -18,37 +18,44 @@ from edge_uatr.data.dataset import Recording
 from edge_uatr.model.modelfile import Model
 
 STRENGTHS = (0.0, 0.5, 1.0)
+"""The equaliser is tried at each of these shares of the measured difference, and the best is kept."""
 LEAST_RECORDINGS = 5
+"""With fewer labelled ships than this, no equaliser is fitted."""
 MOST_DB = 40
+"""The measured difference in any band is limited to this."""
 TRUSTED_ABOVE = 0.6
+"""The parent is trusted if it gives the ships' true types at least this mean probability."""
 
 Excerpts = Callable[[Recording], list[Samples]]
-"""A few windows of a recording."""
+"""A function that gives a few windows of a recording."""
 
 
 class Equalised(NamedTuple):
-    """A parent model, adapted to a new site's colour."""
+    """A parent model, adapted to a new site's frequency response."""
 
     parent: Model
-    """With the equaliser in its front end."""
+    """The parent model, with the equaliser in its front end if one was fitted."""
     trusted: bool
-    """It names most of the site's labelled ships right, so its opinion of made-up ones is worth keeping."""
+    """Whether the parent names the site's labelled ships well enough to be asked to label made-up ships too."""
 
 
 def ship_spectrum_db(ships: Iterable[list[Samples]], settings: FrontEndSettings) -> list[float]:
-    """The mean input of the network by band, from some windows of each ship. Each ship counts once."""
+    """Return the network's mean input by band, from some windows of each ship. Each ship counts once."""
     means = [np.mean(_log_mels(windows, settings), axis=(0, 2), dtype=float) for windows in ships]
     return [round(level, 1) for level in np.mean(means, axis=0).tolist()] if means else []
 
 
 def equalise(parent: Model, ships: Sequence[Recording], excerpts: Excerpts) -> Equalised:
-    """Bring the site's mean ship towards the parent's, as far as that helps the parent to name these ships."""
-    manifest, home = parent.manifest, parent.manifest.provenance.ship_spectrum_db
+    """Fit an equaliser that moves the site's mean ship spectrum towards that of the parent's training ships.
+
+    The equaliser goes only as far as helps the parent to name the site's ships.
+    """
+    manifest, parents_spectrum_db = parent.manifest, parent.manifest.provenance.ship_spectrum_db
     ships = [ship for ship in ships if ship.label in manifest.types]
-    if not home or len(ships) < LEAST_RECORDINGS:
+    if not parents_spectrum_db or len(ships) < LEAST_RECORDINGS:
         return Equalised(parent, trusted=False)
     windows = [excerpts(ship) for ship in ships]
-    difference = np.subtract(home, ship_spectrum_db(windows, manifest.front_end)).clip(-MOST_DB, MOST_DB)
+    difference = np.subtract(parents_spectrum_db, ship_spectrum_db(windows, manifest.front_end)).clip(-MOST_DB, MOST_DB)
 
     def trial(strength: float) -> tuple[float, FrontEndSettings]:
         gains = np.round(np.add(manifest.front_end.equaliser_db or 0.0, strength * difference), 1)

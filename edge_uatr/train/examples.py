@@ -21,32 +21,38 @@ from edge_uatr.train.augment.composer import Composer
 from edge_uatr.train.augment.sensors import sensors
 
 WILD_SHARE, WILD_SHARE_TYPED = 0.55, 0.4
-"""How often a scene is heard through a wild sensor, and how often if the scene teaches a type."""
+"""These shares of the scenes are heard through a very different hydrophone and sea floor (`Sensors.wild`).
+
+The second share is for the scenes that teach a type.
+"""
 
 
 class Batch(NamedTuple):
     """The examples of one training step."""
 
     log_mels: NDArray[np.float32]
-    """`[batch, bands, frames]`"""
+    """The spectrograms have the shape `[batch, bands, frames]`."""
     targets: NDArray[np.float32]
-    """`[batch, labels]`"""
+    """The targets `[batch, labels]` are the probabilities that the network should give."""
     type_weights: NDArray[np.float32]
-    """`[batch]`"""
+    """Each example's weight `[batch]` says how much its choice among the ship types counts in the loss."""
 
 
 class Examples(Protocol):
     """A source of batches."""
 
     def __len__(self) -> int:
-        """How many make an epoch."""
+        """Return how many examples make an epoch."""
 
     def epochs(self, size: int, seed: int, numbers: range) -> Iterator[Iterator[Batch]]:
-        """The batches of each of these epochs. An epoch depends only on its number, so that a run can resume."""
+        """Yield the batches of each of these epochs.
+
+        An epoch depends only on the seed and its own number, so that a run can resume.
+        """
 
 
 class Windows:
-    """Every window of the recordings, end to end, as both papers use them. Spectrograms wait on disk."""
+    """Batches of the recordings' own consecutive windows, as both papers use. The spectrograms are kept on disk."""
 
     def __init__(
         self,
@@ -85,9 +91,10 @@ class Windows:
 
 
 class Scenes:
-    """Composed examples. Composing costs more than learning, so each is kept for a few epochs."""
+    """Batches of composed scenes. Composing costs more than learning, so each scene serves for `uses` epochs."""
 
     CHUNK = 64
+    """Scenes are composed, and later dropped, in chunks of this many."""
 
     def __init__(self, composer: Composer, settings: FrontEndSettings, per_epoch: int, uses: int) -> None:
         self._composer, self._uses = composer, uses

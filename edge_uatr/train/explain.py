@@ -1,4 +1,4 @@
-"""A picture of why a model gave its answer for one window."""
+"""Draws a picture of why a model gave its answer for one window."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -28,13 +28,13 @@ TICKS_HZ = (100, 300, 600, 1000, 2000, 4000, 7000)
 BRANCH_NAMES = {7: "macro 7x7", 5: "meso 5x5", 3: "micro 3x3"}
 
 
-class _Shown(NamedTuple):
+class _ChosenWindow(NamedTuple):
     window: Window
     log_mel: LogMel
     centres_hz: NDArray[np.float64]
 
     def draw(self, axes: Axes, title: str, heat: Tensor | None = None) -> None:
-        """The spectrogram, in grey under a heat map if there is one."""
+        """Draw the spectrogram. With `heat`, draw it in grey under that heat map."""
         box = self.window.offset_s, self.window.end_s, 0, len(self.log_mel)
         low, high = np.percentile(self.log_mel, [1, 99.8])
         axes.imshow(
@@ -71,13 +71,13 @@ class _Shown(NamedTuple):
 
 
 def explain(model: str, path: Path, out: Path, at_s: float | None, label: str | None, channel: int) -> str:
-    """Draw the window at `at_s`, or else the clearest one; return the picture's title."""
+    """Draw the window at `at_s`, or else the one in which the label is likeliest. Return the picture's title."""
     classifier, out = Classifier.load(model), picture_path(out)
     if label and label not in classifier.labels:
         raise UatrError(f'the model has no label "{label}". {did_you_mean(label, classifier.labels)}')
     net = weights.load(classifier.model, modelfile.locate(model))
     with AudioFile(path, channel) as audio:
-        shown, label = _choose(classifier, audio, at_s, label)
+        shown, label = _choose_window(classifier, audio, at_s, label)
     x, target = torch.tensor(shown.log_mel)[None, None], classifier.labels.index(label)
 
     window = shown.window
@@ -95,8 +95,14 @@ def explain(model: str, path: Path, out: Path, at_s: float | None, label: str | 
     return title
 
 
-def _choose(classifier: Classifier, audio: AudioFile, at_s: float | None, label: str | None) -> tuple[_Shown, str]:
-    """For each label, keep its best window; then take the label that the recording as a whole favours."""
+def _choose_window(
+    classifier: Classifier, audio: AudioFile, at_s: float | None, label: str | None
+) -> tuple[_ChosenWindow, str]:
+    """Return the window in which `label` is likeliest, and the label.
+
+    With `at_s`, only the window at that moment is considered. Without a `label`, the one that the considered windows
+    favour is taken.
+    """
     seen: list[LogMel] = []
 
     def predict(log_mel: LogMel) -> list[float]:
@@ -121,18 +127,18 @@ def _choose(classifier: Classifier, audio: AudioFile, at_s: float | None, label:
         consider(pipeline.push(block))
     consider(pipeline.finish(fill_short=True))
     if not best:
-        raise UatrError(f"{audio.path} has no sound, whole window{'' if at_s is None else f' at {at_s:g} s'}.")
+        raise UatrError(f"{audio.path} has no whole window of usable audio{'' if at_s is None else f' at {at_s:g} s'}.")
     if not label:
         manifest, means = classifier.manifest, {name: total / sum(totals.values()) for name, total in totals.items()}
         is_ship = ship_probability(means, manifest) > 0.5
         label = likeliest_type(means, manifest) if is_ship else str(manifest.background)
-    return _Shown(*best[label], front_end(classifier.manifest.front_end).centres_hz), label
+    return _ChosenWindow(*best[label], front_end(classifier.manifest.front_end).centres_hz), label
 
 
 def _grad_cams(logits: Tensor, target: int, maps: list[Tensor]) -> list[Tensor]:
-    """Grad-CAM `[bands, frames]` for each feature map, on one scale from 0 to 1.
+    """Return Grad-CAM `[bands, frames]` for each feature map, all on one scale from 0 to 1.
 
-    Gradients are averaged over time alone: both networks know where in frequency a feature lies.
+    Gradients are averaged over time alone, because both networks know where in frequency a feature lies.
     """
     gradients = torch.autograd.grad(logits[0, target] - logits.mean(), maps, retain_graph=True)
     cams = [
@@ -141,7 +147,7 @@ def _grad_cams(logits: Tensor, target: int, maps: list[Tensor]) -> list[Tensor]:
     return [cam / max(1e-12, *(float(each.max()) for each in cams)) for cam in cams]
 
 
-def _draw_shufflefac(figure: Figure, net: ShuffleFAC, x: Tensor, target: int, shown: _Shown) -> None:
+def _draw_shufflefac(figure: Figure, net: ShuffleFAC, x: Tensor, target: int, shown: _ChosenWindow) -> None:
     maps = [net.stages[0](x)]
     for stage in net.stages[1:]:
         maps.append(stage(maps[-1]))
@@ -158,7 +164,7 @@ def _draw_shufflefac(figure: Figure, net: ShuffleFAC, x: Tensor, target: int, sh
     shown.mark_hz(encoding)
 
 
-def _draw_lhknet(figure: Figure, net: LHKNet, x: Tensor, target: int, shown: _Shown) -> None:
+def _draw_lhknet(figure: Figure, net: LHKNet, x: Tensor, target: int, shown: _ChosenWindow) -> None:
     trace, (top, bottom) = net.trace(x), figure.subfigures(2, squeeze=False)[:, 0]
     names = [BRANCH_NAMES[branch.kernel] for branch in net.branches]
     plain, *branches = top.subplots(1, 1 + len(names))

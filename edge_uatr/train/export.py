@@ -1,4 +1,4 @@
-"""From a trained network to a graph that is known to give its answers."""
+"""Exports a trained network as a quantized ONNX graph, and checks that the graph still gives the network's answers."""
 
 import logging
 
@@ -12,15 +12,20 @@ from edge_uatr.train.examples import Batch, Windows
 from edge_uatr.train.nets.net import Net
 
 CHECKED_WINDOWS = 1500
+"""The check stops after about this many windows."""
 CLEAR_MARGIN = 0.25
 """An answer is clear when its probability leads the next by this much."""
 MOST_CHANGED = 0.01
+"""The graph is refused if quantizing changed more than this share of the clear answers."""
 
 log = logging.getLogger(__name__)
 
 
 def export(net: Net, examples: Batch, windows: Windows) -> onnx.ModelProto:
-    """Quantize on training `examples`, and refuse the result if it changes the answers for real `windows`."""
+    """Quantize the network on training `examples`.
+
+    Refuse the result if it changes too many answers for real `windows`.
+    """
     graph = net.to_onnx(list(examples.log_mels))
     network = Network(graph.SerializeToString())
     checked = clear = changed = 0

@@ -1,6 +1,7 @@
-"""From trained networks to a model file: its calibration, the types that it may name, and its scores.
+"""Turns trained networks into a model file, by adding a calibration, the types that it may name, and its scores.
 
-All three come from recordings that a network never saw. None of it needs any training, so it can be done again.
+All three come from recordings that a network never saw. This step trains nothing, so it can be repeated on a finished
+network.
 """
 
 import logging
@@ -27,9 +28,9 @@ from edge_uatr.model import modelfile
 from edge_uatr.model.classifier import Classifier
 from edge_uatr.model.packaging import seal
 
-HEARINGS = 600
-"""About so many times in all is a left-out ship heard through an ordinary sensor and sea."""
-MOST_HEARINGS_OF_ONE_SHIP = 30
+REPLAYS = 600
+"""Left-out ships are replayed through simulated hydrophones and seas about this many times in all."""
+MOST_REPLAYS_OF_ONE_SHIP = 30
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Exported:
         return [recording for recording in self.recordings if recording.part == name]
 
     def content(self, **changes: Any) -> bytes:
-        """The model file, after some `changes` to the manifest."""
+        """Return the model file's bytes, after some `changes` to the manifest."""
         return seal(self.graph, replace(self.manifest, **changes))
 
     def classifier(self, **changes: Any) -> Classifier:
@@ -58,7 +59,7 @@ class Exported:
 
 
 class Finished(NamedTuple):
-    """What `finish` gives."""
+    """The finished model file, with the files of its folds and its answers for left-out recordings."""
 
     content: bytes
     folds: list[bytes]
@@ -67,31 +68,37 @@ class Finished(NamedTuple):
     """The answers for recordings that neither the weights nor the calibration were fitted to."""
 
 
-class _Panel(NamedTuple):
+class _LeftOutGroup(NamedTuple):
     """Some left-out recordings, with the uncalibrated answers of the network that never saw them."""
 
     network: Exported
     as_recorded: list[Answers]
     elsewhere: list[Answers]
+    """The answers for the typed ships when replayed through simulated hydrophones and seas."""
 
 
 def finish(final: Exported, folds: Sequence[Exported], parent: Manifest | None = None) -> Finished:
-    """Without `folds`, the final network's own validation part is what was left out. `parent` was fine-tuned."""
-    # Through another equaliser, the parent's waters would not sound as they did.
+    """Calibrate the final network, choose the types that it may name, and score it.
+
+    The left-out recordings are the validation parts of the `folds` or, without folds, that of the final network.
+    `parent` is the manifest of the model that was fine-tuned, if any.
+    """
+    # The parent's waters are kept only if the front end is unchanged. Through another equaliser they would not sound as
+    # they did.
     inherited = (parent.waters or ()) if parent and parent.front_end == final.manifest.front_end else ()
     least = parent.calibration if parent and inherited else Calibration()
 
-    def calibrated_on(panels: Sequence[_Panel]) -> Calibration:
-        as_recorded = [heard for panel in panels for heard in panel.as_recorded]
-        return calibrate(as_recorded, [heard for panel in panels for heard in panel.elsewhere], least)
+    def calibrated_on(groups: Sequence[_LeftOutGroup]) -> Calibration:
+        as_recorded = [heard for group in groups for heard in group.as_recorded]
+        return calibrate(as_recorded, [heard for group in groups for heard in group.elsewhere], least)
 
-    panels = _panels(final, folds)
-    calibration = calibrated_on(panels)
-    # Each panel is judged with a calibration from the others, so that no vessel helps to choose its own threshold.
-    crossed = [calibrated_on([other for other in panels if other is not panel]) for panel in panels]
+    groups = _left_out_groups(final, folds)
+    calibration = calibrated_on(groups)
+    # Each group is judged with a calibration from the others, so that no vessel helps to choose its own threshold.
+    crossed = [calibrated_on([other for other in groups if other is not group]) for group in groups]
     trials = [
-        (panel.network, [heard.recording for heard in panel.as_recorded], each)
-        for panel, each in zip(panels, crossed, strict=True)
+        (group.network, [heard.recording for heard in group.as_recorded], each)
+        for group, each in zip(groups, crossed, strict=True)
     ] + [(final, final.part("test"), calibration)]
 
     def answers(proven: Sequence[Waters] | None) -> list[Answers]:
@@ -103,7 +110,8 @@ def finish(final: Exported, folds: Sequence[Exported], parent: Manifest | None =
 
     known = TrainingSet(parent) if parent else ()
     waters = final.manifest.waters or ()
-    # Teachers know the data's types from many more ships than it holds. Any other model has to prove each type.
+    # Teachers know the data's types from many more ships than the data holds. A model that had no teachers, or was
+    # fine-tuned, has to prove each type.
     if parent or not final.manifest.provenance.teachers:
         unheard = [heard for heard in answers(None) if heard.recording not in known]
         waters = tuple(with_proven_types(site, unheard) for site in waters)
@@ -123,7 +131,7 @@ def finish(final: Exported, folds: Sequence[Exported], parent: Manifest | None =
 
 
 def with_proven_types(waters: Waters, left_out: Sequence[Answers]) -> Waters:
-    """Keep the types that the site's left-out vessels prove, and say how each type stands."""
+    """Keep only the types that the site's left-out vessels prove, and log how each type stands."""
     tallies = proof.tallies(
         proof.Naming(heard.recording.identity, heard.recording.label, heard.label)
         for heard in left_out
@@ -141,7 +149,7 @@ def with_proven_types(waters: Waters, left_out: Sequence[Answers]) -> Waters:
 
 
 def _naming_only(manifest: Manifest, proven: Sequence[Waters]) -> tuple[Waters, ...]:
-    """A network's waters, without the types that the finished model withholds."""
+    """Return a network's waters, without the types that the finished model withholds."""
     allowed = {(site.site, label) for site in proven for label in site.types}
     return tuple(
         replace(site, types=tuple(label for label in site.types if (site.site, label) in allowed))
@@ -149,8 +157,12 @@ def _naming_only(manifest: Manifest, proven: Sequence[Waters]) -> tuple[Waters, 
     )
 
 
-def _panels(final: Exported, folds: Sequence[Exported]) -> list[_Panel]:
-    """One panel for each fold. A single validation part is halved by vessel, so that each half can judge the other."""
+def _left_out_groups(final: Exported, folds: Sequence[Exported]) -> list[_LeftOutGroup]:
+    """Make one group of left-out recordings for each fold.
+
+    Without folds, the validation part is halved by vessel, so that each half can be judged with a calibration from the
+    other.
+    """
     parts = [(fold, fold.part("validation")) for fold in folds]
     if not folds:
         left_out = final.part("validation")
@@ -158,23 +170,23 @@ def _panels(final: Exported, folds: Sequence[Exported]) -> list[_Panel]:
         parts = [(final, [r for r in left_out if r.identity in half]) for half in ({*vessels[::2]}, {*vessels[1::2]})]
     types = set(final.manifest.types) - {VESSEL}
     ship_count = sum(r.label in types for _, recordings in parts for r in recordings)
-    hearings = min(MOST_HEARINGS_OF_ONE_SHIP, max(1, HEARINGS // max(1, ship_count)))
+    replays = min(MOST_REPLAYS_OF_ONE_SHIP, max(1, REPLAYS // max(1, ship_count)))
     return [
-        _Panel(
+        _LeftOutGroup(
             network,
             network.listen(recordings),
             _heard_elsewhere(
-                network.classifier(), [r for r in recordings if r.label in types], Seas(recordings), hearings
+                network.classifier(), [r for r in recordings if r.label in types], Seas(recordings), replays
             ),
         )
         for network, recordings in parts
     ]
 
 
-def _heard_elsewhere(classifier: Classifier, ships: Sequence[Recording], seas: Seas, hearings: int) -> list[Answers]:
+def _heard_elsewhere(classifier: Classifier, ships: Sequence[Recording], seas: Seas, replays: int) -> list[Answers]:
     def hear(ship: Recording) -> list[list[Window]]:
         samples, sea, rng = excerpt(ship), seas.behind(ship), np.random.default_rng(int(ship.fingerprint, 16))
-        return [listen(classifier, ship, ([heard_elsewhere(samples, sea, rng)], RATE)).windows for _ in range(hearings)]
+        return [listen(classifier, ship, ([heard_elsewhere(samples, sea, rng)], RATE)).windows for _ in range(replays)]
 
     if classifier.manifest.min_sample_rate > RATE:
         return []

@@ -25,13 +25,17 @@ from edge_uatr.train.recipes import Recipe
 from edge_uatr.train.regularise import regularised
 
 WARM_UP = 0.02
+"""On a cosine schedule, the learning rate climbs from zero during this share of the training."""
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One network's training. It leaves `NAME.checkpoint` and the per-epoch log `NAME.jsonl` beside `stem`."""
+    """The training of one network.
+
+    The run writes a `.checkpoint` and a `.jsonl` log of epochs, both named by `stem`.
+    """
 
     recipe: Recipe
     examples: Examples
@@ -103,20 +107,20 @@ class Fit:
             with torch.autocast(device.type, torch.bfloat16, enabled=half):
                 losses = net.losses(log_mels, functools.partial(self._loss, batch), progress)
             torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
-            optimiser.step(self._rate(progress))
+            optimiser.step(self._learning_rate(progress))
             totals.update({f"{name}_loss": loss.item() * len(batch.targets) for name, loss in losses.items()})
             report(progress, last)
         if not math.isfinite(totals.total()):
             raise UatrError(f"the training diverged in epoch {epoch + 1}. Try another --seed.")
         return {name: round(total / seen, 4) for name, total in totals.items()}
 
-    def _rate(self, progress: float) -> float:
+    def _learning_rate(self, progress: float) -> float:
         if not self.recipe.cosine:
             return self.recipe.learning_rate
         return self.recipe.learning_rate * min(progress / WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
 
     def _loss(self, batch: Batch, logits: Tensor) -> Tensor:
-        """Cross-entropy, taken apart into "is there a ship?" and "which type?" so that the second can be weighted."""
+        """Return the cross-entropy, as "is there a ship?" plus a weighted "which type?" for each example."""
         targets, weights = (torch.from_numpy(array).to(logits.device) for array in batch[1:])
         log_p = logits.float().log_softmax(dim=1)
         types = log_p.shape[1] - 1 if self.has_background else log_p.shape[1]
@@ -137,7 +141,7 @@ class Fit:
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    """Whether bfloat16 is done in hardware. Emulated, it is far slower than float32."""
+    """Whether the device does bfloat16 in hardware. Emulated bfloat16 is far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -53,8 +53,8 @@ class Optimiser:
 class Muon(torch.optim.Optimizer):
     """The Muon optimiser, for matrices and 1x1 convolutions, with steps as large as AdamW's.
 
-    It is `torch.optim.Muon` in float32. That class always multiplies in bfloat16, which many processors only emulate.
-    On those it takes longer than all the rest of LHK-Net's training.
+    This class is `torch.optim.Muon` in float32. Torch's own always multiplies in bfloat16, which many processors only
+    emulate. On those processors, its steps take longer than all the rest of LHK-Net's training.
     """
 
     MOMENTUM = 0.95

@@ -1,4 +1,4 @@
-"""The recipes: ours, and each paper's own."""
+"""The training recipes: ours, and each paper's own."""
 
 from copy import replace
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from edge_uatr.data.split import SplitBy
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything about a training but the network and the data."""
+    """All the settings of a training run, apart from the network and the data."""
 
     front_end: FrontEndSettings
     epochs: int
@@ -30,15 +30,18 @@ class Recipe:
     scene_uses: int = 0
     """How many epochs each composed scene serves. With 0, an epoch is the recordings' own windows."""
     most_scenes: int = 8192
+    """An epoch has at most this many composed scenes, which keeps memory bounded."""
 
     def scenes_per_epoch(self, windows: float) -> int:
-        """An epoch of scenes grows with the data set, up to a size that keeps memory bounded."""
+        """Return how many scenes make an epoch, for a data set of this many windows. A larger set gets more scenes."""
         return round(min(self.most_scenes, max(self.most_scenes / 4, 8 * windows)))
 
 
-# Quarter-second frames without overlap tell as much as the papers' overlapping ones for half of the work, and the
-# level meter shares their transform. The bands stop below where resamplers differ. The floor hides what an empty
-# band holds. The level is taken between the reach of a hydrophone's high-pass and that of sampling at 8 kHz.
+# Our recipes use this front end, whose output does not depend on the recorder's gain. Quarter-second frames without
+# overlap tell as much as the papers' overlapping ones for half of the work, and the level meter shares their transform.
+# The bands stop below the frequencies at which resamplers differ. `min_db` hides whatever an empty band holds.
+# `level_band_hz` lies above the reach of a hydrophone's high-pass filter, and within the band of audio sampled at 8
+# kHz.
 _GAIN_FREE = FrontEndSettings(
     n_fft=4000, hop=4000, taper="tukey", padding="none", max_hz=7400, level_band_hz=(500, 3000), min_db=-35, max_db=55
 )
@@ -62,6 +65,8 @@ _OURS_FOR_LHKNET = replace(
 )
 # With a GPU, learning costs less than composing. So batches are larger, and each scene serves more often.
 _LONG: dict[str, Any] = {"epochs": 200, "batch": 256, "scene_uses": 10, "most_scenes": 102_400}
+# This is ShuffleFAC's published recipe. Its dropout, and the Hamming window and HTK mel scale of its front end, come
+# from the ShuffleFAC authors' public code, and not from their paper.
 _PAPER = Recipe(
     PAPER_FRONT_ENDS["shufflefac"],
     epochs=200,
@@ -97,5 +102,5 @@ RECIPES = {
 
 
 def for_fine_tuning(recipe: Recipe, front_end: FrontEndSettings) -> Recipe:
-    """Shorter and gentler, through the parent model's front end."""
+    """Return the recipe with the parent model's front end, and a quarter of the epochs and of the learning rate."""
     return replace(recipe, front_end=front_end, epochs=recipe.epochs // 4, learning_rate=recipe.learning_rate / 4)

@@ -6,7 +6,9 @@ from edge_uatr.train.examples import Batch
 from edge_uatr.train.recipes import Recipe
 
 MASKS = 2
+"""SpecAugment lays this many masks over each axis of a spectrogram."""
 WIDEST_MASK = 1 / 8
+"""A mask covers at most this share of its axis."""
 
 
 def regularised(batch: Batch, recipe: Recipe, rng: np.random.Generator) -> Batch:

@@ -1,4 +1,4 @@
-"""From a data set to a model file: split, fit, export, calibrate, score."""
+"""Makes a model file from a data set, by splitting, fitting, exporting, calibrating and scoring."""
 
 import hashlib
 import itertools
@@ -51,10 +51,12 @@ from edge_uatr.train.recipes import RECIPES, Recipe, for_fine_tuning
 from edge_uatr.train.waters import fit_waters
 
 Report = Callable[[str, float, dict[str, float]], None]
-"""Takes a stage's name, the share of it that is done, and its last epoch's figures."""
+"""A function that takes a stage's name, the share of the stage that is done, and the last epoch's figures."""
 
-RANGE_EXAMPLES = 256
+QUANTIZATION_EXAMPLES = 256
+"""Quantization measures the ranges of the activations on about this many training examples."""
 OUTLINE_WINDOWS = 20
+"""The known waters are fitted on at most this many windows of each recording."""
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +92,7 @@ class Fitted(NamedTuple):
 
 
 class Trainer:
-    """Runs one `Job`. Making it reads the data, and raises `UatrError` for any mistake in the job."""
+    """Runs one `Job`. The constructor reads the data, and raises `UatrError` for any mistake in the job."""
 
     def __init__(self, job: Job, report: Report) -> None:
         self._job, self._report = job, report
@@ -129,7 +131,7 @@ class Trainer:
             log.info("%-12s %4d recordings %7.1f minutes", label, count, minutes)
 
     def run(self) -> tuple[Model, list[Answers]]:
-        """Write the model; return it with its answers for left-out recordings, which nothing was fitted to."""
+        """Write the model. Return it with its answers for the left-out recordings, to which nothing was fitted."""
         job, by = self._job, self._job.split_by or self._recipe.split_by
         epochs = job.epochs or self._recipe.epochs
         folds = []
@@ -157,20 +159,25 @@ class Trainer:
         write_atomically(job.out, content)
         return model, left_out
 
-    def _parents_weights_are_as_good(self, judges: list[Fitted]) -> bool:
-        """Whether they are right on as many left-out recordings. They have met more of the sea than any one site."""
+    def _parents_weights_are_as_good(self, candidates: list[Fitted]) -> bool:
+        """Whether the parent's weights are right on at least as many left-out recordings as the new weights.
+
+        A tie goes to the parent, which has met more of the sea than any one site holds.
+        """
         if not self.parent or self.parent.manifest.labels != self._labels:
             return False
         known, lead, count = TrainingSet(self.parent.manifest), 0, 0
-        for judge in judges:
-            unheard = [r for r in judge.exported.part("validation") if r not in known]
-            old, new = (each.exported.listen(unheard) for each in (self._with_parents_weights(judge), judge))
+        for fitted in candidates:
+            unheard = [r for r in fitted.exported.part("validation") if r not in known]
+            old, new = (each.exported.listen(unheard) for each in (self._with_parents_weights(fitted), fitted))
             lead += sum(map(is_right, old)) - sum(map(is_right, new))
             count += len(unheard)
         return count > 0 and lead >= 0
 
     def _with_parents_weights(self, fitted: Fitted) -> Fitted:
-        """The site's equaliser and waters stay, in front of the parent's network."""
+        """Replace the fitted network by the parent's, keeping the equaliser and the waters that were fitted to the
+        site.
+        """
         assert self._job.parent and self._parent_net
         manifest = fitted.exported.manifest
         manifest = replace(manifest, provenance=replace(manifest.provenance, epochs=0))
@@ -202,7 +209,7 @@ class Trainer:
         seed = job.seed + 1 if after else job.seed
         fit = Fit(recipe, examples, validation, BACKGROUND in self._labels, seed, job.run_folder / stage, identity)
         fit.run(net, partial(self._report, stage))
-        sample = next(next(examples.epochs(RANGE_EXAMPLES, seed, range(1))))
+        sample = next(next(examples.epochs(QUANTIZATION_EXAMPLES, seed, range(1))))
         graph = export(net, sample, self._windows(recordings, front_end, 16))
         return Fitted(net, Exported(graph, manifest, recordings))
 
@@ -223,10 +230,10 @@ class Trainer:
             return self._windows(training, front_end, None)
         forgotten = set(self._types) - {recording.label for recording in training}
         trusted = bool(equalised and equalised.trusted and {*self._types} <= {*equalised.parent.manifest.types})
-        memory = Teachers(
+        parent_as_teacher = Teachers(
             [equalised.parent] if equalised and (trusted or forgotten) else [], self._types, may_lack=True
         )
-        composer = Composer(training, self._labels, self._cache, front_end, self._teachers, memory, trusted)
+        composer = Composer(training, self._labels, self._cache, front_end, self._teachers, parent_as_teacher, trusted)
         windows = sum(recording.duration_s for recording in self._recordings) / front_end.window_s
         return Scenes(composer, front_end, self._recipe.scenes_per_epoch(windows), self._recipe.scene_uses)
 

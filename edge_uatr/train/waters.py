@@ -1,4 +1,4 @@
-"""Fitting a model's known waters."""
+"""Fits a model's known waters, which tell whether a window sounds like a site where the model learned its types."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -11,26 +11,37 @@ from edge_uatr.data.dataset import Recording
 from edge_uatr.train.augment.sensors import sensors
 from edge_uatr.train.augment.spectral import Random
 
-SAMPLES = 3000
+OUTLINES_PER_SITE = 3000
+"""About this many outlines of a site's ships are drawn to fit that site."""
 REAL_STRANGERS_SHARE = 0.35
+"""For each outline of the site's own, this many are drawn from the recordings of other sites, if there are any."""
 NOISE_DB2 = 0.1
-"""Added to each band's variance, so that no weight rests on a difference that is too fine to last."""
+"""This is added to each band's variance, so that no weight rests on a difference that is too fine to last."""
 LEAST_LIKENESS, SPREAD_COST = -0.82, 0.25
+"""Every site gets these as its `Waters.least_likeness` and `Waters.spread_cost`, which say how like it a window must
+be.
+"""
 MOST_SPREADS = 2.2
+"""A window that lies further than this many spreads from a site's mean ship does not count as that site's."""
 LEAST_SPREAD_DB = 2.0
+"""No band's spread is taken to be less than this, however alike the site's ships are."""
 
 Outlines = Callable[[Recording], Floats]
-"""The outlines `[windows, bands]` of some windows of a recording."""
+"""A function that gives the outlines `[windows, bands]` of some windows of a recording.
+
+An outline is a window's mean spectrum, without its gain.
+"""
 
 
 def fit_waters(
     training: Sequence[Recording], types: Sequence[str], outlines: Outlines, settings: FrontEndSettings
 ) -> tuple[Waters, ...]:
-    """One for each site that has typed ships, with all the types heard there. Only real recordings count.
+    """Fit one `Waters` for each site that has typed ships, with all the types heard there. Only real recordings count.
 
-    A site marks its ships at fixed frequencies, by its floor and its hydrophone. Distance alone does not find those
-    marks among all that differs from ship to ship. So a linear discriminant tells the site's ships from strangers:
-    the same ships shifted in frequency or heard through other sensors, and whatever was recorded at other sites.
+    A site's sea floor and hydrophone mark its ships at fixed frequencies. The distance between two outlines does not
+    find those marks among all that differs from ship to ship. So a linear discriminant tells the site's ships from
+    strangers: the same ships shifted in frequency or heard through other sensors, and whatever was recorded at other
+    sites.
     """
     by_site = defaultdict(list)
     for recording in training:
@@ -38,10 +49,12 @@ def fit_waters(
             by_site[recording.site].append(recording)
     rng, fitted = np.random.default_rng(0), []
     for site in sorted(by_site, key=lambda site: (-len(by_site[site]), site))[:MAX_WATERS]:
-        own = _sample(by_site[site], SAMPLES, outlines, rng)
-        strangers = _made_strange(own, settings, rng)
+        own = _sample(by_site[site], OUTLINES_PER_SITE, outlines, rng)
+        strangers = _as_if_from_elsewhere(own, settings, rng)
         if elsewhere := [r for r in training if site and r.site not in ("", site)]:
-            strangers = np.r_[strangers, _sample(elsewhere, round(REAL_STRANGERS_SHARE * SAMPLES), outlines, rng)]
+            strangers = np.r_[
+                strangers, _sample(elsewhere, round(REAL_STRANGERS_SHARE * OUTLINES_PER_SITE), outlines, rng)
+            ]
         covariance = (np.cov(own.T) + np.cov(strangers.T)) / 2 + NOISE_DB2 * np.eye(settings.n_mels)
         difference = own.mean(axis=0) - strangers.mean(axis=0)
         weights = np.linalg.solve(covariance, difference)
@@ -61,12 +74,13 @@ def fit_waters(
 
 
 def _sample(recordings: Sequence[Recording], count: int, outlines: Outlines, rng: Random) -> Floats:
-    """About `count` outlines, with each recording counting alike."""
+    """Draw about `count` outlines, the same number from each recording."""
     chosen = [recordings[index] for index in rng.permutation(len(recordings))[:count]]
     return np.concatenate([rng.choice(outlines(recording), count // len(chosen)) for recording in chosen])
 
 
-def _made_strange(outlines: Floats, settings: FrontEndSettings, rng: Random) -> Floats:
+def _as_if_from_elsewhere(outlines: Floats, settings: FrontEndSettings, rng: Random) -> Floats:
+    """Make the outlines sound like another site's: shift all in frequency, and pass half through other sensors."""
     bands, count = np.arange(settings.n_mels), len(outlines)
     stretches, origins = np.exp(rng.choice([-1, 1], count) * rng.uniform(0.05, 0.25, count)), rng.uniform(1, 31, count)
     shifted = np.array(

@@ -1,1 +1,1 @@
-"""Composing training examples from recordings and made-up sounds."""
+"""Composes training examples from recordings and made-up sounds."""

@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class ScratchFile:
-    """Rows of float32, written once and read at random from a file that vanishes with the process.
+    """A temporary file of float32 values, which are appended once and then read in any order.
 
-    It reads with `pread`: the pages of a memory map would count as the process's own.
+    The file vanishes with the process. It is read with `pread`, because the pages of a memory map would count as the
+    process's own memory.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -36,12 +37,12 @@ class ScratchFile:
 
 
 class AudioCache:
-    """Recordings at the model's sample rate, without their dead or stuck stretches."""
+    """Keeps recordings on disk at the model's sample rate, without their dead or stuck stretches."""
 
     def __init__(self, folder: Path, sample_rate: int) -> None:
         self.sample_rate = sample_rate
         self._cache = ScratchFile(folder)
-        self._places: dict[tuple[Path, float, float | None], range] = {}
+        self._sample_ranges: dict[tuple[Path, float, float | None], range] = {}
 
     def add(self, recording: Recording) -> None:
         start = self._cache.end
@@ -57,19 +58,19 @@ class AudioCache:
         if faulty_s:
             log.warning("%s is dead or stuck for %.0f s, which are left out.", recording.name, faulty_s)
         self._cache.append(resampler.resample_chunk(np.empty(0, np.float32), last=True))
-        self._places[recording.path, recording.start_s, recording.end_s] = range(start, self._cache.end)
+        self._sample_ranges[recording.path, recording.start_s, recording.end_s] = range(start, self._cache.end)
 
     def length(self, recording: Recording) -> int:
-        return len(self._place(recording))
+        return len(self._sample_range(recording))
 
     def read(self, recording: Recording, start: int, count: int) -> Samples:
-        """`count` samples from `start`. A recording that ends too soon is continued by its mirror image."""
-        place = self._place(recording)[start : start + count]
+        """Return `count` samples from `start`. A recording that ends too soon is continued by its mirror image."""
+        place = self._sample_range(recording)[start : start + count]
         samples = self._cache.read(place.start, len(place))
         return samples if len(place) == count else np.pad(samples, (0, count - len(place)), "reflect")
 
     def windows(self, recording: Recording, count: int, most: int | None = None) -> Iterator[Samples]:
-        """The recording's windows of `count` samples, end to end, or the `most` spread evenly over it."""
+        """Yield the recording's consecutive windows of `count` samples, or at most `most` of them, evenly spread."""
         starts = range(0, max(1, self.length(recording) - count + 1), count)
         for start in starts[:: -(-len(starts) // most)] if most else starts:
             yield self.read(recording, start, count)
@@ -83,5 +84,5 @@ class AudioCache:
             else:
                 log.warning("%s is silent, or shorter than half a window: it is left out.", recording.name)
 
-    def _place(self, recording: Recording) -> range:
-        return self._places[recording.path, recording.start_s, recording.end_s]
+    def _sample_range(self, recording: Recording) -> range:
+        return self._sample_ranges[recording.path, recording.start_s, recording.end_s]

@@ -1,4 +1,7 @@
-"""Made-up boats, as varied as real ones. Few recordings of small craft exist, and they are what has no AIS."""
+"""Makes up the sounds of boats, as varied as real ones.
+
+Few recordings of small craft exist, yet small craft matter, because they are the vessels that carry no AIS.
+"""
 
 import numpy as np
 
@@ -14,11 +17,14 @@ HUM_HZ = np.array([25, 30, 50, 60, 100, 120])
 
 
 def boat(spectra: ClipSpectra, rng: Random) -> Sound:
-    """An engine of any size: harmonics over a hump of cavitation. An outboard's are wide apart, and reach high."""
+    """Make up a boat, as an engine's harmonics over a hump of cavitation noise.
+
+    An outboard's harmonics are wide apart, and reach high frequencies.
+    """
     is_outboard, is_near = chance(rng, 0.7), chance(rng, 0.6)
     curve = _cavitation_db(spectra, rng, is_outboard)
     cavitation = spectra.modulated(spectra.noise(rng, curve), synthetic.propeller(spectra, rng))
-    # Close by, cavitation can bury the engine's lines. The bending of its echoes then tells a boat from rain.
+    # Close by, cavitation can bury the engine's lines. The changing echoes then tell a boat from rain.
     lines = _engine(spectra, rng, is_outboard, curve + rng.uniform(4 if is_near else 12, 26))
     if chance(rng, 0.35):
         lines = lines + _whine(spectra, rng, curve)
@@ -35,7 +41,10 @@ def boat(spectra: ClipSpectra, rng: Random) -> Sound:
 
 
 def passing(spectra: ClipSpectra, rng: Random, sound: Sound) -> Sound:
-    """The sound with echoes off the surface and the floor. Their delays change as it moves, so their combs bend."""
+    """Add echoes off the surface and the sea floor, as from a moving source.
+
+    The delays change over the clip, so the echoes' combs bend in the spectrogram.
+    """
     moments = np.linspace(-1, 1, COURSE_POINTS)
     nearing = rng.choice([-1, 1]) * log_uniform(rng, 0.01, 0.3)
     stretch = np.exp(nearing * (moments + rng.uniform(-0.6, 0.6) * moments**2))
@@ -56,7 +65,7 @@ def _cavitation_db(spectra: ClipSpectra, rng: Random, is_outboard: bool) -> Curv
 
 
 def _engine(spectra: ClipSpectra, rng: Random, is_outboard: bool, levels_db: Curve) -> Sound:
-    """The harmonics of the shaft, of which those of the firing rate are the strongest."""
+    """Make up the harmonics of an engine's shaft, of which those of the firing rate are the strongest."""
     while True:
         shaft_hz = log_uniform(rng, 12, 170) if is_outboard else log_uniform(rng, 6, 55)
         if np.abs(shaft_hz / HUM_HZ - 1).min() > 0.025:
@@ -68,7 +77,7 @@ def _engine(spectra: ClipSpectra, rng: Random, is_outboard: bool, levels_db: Cur
 
 
 def _whine(spectra: ClipSpectra, rng: Random, beside_db: Curve) -> Sound:
-    """Gears or a singing propeller: a strong high tone, with a few harmonics and sidebands."""
+    """Make up the whine of gears or of a singing propeller: a strong high tone, with a few harmonics and sidebands."""
     harmonics_hz = log_uniform(rng, 350, 3500) * np.arange(1, rng.integers(2, 5))
     hz = np.add.outer(harmonics_hz, log_uniform(rng, 15, 90) * np.array([-1, 0, 1])).ravel()
     clear_db = rng.uniform(24, 42) + np.tile([-12, 0, -12], len(harmonics_hz)) + rng.normal(0, 4, len(hz))
@@ -76,7 +85,10 @@ def _whine(spectra: ClipSpectra, rng: Random, beside_db: Curve) -> Sound:
 
 
 def _throttle(rng: Random) -> Floats:
-    """The engine's speed over the clip, as shares above its mean. It always hunts a little, and may be changed."""
+    """Make up an engine's speed over the clip, as shares above its mean.
+
+    The speed always wanders a little, and sometimes the throttle is moved.
+    """
     change = log_uniform(rng, 0.0005, 0.02) * wiggle(rng, int(rng.integers(3, 12)), COURSE_POINTS)
     if chance(rng, 0.3):
         moments = np.linspace(-1, 1, COURSE_POINTS) - rng.uniform(-0.7, 0.7)

@@ -1,4 +1,4 @@
-"""The default recipe's examples: scenes that never happened, composed from recordings that did."""
+"""Composes the default recipe's training examples, which are made-up scenes built from real recordings."""
 
 import functools
 from collections import defaultdict
@@ -23,10 +23,11 @@ from edge_uatr.train.augment.spectral import ClipSpectra, Curve, Random, Sound, 
 from edge_uatr.train.augment.teachers import Teachers
 
 LOWEST_SAMPLE_RATE = 8000
-OUTLINES = 16
-"""How many clips of a labelled recording lend their spectrum to made-up ships."""
+"""Some scenes lose their upper bands, as if sampled as low as this, so that a model learns to take such audio."""
+OUTLINES_PER_RECORDING = 16
+"""Made-up ships borrow their mean spectrum from up to this many clips of each labelled recording."""
 
-SHARES = {
+KIND_WEIGHTS = {
     "sea": 0.35,
     "labelled": 0.04,
     "taught": 0.44,
@@ -35,35 +36,48 @@ SHARES = {
     "remembered": 0.4,
     "trusted": 0.9,
 }
-"""Kinds of example. A kind that the data cannot supply gives way to the others."""
+"""Each kind of example is drawn with this relative weight. A kind that the data cannot supply is left out.
+
+"sea" has no ship. "labelled" is a recorded ship of a known type, and "untyped" one of no known type. "taught" is a
+made-up ship that the teachers label, and "boat" is a synthetic boat. "remembered" is a made-up ship that the parent
+model labels; "trusted" replaces that weight if the parent is trusted.
+"""
 RISEN_SHARE = 0.18
-"""Of the examples, those that show what rose above an earlier sound, as a passage's start is judged."""
+"""This share of the examples has an earlier sound subtracted, as the audio has when a passage's start is judged."""
 SHIP_BANDS_BELOW_HZ = 1200
+"""When a ship is made to stand clear of another sound, only the frequencies below this count."""
 
 NUISANCES = (
-    # What, how often, and its power beside the scene's in dB: lowest, highest over a ship, highest over the sea.
+    # Each row has the sound's function, its probability, and three limits on its power in dB relative to the scene's:
+    # the lowest, the highest over a ship, and the highest over empty sea.
     (synthetic.hum, 0.14, -20, 6, 12),
     (synthetic.regulator, 0.10, -25, 3, 10),
     (synthetic.flow, 0.07, -10, 10, 25),
     (synthetic.clanks, 0.06, -15, 5, 15),
 )
+"""These sounds are laid over ships and empty sea alike, so that a network learns that they tell nothing."""
 
 
 class Example(NamedTuple):
     """One composed window, and what the network should say of it."""
 
     decibels: LogMel
-    """Before the gain is taken out."""
+    """The window's spectrogram, before the gain is removed."""
     target: NDArray[np.float64]
-    """Probabilities by label."""
+    """The probability that the network should give to each label."""
     type_weight: float
-    """How far to trust the target's choice among the ship types."""
+    """The weight of the choice among ship types in the loss.
+
+    With 0, the example teaches only whether there is a ship.
+    """
 
 
 class Composer:
     """Composes one training example at a time, with its target.
 
-    `memory` is the parent of a model being fine-tuned, if it is `trusted` or knows types that the data lacks.
+    `teachers` label made-up ships. In fine-tuning, `parent` holds the model being fine-tuned, if that model is
+    `trusted` or knows types that the data lacks; otherwise `parent` is empty. A trusted parent names most of the data's
+    ships correctly.
     """
 
     def __init__(
@@ -73,47 +87,58 @@ class Composer:
         cache: AudioCache,
         settings: FrontEndSettings,
         teachers: Teachers,
-        memory: Teachers,
+        parent: Teachers,
         trusted: bool = False,
     ) -> None:
         self._spectra, self._cache, self._labels = ClipSpectra(settings), cache, labels
         self._front_end = front_end(settings)
-        self._teachers, self._memory, self._trusted = teachers, memory, trusted
+        self._teachers, self._parent, self._trusted = teachers, parent, trusted
         self._types = [label for label in labels if label != BACKGROUND]
         self._by_label: dict[str, list[Recording]] = defaultdict(list)
         for recording in recordings:
             self._by_label[recording.label if recording.label in labels else ""].append(recording)
-        self._heard_types = [label for label in self._types if self._by_label[label]]
+        self._recorded_types = [label for label in self._types if self._by_label[label]]
         self._outline = functools.lru_cache(20_000)(self._measure_outline)
         self._seas, self._untyped = self._by_label[BACKGROUND], self._by_label[""]
-        # A long recording holds more than a short one, but far less than in proportion.
-        self._sea_odds = np.sqrt([min(recording.duration_s, 60) for recording in self._seas]).cumsum()
+        # A long recording of the sea is drawn more often than a short one, but far less than in proportion.
+        self._cumulative_sea_weights = np.sqrt([min(recording.duration_s, 60) for recording in self._seas]).cumsum()
 
         rng = np.random.default_rng(0)
-        clips = (self._clip(self._typed(rng), rng, warp=0) for _ in range(200))
+        clips = (self._clip(self._typed_recording(rng), rng, warp=0) for _ in range(200))
         self._usual_rms = np.median([self._spectra.to_window(clip).std() for clip in clips])
 
-        shares = SHARES | ({} if teachers else {"labelled": SHARES["labelled"] + SHARES["taught"], "taught": 0})
+        shares = KIND_WEIGHTS | (
+            {} if teachers else {"labelled": KIND_WEIGHTS["labelled"] + KIND_WEIGHTS["taught"], "taught": 0}
+        )
         kinds = [
             (self._sea_example, shares["sea"], BACKGROUND in labels),
-            (self._labelled_ship, shares["labelled"], bool(self._heard_types)),
-            (self._taught_ship, shares["taught"], bool(self._heard_types)),
+            (self._labelled_ship, shares["labelled"], bool(self._recorded_types)),
+            (self._taught_ship, shares["taught"], bool(self._recorded_types)),
             (self._untyped_ship, shares["untyped"], bool(self._untyped)),
             (self._boat, shares["boat"], BACKGROUND in labels),
-            (self._remembered_ship, shares["trusted" if trusted else "remembered"], bool(memory)),
+            (self._remembered_ship, shares["trusted" if trusted else "remembered"], bool(parent)),
         ]
-        self._kinds = [kind for kind, _, _ in kinds]
-        odds = np.array([share if is_possible else 0 for _, share, is_possible in kinds])
-        self._odds = odds / odds.sum()
+        self._kind_makers = [kind for kind, _, _ in kinds]
+        weights = np.array([share if is_possible else 0 for _, share, is_possible in kinds])
+        self._kind_probabilities = weights / weights.sum()
 
     def compose(self, rng: Random) -> Example:
         if BACKGROUND in self._labels and chance(rng, RISEN_SHARE):
             if chance(rng, 0.55):
-                return Example(self._risen(self._sea(rng), False, rng), self._target(np.zeros(len(self._types))), 0.0)
-            return Example(self._risen(self._ship_of_any_kind(rng), True, rng), self._target(self._any_type()), 0.0)
-        sound, types, type_weight = self._kinds[rng.choice(len(self._kinds), p=self._odds)](rng)
+                return Example(
+                    self._with_earlier_sound_subtracted(self._sea(rng), False, rng),
+                    self._target(np.zeros(len(self._types))),
+                    0.0,
+                )
+            return Example(
+                self._with_earlier_sound_subtracted(self._ship_of_any_kind(rng), True, rng),
+                self._target(self._any_type()),
+                0.0,
+            )
+        make = self._kind_makers[rng.choice(len(self._kind_makers), p=self._kind_probabilities)]
+        sound, types, type_weight = make(rng)
         is_ship = bool(types.any())
-        # From here on the scene changes and its target does not, so the network learns how unsure it should be.
+        # From here on the scene changes and its target does not, so the network learns how unsure to be.
         if is_ship and chance(rng, 0.12):
             sound = boats.passing(self._spectra, rng, sound)
         if is_ship and self._seas and chance(rng, 0.25):
@@ -123,17 +148,17 @@ class Composer:
             # As in rain: the sea may drown the ship everywhere but in the bands of its engines.
             sea = self._sea(rng)
             sound = sea + self._spectra.clear_of(sound, sea, rng.uniform(5, 18), SHIP_BANDS_BELOW_HZ)
-        samples = self._recorded(self._with_nuisances(sound, is_ship, rng), rng)
+        samples = self._through_a_recorder(self._with_nuisances(sound, is_ship, rng), rng)
         return Example(self._front_end.decibels(samples), self._target(types), type_weight)
 
     def _target(self, types: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.append(types, 0.0 if types.any() else 1.0) if BACKGROUND in self._labels else types
 
-    def _risen(self, sound: Sound, is_ship: bool, rng: Random) -> LogMel:
-        """The sound as it rises over empty sea or distant traffic, with that taken out again."""
+    def _with_earlier_sound_subtracted(self, sound: Sound, is_ship: bool, rng: Random) -> LogMel:
+        """Lay the sound over empty sea or distant traffic. Return the spectrogram less that background."""
         spectra, before = self._spectra, self._sea(rng)
         if chance(rng, 0.6):
-            traffic = self._embellished(self._any_ship(rng), rng)
+            traffic = self._with_ship_details(self._recorded_ship(rng), rng)
             traffic = spectra.filtered(traffic, -rng.uniform(0, 3) * np.maximum(0, spectra.octaves))
             before = before + spectra.clear_of(traffic, before, rng.uniform(3, 30), SHIP_BANDS_BELOW_HZ)
         if is_ship:
@@ -153,7 +178,8 @@ class Composer:
                 scene = scene + at_power(make(self._spectra, rng), sound, rng.uniform(lowest_db, highest_db))
         return scene
 
-    # Each kind of example gives its sound, its probabilities by type, and their weight.
+    # Each of the following methods makes one kind of example. It returns the sound, the probabilities by type, and the
+    # type weight.
 
     def _sea_example(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
         sound = self._sea(rng)
@@ -164,32 +190,40 @@ class Composer:
         return sound, np.zeros(len(self._types)), 0.0
 
     def _labelled_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
-        recording = self._typed(rng)
+        recording = self._typed_recording(rng)
         sound = self._lightly_changed(recording, rng)
         if chance(rng, 0.25):
             sister = self._clip(_pick(self._by_label[recording.label], rng), rng, warp=0.04)
             sound = sound + self._spectra.at_loudness(sister, self._spectra.loudness_db(sound) - rng.uniform(0, 12))
         types = np.array([float(label == recording.label) for label in self._types])
-        return sound, (types + self._opinion(self._teachers, sound)) / 2 if self._teachers else types, 1.0
+        return sound, (types + self._type_probabilities(self._teachers, sound)) / 2 if self._teachers else types, 1.0
 
     def _taught_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
-        """A ship that is in no recording, so that the pupil learns all that its teachers know."""
+        """Make up a ship for the teachers to label, so that the network learns more than the recordings hold."""
         sound = self._made_up_ship(rng)
-        return sound, self._opinion(self._teachers, sound), 1.0
+        return sound, self._type_probabilities(self._teachers, sound), 1.0
 
     def _remembered_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
-        """Unless the parent is trusted, it counts only as a type that would otherwise be forgotten."""
+        """Make up a ship and have the parent model label it.
+
+        Unless the parent is trusted, the label counts only as far as it names types that the data lacks, which would
+        otherwise be forgotten.
+        """
         if self._trusted:
             sound = self._made_up_ship(rng)
-            return sound, self._opinion(self._memory, sound), 1.0
-        sound = self._equalised(self._made_up_ship(rng), rng, 5) if chance(rng, 0.2) else self._familiar_ship(rng)
-        types = self._opinion(self._memory, sound)
-        return sound, types, float(types @ [label not in self._heard_types for label in self._types])
+            return sound, self._type_probabilities(self._parent, sound), 1.0
+        sound = (
+            self._equalised(self._made_up_ship(rng), rng, 5)
+            if chance(rng, 0.2)
+            else self._ship_that_shipped_models_know(rng)
+        )
+        types = self._type_probabilities(self._parent, sound)
+        return sound, types, float(types @ [label not in self._recorded_types for label in self._types])
 
     def _untyped_ship(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
         sound = self._equalised(self._clip(_pick(self._untyped, rng), rng, warp=0.35), rng, 4)
         sound = self._spectra.filtered(sound, rng.normal(-0.7, 1.5) * self._spectra.octaves)
-        return self._embellished(sound, rng), self._any_type(), 0.0
+        return self._with_ship_details(sound, rng), self._any_type(), 0.0
 
     def _boat(self, rng: Random) -> tuple[Sound, NDArray[np.float64], float]:
         return boats.boat(self._spectra, rng), self._any_type(), 0.0
@@ -197,41 +231,44 @@ class Composer:
     def _any_type(self) -> NDArray[np.float64]:
         return np.full(len(self._types), 1 / len(self._types))
 
-    # The parts of a scene.
+    # The following methods make the parts of a scene.
 
     def _ship_of_any_kind(self, rng: Random) -> Sound:
         if chance(rng, 0.3):
             return boats.boat(self._spectra, rng)
         if self._untyped and chance(rng, 0.35):
             return self._untyped_ship(rng)[0]
-        return self._embellished(self._equalised(self._any_ship(rng), rng, 4), rng)
+        return self._with_ship_details(self._equalised(self._recorded_ship(rng), rng, 4), rng)
 
-    def _familiar_ship(self, rng: Random) -> Sound:
-        """One like the ships that the shipped models learned, of which the data may hold none."""
+    def _ship_that_shipped_models_know(self, rng: Random) -> Sound:
+        """Make up a ship like those that the shipped models were trained on, because the data may hold none of them."""
         spectra, (first, second) = self._spectra, rng.choice(sorted(simulate.spectra().keys() - {"sea"}), 2)
         outlines = [np.interp(spectra.hz, simulate.SPECTRUM_HZ, simulate.spectra()[name]) for name in (first, second)]
         outline = outlines[0] + rng.uniform(-0.2, 0.4) * (outlines[1] - outlines[0])
-        return self._embellished(spectra.noise(rng, outline + synthetic.signature(spectra, rng)), rng)
+        return self._with_ship_details(spectra.noise(rng, outline + synthetic.signature(spectra, rng)), rng)
 
     def _made_up_ship(self, rng: Random) -> Sound:
         spectra = self._spectra
         # Teachers know their own hydrophone best, so the ship takes on the outline of labelled ones.
-        outline, second = (self._outline(self._typed(rng), int(rng.integers(OUTLINES))) for _ in range(2))
+        outline, second = (
+            self._outline(self._typed_recording(rng), int(rng.integers(OUTLINES_PER_RECORDING))) for _ in range(2)
+        )
         if chance(rng, 0.6):
             outline = outline + rng.uniform(-0.3, 0.7) * (second - outline)
-        sound = self._any_ship(rng)
+        sound = self._recorded_ship(rng)
         if chance(rng, 0.5):
-            # Spliced band by band: a plain sum would blur the features of both.
-            other = self._any_ship(rng)
+            # The two ships are spliced band by band, because a plain sum would blur the features of both.
+            other = self._recorded_ship(rng)
             other = spectra.filtered(other, gaussian_filter1d(spectra.levels(sound) - spectra.levels(other), 30))
             side = 15 * wiggle(rng, int(rng.integers(3, 12)))
             sound = spectra.filtered(sound, np.minimum(0, side)) + spectra.filtered(other, np.minimum(0, -side))
         change = gaussian_filter1d(outline - spectra.levels(sound), log_uniform(rng, 6, 80), mode="nearest")
         sound = spectra.filtered(sound, change + synthetic.signature(spectra, rng))
-        return self._embellished(sound, rng)
+        return self._with_ship_details(sound, rng)
 
     def _sea(self, rng: Random) -> Sound:
-        # Without teachers, ships are only lightly changed. So is most sea, or a site's own colour would mean "ship".
+        # Without teachers, ships are only lightly changed. Most of the sea must then be too, or the network would take
+        # the site's own frequency response to mean "ship".
         if self._seas and not self._teachers and chance(rng, 0.6):
             return self._lightly_changed(self._recorded_sea(rng), rng)
         if not self._seas or chance(rng, 0.4):
@@ -240,15 +277,16 @@ class Composer:
         return self._spectra.filtered(sound, rng.normal(0, 1.2) * self._spectra.octaves)
 
     def _recorded_sea(self, rng: Random) -> Recording:
-        return self._seas[int(np.searchsorted(self._sea_odds, rng.random() * self._sea_odds[-1]))]
+        cumulative = self._cumulative_sea_weights
+        return self._seas[int(np.searchsorted(cumulative, rng.random() * cumulative[-1]))]
 
-    def _typed(self, rng: Random) -> Recording:
-        if not self._heard_types:
+    def _typed_recording(self, rng: Random) -> Recording:
+        if not self._recorded_types:
             return _pick(self._untyped, rng)
-        return _pick(self._by_label[self._heard_types[rng.integers(len(self._heard_types))]], rng)
+        return _pick(self._by_label[self._recorded_types[rng.integers(len(self._recorded_types))]], rng)
 
-    def _any_ship(self, rng: Random) -> Sound:
-        recording = _pick(self._untyped, rng) if self._untyped and chance(rng, 0.25) else self._typed(rng)
+    def _recorded_ship(self, rng: Random) -> Sound:
+        recording = _pick(self._untyped, rng) if self._untyped and chance(rng, 0.25) else self._typed_recording(rng)
         return self._clip(recording, rng, warp=0.3)
 
     def _clip(self, recording: Recording, rng: Random, warp: float) -> Sound:
@@ -267,7 +305,8 @@ class Composer:
         fine = wiggle(rng, round(log_uniform(rng, 10, finest_knots)))
         return self._spectra.filtered(sound, most_db * (rng.random() * broad + 0.7 * rng.random() * fine))
 
-    def _embellished(self, ship: Sound, rng: Random) -> Sound:
+    def _with_ship_details(self, ship: Sound, rng: Random) -> Sound:
+        """Add to a ship, each by chance, a propeller's beat, machinery's lines and an echo off the surface."""
         spectra = self._spectra
         if chance(rng, 0.15):
             ship = spectra.modulated(ship, synthetic.propeller(spectra, rng))
@@ -277,13 +316,16 @@ class Composer:
             ship = spectra.filtered(ship, synthetic.surface_echo(spectra, rng))
         return ship
 
-    def _opinion(self, teachers: Teachers, ship: Sound) -> NDArray[np.float64]:
-        """Teachers may depend on gain, so they hear every ship at the usual power of a labelled one."""
+    def _type_probabilities(self, teachers: Teachers, ship: Sound) -> NDArray[np.float64]:
+        """Return the teachers' probabilities by type.
+
+        A teacher's answer may depend on gain, so every ship is first scaled to the usual power of a labelled one.
+        """
         samples = self._spectra.to_window(ship)
         return teachers.opinion(samples * (self._usual_rms / (samples.std() + 1e-20)), self._spectra.rate)
 
-    def _recorded(self, scene: Sound, rng: Random) -> Samples:
-        """The scene through a recorder that may cut off either end of the band, hiss, drop out or clip."""
+    def _through_a_recorder(self, scene: Sound, rng: Random) -> Samples:
+        """Pass the scene through a recorder that may cut off either end of the band, hiss, drop out or clip."""
         spectra = self._spectra
         response: Curve = np.zeros_like(spectra.hz)
         if chance(rng, 0.25):
@@ -309,5 +351,5 @@ class Composer:
 
 
 def _pick(recordings: Sequence[Recording], rng: Random) -> Recording:
-    """Any recording alike, however long: a second minute of one ship teaches less than a second ship."""
+    """Pick a recording regardless of its length: a second minute of one ship teaches less than a second ship does."""
     return recordings[int(rng.integers(len(recordings)))]

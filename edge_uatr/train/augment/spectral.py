@@ -1,4 +1,4 @@
-"""Sounds as the spectrum of a whole clip, where warping, filtering and mixing each take one pass."""
+"""Holds a sound as the spectrum of a whole clip, so that warping, filtering and mixing each take one pass."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,21 @@ from edge_uatr.core import Samples
 from edge_uatr.core.manifest import FrontEndSettings
 
 Sound = NDArray[np.complex64]
-"""The spectrum `[bins]` of one clip."""
+"""A sound is the complex spectrum `[bins]` of one clip."""
 
 Curve = NDArray[np.float64]
-"""Decibels `[CELLS]`, over frequency."""
+"""A curve is a level or a gain in dB `[CELLS]`, over frequency."""
 
 Random = np.random.Generator
 
 CELLS = 384
+"""A curve divides the frequencies into this many cells, which grow wider with frequency."""
 MARGIN_S = 0.1
+"""A clip is at least this much longer than a window at each end."""
 RANGES_FROM_HZ = (45, 110, 280, 700, 1400)
+"""`clear_of` compares two sounds in the ranges that start at these frequencies and are two octaves wide."""
 USABLE_BAND = 0.92
-"""The share of the band that resamplers leave alone."""
+"""Only this share of a recording's band is used, because resamplers filter away the top of the band."""
 
 
 def chance(rng: Random, probability: float) -> bool:
@@ -29,7 +32,7 @@ def chance(rng: Random, probability: float) -> bool:
 
 
 def wiggle(rng: Random, knots: int, points: int = CELLS) -> Curve:
-    """A random smooth curve of about unit size."""
+    """Return a random smooth curve of about unit size, with `knots` random values along its length."""
     positions = np.linspace(0, knots - 1, points) + rng.random()
     step, index = np.modf(positions)
     values = rng.standard_normal(knots + 1)
@@ -61,11 +64,13 @@ class ClipSpectra:
         self._noise = np.random.default_rng(0).standard_normal(1 << 22, np.float32).view(np.complex64)
 
     def source_length(self, warp: float) -> int:
-        """How many samples to take, so that as one clip their frequencies are about `warp` times as high."""
+        """Return how many samples to give `from_samples`, so that their frequencies come out about `warp` times as
+        high.
+        """
         return int(scipy.fft.next_fast_len(round(self.length * warp), real=True))
 
     def from_samples(self, samples: Samples) -> Sound:
-        """The samples, stretched or squeezed to one clip, without their DC."""
+        """Return the samples as a `Sound`, stretched or squeezed to the length of one clip, and without their DC."""
         faded = samples - samples.mean()
         faded[: self._margin] *= self._fade
         faded[-self._margin :] *= self._fade[::-1]
@@ -89,21 +94,24 @@ class ClipSpectra:
         return sound * np.repeat((10 ** (curve / 20)).astype(np.complex64), self._counts)
 
     def modulated(self, sound: Sound, envelope: NDArray[np.float64]) -> Sound:
-        """The sound with its amplitude following `envelope`, which is spread over the clip."""
+        """Return the sound with its amplitude following `envelope`, which is spread over the clip."""
         gains = np.repeat(envelope.astype(np.float32), -(-self.length // len(envelope)))[: self.length]
         result: Sound = scipy.fft.rfft(scipy.fft.irfft(sound, self.length) * gains)
         return result
 
     def wavering(self, sound: Sound, change: NDArray[np.float64]) -> Sound:
-        """The sound with its speed changed by the shares in `change`, which are spread over the clip."""
+        """Return the sound with its speed changed by the shares in `change`, which are spread over the clip."""
         steps = np.arange(self.length)
         positions = steps + np.interp(steps, np.linspace(0, self.length, len(change)), change).cumsum()
         samples = np.interp(positions % self.length, steps, scipy.fft.irfft(sound, self.length))
         return self.from_samples(samples.astype(np.float32))
 
     def echoed(self, sound: Sound, echoes: Sequence[tuple[float, NDArray[np.float64]]]) -> Sound:
-        """The sound with echoes. Each has a gain, and delays in seconds that are spread over the clip."""
-        # At twice the rate, so that a delay can change by half a sample.
+        """Return the sound with echoes added.
+
+        Each echo is a gain, and delays in seconds that are spread over the clip.
+        """
+        # The echoes are taken from the sound at twice its sample rate, so that a delay can change by half a sample.
         fine, steps = 2 * scipy.fft.irfft(sound, 2 * self.length), np.arange(self.length)
         samples = fine[::2].copy()
         for gain, delays_s in echoes:
@@ -117,11 +125,16 @@ class ClipSpectra:
         return np.asarray(10 * np.log10(power.astype(np.float64) + 1e-30))
 
     def loudness_db(self, sound: Sound) -> float:
-        """The mean level over a mel scale. Unlike power, it is not ruled by one rumble or tone."""
+        """Return the sound's mean level over a mel scale.
+
+        Unlike power, that level is not ruled by one rumble or tone.
+        """
         return float(self.levels(sound) @ self._mel_weights)
 
     def clear_of(self, sound: Sound, other: Sound, clear_db: float, below_hz: float) -> Sound:
-        """The sound, scaled to stand `clear_db` above `other` in the two octaves where it stands out most."""
+        """Scale the sound to stand `clear_db` above `other`, in the two octaves below `below_hz` where it stands out
+        most.
+        """
         ranges = [slice(round(low / self.bin_hz), round(4 * low / self.bin_hz)) for low in RANGES_FROM_HZ]
         ranges = [bins for bins, low in zip(ranges, RANGES_FROM_HZ, strict=True) if 4 * low <= below_hz]
         ratio = max(_power(sound[bins]) / _power(other[bins]) for bins in ranges)
@@ -132,7 +145,7 @@ class ClipSpectra:
 
 
 def at_power(sound: Sound, beside: Sound, relative_db: float) -> Sound:
-    """The sound, scaled to have `relative_db` more power than `beside`."""
+    """Scale the sound to have `relative_db` more power than `beside`."""
     return sound * np.float32(10 ** (relative_db / 20) * (_power(beside) / _power(sound)) ** 0.5)
 
 

@@ -1,4 +1,4 @@
-"""Models whose opinion of a ship's type the pupil learns."""
+"""Teachers are existing models that label ships with types, for a new network to learn from."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ from edge_uatr.model.modelfile import Model
 
 
 class Teachers:
-    """Any number of models, each heard through its own front end. With `may_lack`, they need not know every type."""
+    """A group of models, each of which hears audio through its own front end.
+
+    Every model must know all the `types`, unless `may_lack` is set.
+    """
 
     def __init__(self, models: Sequence[Model], types: Sequence[str], may_lack: bool = False) -> None:
         self.models = models
@@ -35,7 +38,7 @@ class Teachers:
         return bool(self.models)
 
     def opinion(self, samples: Samples, sample_rate: int) -> NDArray[np.float64]:
-        """The teachers' mean probabilities `[types]` for a clip of any length."""
+        """Return the teachers' mean probabilities `[types]` for a clip of any length."""
         votes = []
         for settings, members in self._by_front_end.items():
             same_rate = settings.sample_rate == sample_rate

@@ -1,7 +1,7 @@
-"""A depthwise convolution that learns quickly on a CPU.
+"""A depthwise convolution that trains quickly on a CPU.
 
-torch has fast kernels for the forward pass at any size, but its backward pass for large or strided
-kernels is up to a hundred times slower. Both gradients can be written as forward passes.
+torch has fast kernels for the forward pass at any size, but its backward pass for large or strided kernels is up to a
+hundred times slower. So this module computes both gradients as forward passes.
 """
 
 from typing import Any
@@ -43,7 +43,7 @@ class _Convolution(torch.autograd.Function):
             spread[:, :, :: ctx.stride[0], :: ctx.stride[1]] = gradient
         x_gradient = F.conv2d(spread, weight.flip(2, 3), None, 1, kernel // 2, groups=channels)
 
-        # Every channel of every example, convolved with its own gradient as the kernel.
+        # The weight's gradient comes from convolving each channel of each example with its own output gradient.
         planes = x.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
         kernels = gradient.reshape(batch * channels, 1, *gradient.shape[2:])
         each = F.conv2d(planes, kernels, None, 1, kernel // 2, ctx.stride, batch * channels)

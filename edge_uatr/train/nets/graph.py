@@ -1,4 +1,4 @@
-"""Writing a small ONNX graph by hand."""
+"""Builds a small ONNX graph node by node."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,18 +36,19 @@ class Graph:
         return self.node("Reshape", value, torch.tensor(shape))
 
     def tiled(self, vector: Tensor, times: int) -> str:
-        """The row `[1, times * len(vector)]` that holds the vector `times` over."""
+        """Add a row `[1, times * len(vector)]` that repeats the vector `times` times, and return the row's name."""
         return self.node("Tile", vector[None], torch.tensor([1, times]))
 
     def int8(self, weight: Tensor) -> str:
-        """The weight stored in int8, with a scale for each output channel."""
+        """Store a weight in int8, with a scale for each output channel. Return the name of its float32 value."""
         scale = weight.abs().amax(dim=tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-12) / 127
-        # Not DequantizeLinear, which ONNX Runtime leaves in the graph and runs for every window.
+        # Cast and Mul are folded at load. ONNX Runtime would leave a DequantizeLinear in the graph, and run it for
+        # every window.
         steps = self.node("Cast", torch.round(weight / scale).to(torch.int8), to=TensorProto.FLOAT)
         return self.node("Mul", steps, scale)
 
     def model(self, outputs: dict[str, int]) -> onnx.ModelProto:
-        """The finished graph, given the width of each output."""
+        """Return the finished model, given the name and the width of each output."""
         rows = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size]) for name, size in outputs.items()]
         graph = helper.make_graph(self._nodes, "edge-uatr", [self._input], rows, self._constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)

@@ -1,4 +1,4 @@
-"""LHK-Net. docs/training.md lists what its paper left open, and what we chose."""
+"""The LHK-Net network. docs/training.md lists what its paper left open, and what we chose."""
 
 import io
 import itertools
@@ -19,14 +19,20 @@ from edge_uatr.train.nets.net import Criterion, Net
 from edge_uatr.train.nets.quantize import quantize_statically
 
 STEM = 24
+"""Each branch's first convolution has this many channels."""
 BLOCKS = ((64, (2, 2)), (144, (1, 2)), (192, (1, 1)), (192, (1, 1)))
-"""Channels, and strides over frequency and time. A 128 x 128 input ends as 32 x 8."""
+"""Each block of a branch has these channels, and strides over frequency and time. A 128 x 128 input ends as 32 x 8."""
 WIDTH = BLOCKS[-1][0]
+"""Each branch's output has this many channels."""
 HEAD_BANDS = 8
+"""The heads see the features pooled into this many bands of frequency."""
 EMBEDDING = 32
+"""The hidden layer before the main head has this many features."""
 
 WARM_UP_ENDS, SPECIALISATION_ENDS = 5 / 200, 35 / 200
+"""The first two phases of training end at these shares of the run, which are epochs 5 and 35 of 200."""
 AUXILIARY_WEIGHT, DIVERSITY_WEIGHT = 1.0, 0.1
+"""These weights scale the loss of the branches' own heads, and the loss that keeps the branches' features unlike."""
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, stride: tuple[int, int] = (1, 1)) -> nn.Module:
@@ -38,7 +44,7 @@ def _bottleneck(outputs: int) -> nn.Module:
 
 
 def _by_band(x: Tensor) -> Tensor:
-    """Pooled over time but only coarsely over frequency, because where a line lies matters."""
+    """Pool the features over all of time but into `HEAD_BANDS` bands, because the frequency of a line matters."""
     return F.avg_pool2d(x, (int(x.shape[2]) // HEAD_BANDS, int(x.shape[3]))).flatten(1)
 
 
@@ -59,15 +65,15 @@ class Attended(NamedTuple):
     """A branch's features, and the attention maps that weighted them."""
 
     features: Tensor
-    """`[batch, channels, bands, frames]`"""
+    """The features have the shape `[batch, channels, bands, frames]`."""
     over_time: Tensor | None = None
-    """`[batch, 1, 1, frames]`"""
+    """The attention over time has the shape `[batch, 1, 1, frames]`, and is None without TFA."""
     over_frequency: Tensor | None = None
-    """`[batch, 1, bands, 1]`"""
+    """The attention over frequency has the shape `[batch, 1, bands, 1]`, and is None without TFA."""
 
 
 class TimeFrequencyAttention(nn.Module):
-    """The paper's TFA: it weights the channels, and then time and frequency apart."""
+    """The paper's time-frequency attention (TFA). It weights the channels, and then time and frequency apart."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -104,7 +110,7 @@ class Branch(nn.Module):
 
 
 class Trace(NamedTuple):
-    """One pass, with what `explain` draws."""
+    """The intermediate results of one forward pass, which `explain` draws."""
 
     branches: list[Attended]
     selection: Tensor | None
@@ -113,7 +119,10 @@ class Trace(NamedTuple):
 
 
 class LHKNet(Net):
-    """Branches with large, medium and small kernels, whose features ASKF selects among."""
+    """Parallel branches with large, medium and small kernels, whose features are fused by the paper's ASKF.
+
+    ASKF weights the branches against each other, channel by channel.
+    """
 
     def __init__(
         self,
@@ -150,7 +159,11 @@ class LHKNet(Net):
         return self.trace(log_mels).embedding
 
     def losses(self, log_mels: Tensor, criterion: Criterion, progress: float) -> dict[str, Tensor]:
-        """Three phases: the main loss alone; all three losses with ASKF held still; then everything."""
+        """Return the losses of the present phase of training.
+
+        The first phase has the main loss alone. The second has all three losses, with ASKF frozen. The third has all
+        three, and trains everything.
+        """
         if self.select is not None:
             self.select.requires_grad_(self._main_loss_only or not WARM_UP_ENDS <= progress < SPECIALISATION_ENDS)
         trace = self.trace(log_mels)

@@ -14,7 +14,7 @@ from edge_uatr.model.runtime import quantization_tools
 from edge_uatr.train.nets.graph import Graph
 
 
-class _Reader:
+class _CalibrationReader:
     def __init__(self, examples: Sequence[LogMel]) -> None:
         self._feeds = ({Graph.INPUT: example[None, None]} for example in examples)
 
@@ -23,7 +23,7 @@ class _Reader:
 
 
 def quantize_statically(model: onnx.ModelProto, examples: Sequence[LogMel]) -> onnx.ModelProto:
-    """The graph with int8 weights and uint8 activations, whose ranges come from the examples."""
+    """Return the graph with int8 weights, and with uint8 activations whose ranges come from the examples."""
     tools = quantization_tools()
     logging.disable(logging.WARNING)  # The tools give advice through the root logger.
     try:
@@ -34,7 +34,7 @@ def quantize_statically(model: onnx.ModelProto, examples: Sequence[LogMel]) -> o
             tools.quantize_static(
                 _pooling_by_convolution(onnx.load(prepared)),
                 path,
-                _Reader(examples),
+                _CalibrationReader(examples),
                 quant_format=tools.QuantFormat.QOperator,
                 activation_type=tools.QuantType.QUInt8,
                 weight_type=tools.QuantType.QInt8,
@@ -49,12 +49,15 @@ def quantize_statically(model: onnx.ModelProto, examples: Sequence[LogMel]) -> o
 
 
 def _left_in_float(graph: onnx.GraphProto) -> list[str]:
-    """The nodes outside the branches, which are cheap and decide the answer, but for the one large matrix."""
+    """Name the nodes that stay in float32, which are all but those of LHK-Net's branches and its large hidden layer.
+
+    The nodes that stay are cheap, and they decide the answer.
+    """
     return [node.name for node in graph.node if "pyramid" not in node.name and "hidden" not in node.name]
 
 
 def _pooling_by_convolution(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Average pooling as depthwise convolution, which ONNX Runtime does many times faster in int8."""
+    """Replace average pooling by depthwise convolution, which ONNX Runtime does many times faster in int8."""
     graph = model.graph
     shapes = {value.name: value.type.tensor_type.shape.dim for value in (*graph.input, *graph.value_info)}
     for node in graph.node:

@@ -1,4 +1,8 @@
-"""ShuffleFAC (Table I of its paper)."""
+"""The ShuffleFAC network, as in Table I of its paper.
+
+The dropout in each stage comes from the ShuffleFAC authors' public code, and not from their paper. So do the Hamming
+window and the HTK mel scale of its front end, which `core/manifest.py` defines.
+"""
 
 from collections.abc import Sequence
 
@@ -12,11 +16,13 @@ from edge_uatr.train.nets.graph import Graph
 from edge_uatr.train.nets.net import Net
 
 WIDTHS = (1, 2, 4, 8, 8, 8, 8)
+"""Each stage has this many times `gamma` channels."""
 POOLS = ((2, 2), (2, 2), (2, 1), (2, 1), (2, 1), (2, 1), (2, 1))
+"""Each stage pools by these factors over frequency and time."""
 
 
 class FrequencyAware(nn.Module):
-    """Adds a learned vector over frequency, through one gate per channel."""
+    """The frequency-aware (FA) block, which adds a learned vector over frequency, through one gate per channel."""
 
     def __init__(self, bands: int) -> None:
         super().__init__()
@@ -31,7 +37,7 @@ class FrequencyAware(nn.Module):
 
 
 class Separable(nn.Module):
-    """1x1 in two groups, 3x3 depthwise, channel shuffle, 1x1 in two groups."""
+    """A separable convolution: 1x1 in two groups, 3x3 depthwise, a channel shuffle, and 1x1 in two groups again."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -43,7 +49,7 @@ class Separable(nn.Module):
         self.register_buffer("shuffle", torch.arange(middle).view(2, -1).T.flatten(), persistent=False)
 
     def shuffled(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The first two layers' weights and biases in shuffled order, so that no activations have to move."""
+        """Return the first two layers' weights and biases in shuffled order, so that no activations have to move."""
         squeeze, depthwise, order = self.squeeze, self.depthwise, self.shuffle
         assert squeeze.bias is not None and depthwise.bias is not None
         return _dense(squeeze)[order], squeeze.bias[order], depthwise.weight[order], depthwise.bias[order]
@@ -56,7 +62,7 @@ class Separable(nn.Module):
 
 
 def _dense(grouped: nn.Conv2d) -> Tensor:
-    """A grouped 1x1 convolution as one matrix `[outputs, inputs]`, which is the faster at these sizes."""
+    """Return a grouped 1x1 convolution as one matrix `[outputs, inputs]`, which is faster at these sizes."""
     matrix: Tensor = torch.block_diag(*grouped.weight.flatten(1).chunk(2))  # type: ignore[no-untyped-call]
     return matrix
 
@@ -66,11 +72,11 @@ def _pointwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 class Stage(nn.Module):
-    """FA block, convolution, ReLU, batch norm and pooling.
+    """One stage of the network: an FA block, a convolution, ReLU, batch norm and pooling.
 
-    The paper normalises and then pools, with dropout in between. Without dropout, this pools first, which leaves
-    a half or a quarter of the values to normalise. For given weights and statistics the two orders give the same
-    output; in training, the statistics are those of the pooled map.
+    The paper normalises and then pools, and its authors' public code puts dropout in between. Without dropout, this
+    stage pools first, which leaves a half or a quarter of the values to normalise. For given weights and statistics the
+    two orders give the same output; in training, the statistics are those of the pooled map.
     """
 
     def __init__(self, inputs: int, outputs: int, bands: int, pool: tuple[int, int], dropout: float) -> None:
@@ -90,7 +96,7 @@ class Stage(nn.Module):
 
 
 class ShuffleFAC(Net):
-    """Seven stages that halve the bands each time, and a linear head. `gamma` is the width of the first."""
+    """Seven stages, each of which halves the bands, and a linear head. The first stage has `gamma` channels."""
 
     def __init__(self, classes: int, gamma: int = 16, dropout: float = 0.0) -> None:
         super().__init__()
@@ -113,13 +119,13 @@ class ShuffleFAC(Net):
 
     @torch.no_grad()
     def to_onnx(self, examples: Sequence[LogMel]) -> onnx.ModelProto:
-        """Int8 weights that are expanded at load: at this size, int8 arithmetic is slower than float32.
+        """Build a graph whose int8 weights are expanded at load, because at this size float32 arithmetic is faster.
 
-        No batch norm is left. The size of its scale passes back through the ReLU into the convolution
-        before it, and its shift passes on into the layers after it.
+        The graph has no batch norm. The magnitude of each norm's scale moves back through the ReLU into the convolution
+        before the norm, and each norm's shift moves on into the layers after it.
 
-        Maps are `[channels, frames, bands]`. On ARM, convolution and pooling work a row at a time,
-        and a row of five frames does not fill their vectors.
+        Feature maps are laid out as `[channels, frames, bands]`. On ARM, convolution and pooling work a row at a time,
+        and a row of five frames would not fill the processor's vectors.
         """
         graph = Graph(examples[0].shape)
         (bands, frames), shift = examples[0].shape, torch.zeros(1)
@@ -139,14 +145,17 @@ class ShuffleFAC(Net):
 
 
 def _affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
-    """The scale and shift that a batch norm applies in evaluation."""
+    """Return the scale and the shift that a batch norm applies in evaluation."""
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight / torch.sqrt(norm.running_var + norm.eps)
     return scale, norm.bias - scale * norm.running_mean
 
 
 def _aware_nodes(graph: Graph, x: str, aware: FrequencyAware, shift: Tensor, frames: int) -> str:
-    """The FA block as two Gemms on `[channels, frames * bands]`, for an input that lacks `shift`."""
+    """Add the FA block as two Gemms on `[channels, frames * bands]`.
+
+    The input `x` lacks the previous batch norm's `shift`, which the gate's bias makes up for.
+    """
     x = graph.reshape(x, len(shift), -1)
     weight = graph.tiled(aware.gate.weight[0] / frames, frames)
     bias = aware.gate.bias + shift * aware.gate.weight.sum()
@@ -157,7 +166,10 @@ def _aware_nodes(graph: Graph, x: str, aware: FrequencyAware, shift: Tensor, fra
 def _convolution_nodes(
     graph: Graph, x: str, conv: nn.Conv2d | Separable, shift: Tensor, scale: Tensor, size: tuple[int, int]
 ) -> str:
-    """A stage's convolutions, from `[channels, frames * bands]` that lack `shift` to maps that have `scale`."""
+    """Add a stage's convolutions, which turn `x` of shape `[channels, frames * bands]` into feature maps.
+
+    The previous batch norm's `shift` is folded into the first bias, and this stage's `scale` into the last convolution.
+    """
     if isinstance(conv, Separable):
         squeeze, squeeze_bias, depthwise, depthwise_bias = conv.shuffled()
         x = graph.node("Gemm", graph.int8(squeeze), x, (squeeze_bias + squeeze @ shift)[:, None])

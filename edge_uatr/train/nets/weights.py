@@ -1,4 +1,4 @@
-"""The unfolded weights that lie beside a model file, for fine-tuning and for `explain`."""
+"""Saves and loads the torch weights that lie beside a model file, which fine-tuning and `explain` need."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,7 +45,7 @@ def load(model: Model, model_path: Path) -> Net:
 
 
 def inherit(net: Net, labels: Sequence[str], parent: Net, parent_labels: Sequence[str]) -> None:
-    """Give `net` the parent's weights. In the layers that have a row per label, new labels keep their own."""
+    """Give `net` the parent's weights. In layers that have a row per label, the rows of new labels stay as they are."""
     state = net.state_dict()
     rows = [(row, parent_labels.index(label)) for row, label in enumerate(labels) if label in parent_labels]
     for name, tensor in parent.state_dict().items():
