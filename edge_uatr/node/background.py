@@ -1,4 +1,4 @@
-"""One slow call, off the caller's thread."""
+"""Running one slow call on a thread of its own."""
 
 import threading
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 
 def in_background[T](function: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one cannot hold up the daemon's exit."""
+    """Call `function` on a new thread. Unlike an executor's thread, that thread cannot hold up the daemon's exit."""
     future: Future[T] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""What a window costs on this machine, in a loop and at a node's pace."""
+"""Measuring the time and energy that a window costs on this machine, both in a tight loop and at a node's pace."""
 
 import logging
 import statistics
@@ -21,7 +21,9 @@ class ModelCost(Struct):
 
     model: str
     warm: Latency
+    """The latency when windows follow each other without a pause, so that the caches stay warm."""
     paced: Latency
+    """The latency when windows come as far apart as they do on a node."""
     energy_uwh: float
 
 
@@ -30,10 +32,13 @@ class Bench(Struct):
 
     models: list[ModelCost]
     measured_power_w: float | None
+    """The board's mean power during the paced run, if the board has a sensor for it."""
     paper_latency_ms: float = 6.05
+    """The latency that the paper reports, for comparison."""
 
 
 def bench(classifiers: Sequence[Classifier], seconds: float, cpu_power_w: float) -> Bench:
+    """Time each model in a tight loop, and then all of them in turn at a node's pace for `seconds`."""
     watches = {classifier.model.id: Stopwatch(classifier) for classifier in classifiers}
     warm = {name: watch.warm() for name, watch in watches.items()}
     log.info("Running at the node's pace for %g s.", seconds)

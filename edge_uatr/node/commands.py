@@ -10,8 +10,10 @@ from edge_uatr.core.messages import MAX_PUSHED_MODEL_BYTES, Command, Name, decod
 from edge_uatr.node import statefile
 from edge_uatr.node.clock import Clock
 
-REMEMBERED = 1000
+REMEMBERED_IDS = 1000
+"""The ids of this many of the latest commands are kept, so that a repeated command is refused."""
 MAX_COMMAND_BYTES = MAX_PUSHED_MODEL_BYTES * 4 // 3 + 1000
+"""The largest command holds the largest model in base64, and a few short fields."""
 
 
 class CommandsRun(statefile.State):
@@ -21,21 +23,21 @@ class CommandsRun(statefile.State):
 
 
 class Answer(NamedTuple):
-    """How a command that took some time has ended."""
+    """The result of a command that took some time, which the daemon sends to the shore as a `reply`."""
 
     command: Command
     ok: bool
     detail: str
 
 
-class _Addressed(msgspec.Struct):
+class _CommandId(msgspec.Struct):
     id: Name
 
 
 def id_of(payload: bytes) -> str | None:
-    """The id to answer to, if the payload has one."""
-    addressed = decoded(payload, _Addressed)
-    return addressed.id if addressed else None
+    """Return the command's id, if the payload has one. The id is read alone, so that a bad command can be answered."""
+    found = decoded(payload, _CommandId)
+    return found.id if found else None
 
 
 def parse(payload: bytes) -> Command:
@@ -48,7 +50,7 @@ def parse(payload: bytes) -> Command:
 
 
 def admit(command: Command, path: Path, clock: Clock) -> None:
-    """Note the command as run, or raise `UatrError` to say why it must not be."""
+    """Add the command to the list at `path` of those that have run, or raise `UatrError` to say why it must not run."""
     seen = statefile.read(path, CommandsRun) or CommandsRun([])
     if command.id in seen.ids:
         raise UatrError("a command with this id has already run.")
@@ -59,6 +61,6 @@ def admit(command: Command, path: Path, clock: Clock) -> None:
     if command.action == "fetch" and not (command.at and command.seconds and command.at.year in range(1971, 9000)):
         raise UatrError("a fetch needs a time in `at`, and `seconds`.")
     try:
-        statefile.write(path, CommandsRun([*seen.ids[1 - REMEMBERED :], command.id]))
+        statefile.write(path, CommandsRun([*seen.ids[1 - REMEMBERED_IDS :], command.id]))
     except OSError as error:
         raise UatrError(f"the node cannot write down that it ran: {error.strerror}.") from error

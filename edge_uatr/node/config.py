@@ -16,19 +16,30 @@ from edge_uatr.mqtt.broker import Broker
 from edge_uatr.mqtt.session import daily_ping_bytes
 
 MIN_BYTES_PER_DAY = 50_000
+"""`link.bytes_per_day` cannot be set lower than this."""
 
 Period = Annotated[float, Meta(ge=1, le=86_400)]
+"""The number of seconds between two messages of a regular type."""
 Sendable: Any = Literal[tuple(name for name, row in MESSAGE_TYPES.items() if row.sent != "always")]
+"""The names of the message types that `link.send` can choose among."""
 
 
 class Audio(Struct, frozen=True, forbid_unknown_fields=True):
     """Where the audio comes from."""
 
-    device: Annotated[str | None, doc("Part of a sound card's name. `edge-uatr check` lists them.")] = None
-    file: Annotated[str | None, doc("A recording to play instead.")] = None
-    speed: Annotated[float, Meta(ge=0, le=1e6), doc("For a file: 1 is real time, 0 as fast as it can.")] = 1.0
-    channel: Annotated[int, Meta(ge=1, le=64), doc("Counted from 1.")] = 1
-    sample_rate: Annotated[SampleRate, doc("Asked of the card first. If it declines, its own rate is used.")] = 48_000
+    device: Annotated[
+        str | None, doc("Part of the sound card's name. `edge-uatr check` lists the names of all inputs.")
+    ] = None
+    file: Annotated[str | None, doc("An audio file or a pipe to play in place of a sound card.")] = None
+    speed: Annotated[
+        float, Meta(ge=0, le=1e6), doc("How fast `audio.file` is played: 1 is real time, and 0 is as fast as possible.")
+    ] = 1.0
+    channel: Annotated[
+        int, Meta(ge=1, le=64), doc("The channel that the hydrophone is on. The first channel is 1.")
+    ] = 1
+    sample_rate: Annotated[
+        SampleRate, doc("The rate in Hz to ask of the sound card. A card that refuses this rate runs at its default.")
+    ] = 48_000
 
     def __post_init__(self) -> None:
         if (self.device is None) == (self.file is None):
@@ -36,21 +47,34 @@ class Audio(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Link(Struct, frozen=True, forbid_unknown_fields=True):
-    """What goes to the shore, and how much."""
+    """Which messages go to the shore, and how many bytes they may take."""
 
     send: Annotated[
         frozenset[Sendable] | None,
         doc(
-            "The types that go out, beside `status`, `reply` and any clips. By default, all. "
-            "The fleet's hours and levels need `summary`."
+            "The message types to send. `status`, `reply` and any clips are always sent. By default all types are "
+            "sent, except `window` under `link.bytes_per_day`. The fleet's hours and levels need `summary`."
         ),
     ] = None
     bytes_per_day: Annotated[
         Annotated[int, Meta(ge=MIN_BYTES_PER_DAY, le=10**12)] | None,
-        doc("A limit for any 24 hours, overhead included. By default it then sends no `window`."),
+        doc(
+            "The link's budget: the most bytes that it may carry in any 24 hours, overhead included. "
+            "Under a budget, no `window` is sent unless `link.send` lists that type."
+        ),
     ] = None
-    summary_every_s: Annotated[Period, doc("A budget may lengthen it. No summary covers more than 12 hours.")] = 600.0
-    outbox_mb: Annotated[float, Meta(ge=0.01, le=1e6), doc("The most that waits. A week of windows is 90 MB.")] = 200.0
+    summary_every_s: Annotated[
+        Period,
+        doc(
+            "The time between `summary` messages. `link.bytes_per_day` may lengthen this time, "
+            "but no summary covers more than 12 hours."
+        ),
+    ] = 600.0
+    outbox_mb: Annotated[
+        float,
+        Meta(ge=0.01, le=1e6),
+        doc("The size limit for the messages that wait for the broker. A week of windows is 90 MB."),
+    ] = 200.0
 
     @property
     def types(self) -> frozenset[str]:
@@ -61,46 +85,87 @@ class Link(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Clips(Struct, frozen=True, forbid_unknown_fields=True):
-    """Which audio the node keeps."""
+    """The short clips that the node keeps of passages and of random times, and how many of them go to the fleet."""
 
-    quota_mb: Annotated[float, Meta(ge=1, le=1e6), doc("The oldest clips go when this is full.")]
-    length_s: Annotated[float, Meta(ge=6, le=60), doc("Of each clip.")] = 20.0
+    quota_mb: Annotated[
+        float,
+        Meta(ge=1, le=1e6),
+        doc("The disk space for clips. The oldest clips are deleted to stay within this space."),
+    ]
+    length_s: Annotated[float, Meta(ge=6, le=60), doc("The length of each clip.")] = 20.0
     send_mb_per_day: Annotated[
-        float, Meta(ge=0, le=10_000), doc("How much of them also goes to the fleet. A clip is about 0.25 MB there.")
+        float,
+        Meta(ge=0, le=10_000),
+        doc(
+            "The daily limit for clips that are also sent to the fleet. "
+            "A clip of 20 s takes about 0.36 MB of this limit, and about 0.25 MB of the fleet's disk."
+        ),
     ] = 0.0
-    random_per_day: Annotated[float, Meta(ge=0, le=4000), doc("Clips at random times, whatever is heard.")] = 24.0
+    random_per_day: Annotated[
+        float, Meta(ge=0, le=4000), doc("About how many clips a day are cut at random times, whatever is heard.")
+    ] = 24.0
 
 
 class Recording(Struct, frozen=True, forbid_unknown_fields=True):
-    """Keeping all the audio on the node's disk."""
+    """The continuous recording of all the audio, on the node's disk."""
 
     quota_mb: Annotated[
-        float, Meta(ge=1, le=1e8), doc("The oldest files go when this is full. A day at 48 kHz takes up to 12,500.")
+        float,
+        Meta(ge=1, le=1e8),
+        doc(
+            "The disk space for the recording. The oldest files are deleted to stay within this space. "
+            "A day at 48 kHz takes up to 12,500 MB."
+        ),
     ]
 
 
 class Battery(Struct, frozen=True, forbid_unknown_fields=True):
-    """What to watch in the supply."""
+    """The alarm for a low supply voltage."""
 
     alarm_below_v: Annotated[
-        Annotated[float, Meta(gt=0, le=1000)] | None, doc("It needs an hwmon sensor or a battery's driver.")
+        Annotated[float, Meta(gt=0, le=1000)] | None,
+        doc(
+            "The supply voltage below which the node raises the `battery` alarm. "
+            "The voltage must come from an hwmon sensor or a battery's driver."
+        ),
     ] = None
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     """All of a node's settings."""
 
-    node: Annotated[str, doc("The name in its topics: up to 64 letters, digits, spaces, `.`, `_` and `-`.")]
+    node: Annotated[
+        str, doc("The node's name, as used in its MQTT topics: up to 64 letters, digits, spaces, `.`, `_` and `-`.")
+    ]
     audio: Audio
-    model: Annotated[str, doc("A shipped model's name, or a file, which is watched.")] = defaults.MODEL
+    model: Annotated[
+        str, doc("The name of a shipped model, or the path of a model file. The node reloads a file that changes.")
+    ] = defaults.MODEL
     state_dir: Annotated[
         str | None,
-        doc("For the outbox, kept models, clips and the recording. By default `~/.local/state/edge-uatr/NODE`."),
+        doc(
+            "The folder for the outbox, kept models, clips and the recording. "
+            "The default is systemd's `$STATE_DIRECTORY`, or else `~/.local/state/edge-uatr/NODE`."
+        ),
     ] = None
-    overlap: Annotated[float, Meta(ge=0, le=MAX_OVERLAP), doc("The share of a window that the next repeats.")] = 0.0
-    cpu_power_w: Annotated[float, Meta(gt=0, le=1000), doc("P_cpu in the energy estimate.")] = defaults.CPU_POWER_W
-    health_every_s: Annotated[Period, doc("A budget may lengthen it.")] = 60.0
-    commands: Annotated[bool, doc("Obey commands from the shore. Beyond loopback this needs TLS and a login.")] = False
+    overlap: Annotated[
+        float, Meta(ge=0, le=MAX_OVERLAP), doc("The share of each window's audio that the next window repeats.")
+    ] = 0.0
+    cpu_power_w: Annotated[
+        float,
+        Meta(gt=0, le=1000),
+        doc("The processor's power in watts, which is P_cpu in the estimate of each window's energy."),
+    ] = defaults.CPU_POWER_W
+    health_every_s: Annotated[
+        Period, doc("The time between `health` messages. `link.bytes_per_day` may lengthen this time.")
+    ] = 60.0
+    commands: Annotated[
+        bool,
+        doc(
+            "Whether the node obeys commands from the shore. Unless the broker is on loopback, "
+            "commands need TLS and a login."
+        ),
+    ] = False
     mqtt: Broker | None = None
     link: Link = Link()
     passages: PassageRules = PassageRules()
@@ -123,5 +188,6 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def state(self) -> Path:
+        """The node's state folder: `state_dir`, or else the one that systemd gives, or else one in the user's home."""
         home = os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser()
         return Path(self.state_dir or os.environ.get("STATE_DIRECTORY") or Path(home, "edge-uatr", self.node))

@@ -14,7 +14,7 @@ from edge_uatr.model import modelfile
 from edge_uatr.node.config import Config
 
 MAX_CONFIG_BYTES = 100_000
-BACKSLASH = "in double quotes, a backslash starts an escape. Use single quotes."
+BACKSLASH_ADVICE = "in double quotes, a backslash starts an escape. Use single quotes."
 
 
 def load(path: Path) -> Config:
@@ -28,14 +28,14 @@ def load(path: Path) -> Config:
         root = yaml.compose(content, yaml.BaseLoader)
         if root is None:
             raise UatrError(f"{path} is empty. It needs at least `node` and `audio`.")
-        return msgspec.convert(_plain(root, inspect.type_info(Config), "", path), Config, strict=False)
+        return msgspec.convert(_to_values(root, inspect.type_info(Config), "", path), Config, strict=False)
     except OSError as error:
         raise UatrError(f"cannot read {path}: {error.strerror}.") from error
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if error.context == "while scanning a double-quoted scalar" and "escape" in str(error.problem):
-            raise UatrError(f"{path}, line {line}: {BACKSLASH}") from None
+            raise UatrError(f"{path}, line {line}: {BACKSLASH_ADVICE}") from None
         raise UatrError(
             f"{path}, line {line}: this is not YAML. Indent with spaces, put a space after each colon, "
             "and put quotes around values with punctuation."
@@ -49,22 +49,25 @@ def load(path: Path) -> Config:
         raise UatrError(f"{path}: {key and key + ': '}{what}. {_description(key)}".strip()) from None
 
 
-def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any:
-    """The YAML node as values for msgspec, or None if it is blank."""
+def _to_values(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any:
+    """Convert a YAML node to the plain values that msgspec takes, or to None if the node is blank.
+
+    `expected` is the type that the config has at this `key`, and `path` is the config's file.
+    """
     where = f"{path}, line {node.start_mark.line + 1}"
     expected = bare(expected)
     if node.tag.startswith("!"):
         raise UatrError(f"{where}: put quotes around a value that starts with '!'.")
     if isinstance(node, yaml.ScalarNode):
         if "\0" in node.value:
-            raise UatrError(f"{where}: {BACKSLASH}")
+            raise UatrError(f"{where}: {BACKSLASH_ADVICE}")
         if isinstance(expected, inspect.IntType | inspect.FloatType) and "," in node.value:
             raise UatrError(f"{where}: write {key} without a comma, like 166000 or 49.04.")
         return _scalar(node, expected, key, path.parent)
     if isinstance(node, yaml.SequenceNode) and isinstance(expected, inspect.FrozenSetType):
-        return [_plain(item, expected.item_type, key, path) for item in node.value]
+        return [_to_values(item, expected.item_type, key, path) for item in node.value]
     if isinstance(node, yaml.MappingNode) and isinstance(expected, inspect.DictType):
-        pairs = [[_plain(part, expected.value_type, key, path) for part in pair] for pair in node.value]
+        pairs = [[_to_values(part, expected.value_type, key, path) for part in pair] for pair in node.value]
         if len(dict(pairs)) < len(pairs) or None in dict(pairs).values():
             raise UatrError(
                 f"{where}: give each frequency of {key} once, with a colon, a space and a number like -2.5."
@@ -88,11 +91,12 @@ def _plain(node: yaml.Node, expected: inspect.Type, key: str, path: Path) -> Any
             raise UatrError(f'{where}: unknown key "{name}"{key and " in " + key}. {did_you_mean(name, fields)}')
         if name in values:
             raise UatrError(f'{where}: "{name}" is given twice. Remove one.')
-        values[name] = _plain(value_node, fields[name], name, path)
+        values[name] = _to_values(value_node, fields[name], name, path)
     return {name: value for name, value in values.items() if value is not None}
 
 
 def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Path) -> Any:
+    """Tidy the text of one value for its expected type. A path is made absolute, starting from `folder`."""
     text: str = node.value
     if not text or (not node.style and text in ("~", "null")):
         return None
@@ -106,14 +110,14 @@ def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Pat
         return text.lower()
     if key.endswith(("file", "_dir", "model")):
         if "CREDENTIALS_DIRECTORY" not in os.environ:
-            # Outside systemd, as under `check`, the secrets are read where the unit loads them from.
+            # Outside systemd, as under `check`, a secret is read from the file that the unit would load it from.
             text = text.replace("$CREDENTIALS_DIRECTORY/secret_", "credentials/")
         return str(folder.absolute() / os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111
     return text
 
 
 def _description(key: str) -> str:
-    """What the reference page says of a key such as `audio.speed`."""
+    """Return the description of a key such as `audio.speed`, or the key's choices if it has a fixed set of them."""
     kind = inspect.type_info(Config)
     for name in key.partition("[")[0].split("."):
         kind = next((field.type for field in getattr(bare(kind), "fields", ()) if field.name == name), kind)
@@ -123,14 +127,14 @@ def _description(key: str) -> str:
 
 
 def bare(annotated: inspect.Type) -> inspect.Type:
-    """A field's type without its description, and without "or nothing"."""
+    """Return a field's type without its annotations, and without the `| None` of an optional field."""
     if isinstance(annotated, inspect.Metadata):
         return bare(annotated.type)
     return bare(annotated.types[0]) if isinstance(annotated, inspect.UnionType) else annotated
 
 
 def changed_keys(old: object, new: object, key: str = "") -> list[str]:
-    """The keys, such as `hydrophone.full_scale_db`, whose values differ between two configs."""
+    """Return the keys, such as `hydrophone.full_scale_db`, whose values differ between two configs."""
     if not (isinstance(old, msgspec.Struct) and isinstance(new, msgspec.Struct)):
         return [] if old == new else [key]
     return [

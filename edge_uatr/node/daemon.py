@@ -29,10 +29,15 @@ from edge_uatr.node.sound.keeper import SoundKeeper
 from edge_uatr.node.summaries import SummaryReporter
 
 PATIENCE_S = 10.0
+"""At the end of a run, the link goes on delivering until the broker has been silent this long."""
 CHORES_EVERY_S = 1.0
+"""The work that does not follow from audio, such as commands and health, is done at most this often."""
 WATCHDOG_EVERY_S = 5.0
-MODEL_FAULTS = 3
+"""The main loop tells systemd's watchdog this often that it is still turning."""
+MODEL_FAULTS_IN_A_ROW = 3
+"""A model that gives no answer for this many windows in a row is rolled back."""
 COMMANDS_AT_ONCE = 10
+"""One round of chores takes at most this many commands, so that a flood of them cannot hold up the audio."""
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +46,7 @@ class Daemon:
     """Connects the node's parts, on the main thread. `stopping` and `reloading` are for signal handlers to set."""
 
     def __init__(self, config: Config, clock: Clock, source: Source | None = None, path: Path | None = None) -> None:
-        """A `source` takes the place of the one in the config. `path` is the file that the config was read from."""
+        """`source`, if given, replaces the config's audio source. `path` is the config's file, for a reload."""
         self.stopping = self.reloading = self.restarting = self._restart_asked = False
         self._config, self._clock, self._sender = config, clock, Sender(config.node)
         self._resources, self._config_path = ExitStack(), path
@@ -72,18 +77,18 @@ class Daemon:
         self._chores_s = self._watchdog_s = 0.0
 
     def run(self) -> None:
-        """Until the file ends, or the node is stopped or told to restart."""
+        """Run the node until its audio file ends, or until it is stopped or told to restart."""
         log.info("Node %s is running %s.", self._config.node, self._model.id)
         systemd.notify("READY=1")
         with self._resources:
             try:
                 while not (self.stopping or self.restarting or self._audio.ended):
-                    self._report(self._audio.listen())
+                    self._process(self._audio.listen())
                     if self._clock.monotonic_s() - self._chores_s >= CHORES_EVERY_S:
                         self._do_chores()
                 self._swapper.end_trial()
             finally:
-                self._report(self._audio.flush())
+                self._process(self._audio.flush())
                 self._audio.close()
                 self._site.mark_ship(self._passages.has_a_ship)
                 self._passages.close()
@@ -95,7 +100,8 @@ class Daemon:
                 self._send_health()
                 self._link.close(PATIENCE_S, is_hurried=lambda: self.stopping or self.restarting)
 
-    def _report(self, chunk: Chunk) -> None:
+    def _process(self, chunk: Chunk) -> None:
+        """Hand a chunk's audio and windows to every part that needs them, and roll back a model that keeps failing."""
         self._passages.push_audio(chunk)
         if chunk.blocks and self._audio.problem:
             self._sound.end_file()
@@ -112,9 +118,9 @@ class Daemon:
                 self._model_faults += 1
             elif not timed.window.fault:
                 self._model_faults = 0
-        if self._model_faults >= MODEL_FAULTS:
+        if self._model_faults >= MODEL_FAULTS_IN_A_ROW:
             self._model_faults = 0
-            self._swapper.failed()
+            self._swapper.roll_back_after_failure()
             self._follow_swapper()
 
     def _do_chores(self) -> None:
@@ -143,6 +149,7 @@ class Daemon:
             systemd.notify("WATCHDOG=1")
 
     def _count_lost_audio(self) -> None:
+        """While there is no audio, enter the time up to now in the summaries as lost."""
         self._summaries.follow_the_clock()
         if self._audio.problem:
             self._summaries.recorder.hear_nothing_until(self._audio.offset_s)
@@ -162,7 +169,7 @@ class Daemon:
         systemd.notify(f"STATUS={warning}")
 
     def _follow_swapper(self) -> None:
-        """Take up the swapper's model if it has changed, and send its news."""
+        """Switch to the swapper's model if that has changed, and send the swapper's replies and `model` messages."""
         news = self._swapper.poll(self._audio.sample_rate, self._sound.trial_audio.moments)
         if self._swapper.model is not self._model:
             self._model = self._swapper.model
@@ -178,12 +185,13 @@ class Daemon:
                 self._link.send(messages.Model(**self._envelope(), event=item.event, model=model, reason=item.reason))
 
     def _obey(self, payload: bytes) -> None:
+        """Check a command from the shore and carry it out, or reply with the reason why it is refused."""
         command_id, expires = commands.id_of(payload), None
         if not command_id:
             log.warning("Ignoring a command that has no id.")
             return
         if any(part and part.is_working_on(command_id) for part in (self._swapper, self._sound.fetcher)):
-            return  # It has come twice, and one answer is due.
+            return  # The command has come twice, and its first copy will be answered.
         try:
             command = commands.parse(payload)
             expires = command.expires
@@ -215,12 +223,13 @@ class Daemon:
         log.info("Command %r: %s", command_id, detail)
         reply = messages.Reply(**self._envelope(), id=command_id, expires=expires, ok=ok, detail=detail)
         reply.model, reply.heard_s = self._model.id, self._health.heard_s(self._audio.status())
-        reply.alarms = list(self._health.with_own(self._alarms()))
+        reply.alarms = list(self._health.all_alarms(self._alarms()))
         if (per_day := self._config.link.bytes_per_day) and (outbox := self._link.status.outbox):
             reply.bytes_left = max(0, per_day - outbox.link_bytes)
         self._link.send(reply)
 
     def _alarms(self) -> dict[messages.Alarm, str]:
+        """Return the alarms that the health reporter cannot see for itself, each with its reason."""
         possible: dict[messages.Alarm, str | None] = {
             "no_audio": self._audio.problem,
             "model": self._swapper.alarm or self._model.caveat,

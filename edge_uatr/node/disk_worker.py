@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Callable
 
 MOST_WAITING_BYTES = 24_000_000
-"""This is two minutes of audio at 48 kHz."""
+"""The queued jobs may hold this much memory, which is two minutes of audio at 48 kHz."""
 LEAST_JOB_BYTES = 1000
+"""Every job is counted as this much larger than it says, so that jobs without audio also fill the queue."""
 CLOSE_S = 5.0
+"""A node that is stopping waits this long for the queued jobs, unless its audio comes from a file."""
 
 log = logging.getLogger(__name__)
 
@@ -17,14 +19,17 @@ class DiskWorker:
     """Runs jobs one at a time, in the order in which they were given."""
 
     def __init__(self, may_wait: bool) -> None:
-        """With `may_wait`, a full queue holds up the caller. A replayed file can wait, and a sound card cannot."""
+        """If `may_wait` is true, a full queue blocks the caller, and otherwise new jobs are dropped.
+
+        A replayed file can wait, but a sound card cannot.
+        """
         self._may_wait, self._changed = may_wait, threading.Condition()
         self._jobs: deque[tuple[Callable[[], object], int]] = deque()
         self._waiting_bytes = 0
         threading.Thread(target=self._run, name="disk", daemon=True).start()
 
     def submit(self, job: Callable[[], object], size_bytes: int = 0) -> bool:
-        """`size_bytes` is the memory that the job holds. Return False if the job was dropped for lack of room."""
+        """Queue a job that holds `size_bytes` of memory. Return False if the job was dropped for lack of room."""
         size_bytes += LEAST_JOB_BYTES
 
         def has_room() -> bool:
@@ -38,7 +43,7 @@ class DiskWorker:
         return is_taken
 
     def finish(self) -> None:
-        """Wait until every job is done, but not for long on a disk that has stopped answering."""
+        """Wait until every job is done. Without `may_wait`, give up after `CLOSE_S`, because the disk may have hung."""
         with self._changed:
             if not self._changed.wait_for(lambda: not self._jobs, None if self._may_wait else CLOSE_S):
                 log.warning("The disk is too slow, so the latest audio was not written.")

@@ -1,4 +1,4 @@
-"""Turning windows into `passage` messages, each with its evidence and with the message that ends it after a crash."""
+"""Turning windows into `passage` messages, with each passage's clip and picture."""
 
 from edge_uatr.core import messages
 from edge_uatr.core.manifest import FAULT
@@ -12,12 +12,14 @@ from edge_uatr.node.link.interface import Link
 from edge_uatr.node.sound.keeper import SoundKeeper
 
 CRASH_END_EVERY_S = 30.0
+"""The `end` message that is held in case of a crash is brought up to date this often."""
 
 
 class PassageReporter:
     """Follows passages and sends their messages.
 
-    While one is open, the link holds an `end` for it, which the next start sends if this one crashes.
+    While a passage is open, the link holds an `end` message for it. If the node crashes, the next run sends that
+    message.
     """
 
     def __init__(self, tracker: PassageTracker, builder: MessageBuilder, link: Link, sound: SoundKeeper) -> None:
@@ -29,7 +31,7 @@ class PassageReporter:
         return self._tracker.has_a_ship
 
     def push_audio(self, chunk: Chunk) -> None:
-        """Call this before pushing the chunk's windows."""
+        """Pass a chunk's audio to the sound keeper. Call this before pushing the chunk's windows."""
         self._sound.push(chunk, self._tracker.loudest_offset_s, self._label)
 
     def push(self, window: Window) -> None:
@@ -44,6 +46,7 @@ class PassageReporter:
         self._sound.trial_audio.follow(self._tracker.loudest_offset_s)
 
     def hear_nothing_until(self, offset_s: float) -> None:
+        """Tell the tracker that there has been no audio up to this offset, which may end the open passage."""
         self._send(self._tracker.wait_until(offset_s, "gap"))
 
     def change_model(self, model: Model) -> None:
@@ -64,4 +67,5 @@ class PassageReporter:
                 self._link.send(self._builder.picture(report.picture))
 
     def _crash_end(self) -> messages.Passage | None:
+        """Return the message that would end the open passage if the node crashed now, or None if no passage is open."""
         return next(map(self._builder.passage, self._tracker.report("end", "crash")), None)

@@ -1,4 +1,4 @@
-"""What the node knows of its site, kept in `state_dir` so that a restart does not have to learn it again."""
+"""The site's history of sound levels, kept in `state_dir` so that the node need not learn it again after a restart."""
 
 import logging
 import operator
@@ -15,23 +15,26 @@ from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 
 FIRST_SAVE_S, SAVE_EVERY_S = 360.0, 1800.0
+"""The history is first saved after this much audio, and from then on at this interval."""
 SWING_KM = 0.5
 """A buoy swings about this far on its mooring. A position that differs by more is another site."""
 STALE_S = 86_400.0
-"""A node that was off for longer may have been anywhere meanwhile, and has missed a day's weather."""
-QUICK_RESTART_S, MARK_EVERY_S = 600.0, 30.0
-"""After a break no longer than the first, a ship that is there is taken for the one that was there before."""
+"""A saved history that is older than this is forgotten: the node may have been moved, and the weather has changed."""
+QUICK_RESTART_S = 600.0
+"""After a break no longer than this, a ship that is heard is taken for the one that was passing before the break."""
+MARK_EVERY_S = 30.0
+"""While a passage is open, the file `ship-is-passing` is touched this often."""
 SHIP_ALLOWANCE_DB = 10.0
-"""A minute with a ship in it says only that the empty sea is at least this much quieter."""
+"""A minute with a ship in hearing.json is lowered by this much, to estimate the level of the sea without the ship."""
 
 log = logging.getLogger(__name__)
 
 
 class SavedSite(statefile.State):
-    """What site.json holds. Release 0.2.0 wrote only the first three fields."""
+    """The content of site.json. A file from release 0.2.0 has only the first three fields."""
 
     setup: str
-    """The history holds only for the hardware that heard it."""
+    """This text describes the device, the channel and the hydrophone. The history is valid only for that setup."""
     minutes: list[list[float]]
     half_hours: list[list[float]]
     place: Place | None = None
@@ -39,26 +42,31 @@ class SavedSite(statefile.State):
     time: float | None = None
     """When this was saved, in seconds since 1970."""
     was_deaf: bool = False
+    """Whether the node suspected that its hydrophone had failed when this was saved."""
 
     def __post_init__(self) -> None:
-        if "response_db" not in self.setup:  # A hydrophone had no such field before release 0.3.0.
+        if "response_db" not in self.setup:  # A file from a release before 0.3.0 lacks this field.
             self.setup = self.setup.removesuffix(")") + ", response_db=None)"
 
 
 class SavedHearing(statefile.State):
-    """The hearing.json of release 0.1.0: thirty single minutes and then one in thirty, each marked if it had a ship."""
+    """The content of hearing.json, in which release 0.1.0 keeps the site's levels.
+
+    `minutes` holds thirty consecutive minutes, and then one minute in every thirty. Each has a flag that says whether a
+    ship was heard.
+    """
 
     setup: str
     minutes: list[tuple[bool, list[float]]]
 
     def as_site(self) -> SavedSite:
         rows = [[db - SHIP_ALLOWANCE_DB for db in levels] if ship else levels for ship, levels in self.minutes]
-        # Its rows are too old, and too far apart, to stand for the latest minutes.
+        # The rows are too old and too far apart to stand for the latest minutes, so they become half-hours.
         return SavedSite(self.setup, [], rows[HALF_HOUR - 1 :] or rows[-1:])
 
 
 class SiteFile:
-    """Loads the node's `SiteHistory` if it belongs to this site, and saves it. It also notes when a ship is passing."""
+    """Loads the node's `SiteHistory` if it belongs to this site, saves the history, and marks when a ship passes."""
 
     def __init__(
         self, config: Config, clock: Clock, run: Callable[[Callable[[], None]], object] = operator.call
@@ -67,7 +75,7 @@ class SiteFile:
         self._run = run
         self._path, self._old_path = config.state / "site.json", config.state / "hearing.json"
         self._ship_mark = config.state / "ship-is-passing"
-        """An empty file, whose time of change says when a passage was last known to be open."""
+        """This empty file's modification time is the last time at which a passage was known to be open."""
         self._setup = f"{config.audio.device} {config.audio.channel} {config.hydrophone}"
         self._place = config.position.place if config.position else None
         self._clock, self._started_s = clock, clock.monotonic_s()
@@ -82,14 +90,17 @@ class SiteFile:
         if saved and saved.setup == self._setup and not has_moved:
             self.history = SiteHistory(saved.minutes, saved.half_hours, is_unconfirmed=not saved.was_deaf)
             self._place, self._was_deaf = saved.place or self._place, saved.was_deaf
-            self._loaded_time = saved.time or _changed(self._path)
+            self._loaded_time = saved.time or _modified_time(self._path)
             self._forget_if_stale()
-        marked = _changed(self._ship_mark)
+        marked = _modified_time(self._ship_mark)
         self.had_a_ship = bool(marked and not has_moved and clock.wall_s() - marked <= QUICK_RESTART_S)
-        """Whether a passage was open when the node stopped, a moment ago."""
+        """Whether the node stopped only a short while ago, with a passage open."""
 
     def keep_up(self, offset_s: float, has_a_ship: bool) -> None:
-        """Call this every few seconds, with the audio's offset and whether a passage is open."""
+        """Save the history and refresh the ship's mark when they are due.
+
+        Call this every few seconds, with the audio's offset and whether a passage is open.
+        """
         self._forget_if_stale()
         if offset_s - self._saved_s >= SAVE_EVERY_S or (self.history.is_suspended and not self._was_deaf):
             self._saved_s = offset_s
@@ -99,6 +110,7 @@ class SiteFile:
             self.mark_ship(has_a_ship)
 
     def mark_ship(self, has_a_ship: bool) -> None:
+        """Touch the file `ship-is-passing` if a passage is open, and otherwise remove the file."""
         if has_a_ship or self._is_marked is not False:
             self._run(partial(self._write_mark, has_a_ship))
         self._is_marked = has_a_ship
@@ -114,7 +126,7 @@ class SiteFile:
 
     def save(self) -> None:
         history = self.history
-        # A node that was deaf when it started stays so until a minute has been judged sound.
+        # A node that was deaf when it started counts as deaf until it has learned a minute of healthy sound.
         self._was_deaf = history.is_suspended or (self._was_deaf and not history.has_learned)
         if history.is_known:
             minutes, half_hours = (
@@ -133,11 +145,15 @@ class SiteFile:
         return has_moved
 
     def _forget_if_stale(self) -> None:
-        """A Pi starts with the time at which it stopped, so this is asked again until the clock has been set."""
+        """Forget the loaded history if it was saved more than `STALE_S` before this run began.
+
+        A Pi boots with the time at which it stopped, so the age is checked again and again until the clock has been
+        set.
+        """
         if self._loaded_time is None:
             return
         is_stale = self._started_s + self._clock.skew_s() - self._loaded_time > STALE_S
-        # A hydrophone that had failed has not been mended by waiting.
+        # A deaf node keeps its history, or it would learn the failed hydrophone's hiss as the site's sound.
         if is_stale and not self._was_deaf:
             log.info("The history of this site is over a day old, so the node learns it afresh.")
             self.history.forget()
@@ -145,8 +161,8 @@ class SiteFile:
             self._loaded_time = None
 
 
-def _changed(path: Path) -> float | None:
-    """When the file was last changed, if it exists."""
+def _modified_time(path: Path) -> float | None:
+    """Return when the file was last changed, or None if it does not exist."""
     try:
         return path.stat().st_mtime
     except OSError:

@@ -13,13 +13,13 @@ log = logging.getLogger(__name__)
 
 
 class State(msgspec.Struct, kw_only=True):
-    """The base of what a state file holds."""
+    """The base class for the content of every state file."""
 
     format_version: int = FORMAT_VERSION
 
 
 def read[S: State](path: Path, kind: type[S]) -> S | None:
-    """The file's content, or None if it is absent or unusable. A damaged file must not stop the node."""
+    """Return the file's content, or None if the file is absent or unusable. A damaged file must not stop the node."""
     try:
         state = msgspec.json.decode(path.read_bytes(), type=kind)
     except FileNotFoundError, NotADirectoryError:
@@ -36,6 +36,7 @@ def write(path: Path, state: State) -> None:
 
 
 def write_if_possible(path: Path, state: State) -> bool:
+    """Write a state file, and return whether that succeeded. A failure is logged, and not raised."""
     try:
         write(path, state)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Sending the record of the sound, as `summary` messages."""
+"""Sending the record, which is the minute-by-minute account of what the node heard, as `summary` messages."""
 
 import itertools
 import math
@@ -19,25 +19,34 @@ from edge_uatr.node.link.budget import PACES, paced_s
 from edge_uatr.node.link.interface import Link
 
 SAVE_EVERY_S = 180.0
-"""What has not been sent goes to the disk this often, so a kill or a power cut costs no more."""
+"""The unsent minutes are saved this often, so a kill or a power cut loses no more of the record than this."""
 DEAFNESS_KNOWN_S = 360.0
-"""Deafness is noticed some minutes after it begins, so a minute is kept open this long unless a summary is due."""
+"""A minute stays open to change for this long, unless a summary is due.
+
+Deafness is noticed only some minutes after it begins, and those minutes must then be marked as faulty.
+"""
 MOST_MINUTES = 720
-"""A summary holds no more than this."""
+"""A summary is queued as soon as this many minutes have gathered, even if an earlier summary still waits."""
 MOST_BROKEN_MINUTES = 40
-"""A minute in which the audio came or went may not merge with any other. So many end the holding back of a summary."""
+"""A summary is no longer held back once it has this many broken minutes.
+
+In a broken minute the audio came or went. Such a minute may not merge with its neighbours, so many of them make a
+summary large.
+"""
 BYTES_BESIDE_ROWS = 1000
-"""What a summary costs on the link without its rows."""
+"""A summary costs this many bytes on the link, not counting its rows."""
 HELD_SHARE = 0.02
-"""The share of a day's budget that a summary may take once it has been held back for its longest."""
+"""A summary that was held back until it had `MOST_MINUTES` may take this share of a day's budget."""
 CLOCK_JUMP_S = 1.0
+"""If the wall clock moves by more than this against monotonic time, it has been set."""
 
 
 class SummaryReporter:
-    """Keeps the record, and sends what is decided of it every `link.summary_every_s`.
+    """Keeps the record, and every `link.summary_every_s` sends the minutes whose passages can no longer change.
 
-    The link always holds a summary of the rest, which the next start sends if this run dies. Under a budget, minutes
-    gather here while an earlier summary is still waiting, so that an outage leaves a backlog that can be paid for.
+    The link always holds a summary of the unsent minutes, which the next run sends if this one dies. Under a budget,
+    minutes gather here while an earlier summary is still waiting, so that an outage leaves a backlog that the budget
+    can pay for.
     """
 
     def __init__(
@@ -63,7 +72,10 @@ class SummaryReporter:
         self._skew_s = clock.skew_s()
 
     def follow_the_clock(self) -> None:
-        """Call this before anything is given to the recorder. If the clock has been set, the unsent minutes follow."""
+        """Shift the times of the unsent minutes if the clock has been set.
+
+        Call this before anything is given to the recorder.
+        """
         jump_s = self._clock.skew_s() - self._skew_s
         self._skew_s += jump_s
         if abs(jump_s) > CLOCK_JUMP_S:
@@ -71,7 +83,10 @@ class SummaryReporter:
             self._decided = [minute._replace(row=minute.row.shifted(jump_s)) for minute in self._decided]
 
     def send_if_due(self, deaf: Iterable[Span]) -> None:
-        """`deaf` holds the latest times in which the hydrophone had failed."""
+        """Send a summary if one is due, or else save the unsent minutes if that is due.
+
+        `deaf` holds the latest spans of offsets in which the hydrophone had failed.
+        """
         now_s = self.recorder.counted_s
         if self._every_s < 60 and now_s - self._cut_s >= self._every_s:
             self._cut_s = now_s
@@ -91,19 +106,24 @@ class SummaryReporter:
         self._send([*self._decided, *self.recorder.waiting(deaf)], [])
 
     def _is_held(self) -> bool:
+        """Whether the next summary is held back, because the link has a budget and an earlier summary still waits."""
         link = self._link.status
         return link.has_budget and "summary" in link.waiting and self._broken_minutes < MOST_BROKEN_MINUTES
 
     def _send(self, minutes: list[Minute], rest: list[Minute]) -> None:
-        """Each summary is of one model and one set of bands."""
+        """Send `minutes`, in one summary for each run of them that has the same model and the same bands.
+
+        The minutes in `rest` are not sent yet, and go into the summary that is held in case of a crash.
+        """
         self._decided, self._broken_minutes, self._saved_s = [], 0, self.recorder.counted_s
         for _, run in itertools.groupby(minutes, lambda minute: (minute.model, minute.row.levels_db.shape)):
-            own = list(run)
-            summary, minutes = self._summary(own), minutes[len(own) :]
+            same_kind = list(run)
+            summary, minutes = self._summary(same_kind), minutes[len(same_kind) :]
             self._number += 1
             self._link.send_numbered("summary", summary, self._summary([*minutes, *rest]))
 
     def _summary(self, minutes: list[Minute]) -> Summary | None:
+        """Return a summary of the minutes, or None if there are none. A budget limits the summary's size."""
         if not minutes:
             return None
         most_bytes = math.inf

@@ -1,1 +1,1 @@
-"""From a sound card, or a file in its place, to windows."""
+"""Reading audio from a sound card, or from a file in its place, and turning the audio into classified windows."""

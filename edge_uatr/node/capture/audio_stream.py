@@ -1,4 +1,4 @@
-"""From a source's blocks to windows, across gaps and changes of model."""
+"""Turning a source's blocks of audio into classified windows, across gaps and changes of model."""
 
 import logging
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from edge_uatr.model.timing import TimedPipeline
 from edge_uatr.node.capture.source import AudioGapError, Block, Source
 from edge_uatr.node.clock import Clock
 
-NOTHING = np.empty(0, np.float32)
+NO_SAMPLES = np.empty(0, np.float32)
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,9 @@ class Chunk(NamedTuple):
 
     windows: list[TimedWindow]
     blocks: Sequence[Samples] = ()
-    """What went into the pipeline."""
+    """The new blocks of audio that went into the pipeline."""
     restart: tuple[float, int] | None = None
-    """Their offset and sample rate, if they are the first after a hole."""
+    """The offset and the sample rate of the blocks, if they are the first of the run or the first after a hole."""
 
 
 class AudioStatus(NamedTuple):
@@ -42,13 +42,15 @@ class AudioStatus(NamedTuple):
 
 
 class AudioStream:
-    """Reads the node's source and runs the pipeline on it.
+    """Reads the node's source and runs the pipeline on its audio.
 
-    Offsets run on through gaps. Every block ties them to the clock anew, so a card's drift cannot build up.
+    An offset is the number of seconds since the audio began, and goes on counting through gaps. Every block ties the
+    offsets to the clock anew, so a sound card's drift cannot build up.
     """
 
     def __init__(self, source: Source, overlap: float, model: Model, clock: Clock, response_db: Response = ()) -> None:
         self.problem: str | None = None
+        """Why no audio is coming, or None if it is."""
         self.sample_rate: int | None = None
         self.ended = False
         self._clock, self._gaps = clock, 0
@@ -58,7 +60,8 @@ class AudioStream:
             self._classifier.check(self._source.sample_rate)
         self._timed: TimedPipeline | None = None
         self._blocks: list[Samples] = []
-        self._carried = NOTHING
+        self._carried = NO_SAMPLES
+        """The samples that the previous model's pipeline had not used yet, which the new pipeline gets first."""
         self._restart: tuple[float, int] | None = None
         self._end_s, self._end_monotonic_s = 0.0, self._clock.monotonic_s()
 
@@ -68,10 +71,11 @@ class AudioStream:
         return self._end_s + (self._clock.monotonic_s() - self._end_monotonic_s if self.problem else 0)
 
     def stamp_at(self, offset_s: float) -> Stamp:
+        """Return the UTC time of an offset."""
         return self._clock.stamp(self._end_monotonic_s - (self._end_s - offset_s))
 
     def listen(self) -> Chunk:
-        """Wait a moment for audio."""
+        """Wait a moment for audio. The chunk is empty until there is enough for a window, or the audio breaks off."""
         try:
             block = self._source.read()
         except EOFError:
@@ -94,7 +98,7 @@ class AudioStream:
         return self._push(timed)
 
     def flush(self, fill_short: bool = False) -> Chunk:
-        """End the pipeline, so that no window spans what comes next."""
+        """Process the waiting audio and end the pipeline, so that no window spans a hole."""
         timed, self._timed = self._timed, None
         if not timed:
             return Chunk([])
@@ -102,7 +106,7 @@ class AudioStream:
         return chunk._replace(windows=chunk.windows + timed.finish(fill_short=fill_short))
 
     def change_model(self, model: Model) -> None:
-        """The new model's first window starts where the old one's next would have."""
+        """Switch to another model, whose first window starts where the old model's next window would have started."""
         self._classifier = Classifier(model)
         if old := self._timed:
             start_s, samples = old.pipeline.pending()
@@ -110,7 +114,7 @@ class AudioStream:
                 self._timed = self._pipeline(old.pipeline.sample_rate, start_s)
                 self._carried = np.concatenate((samples, self._carried))
             except UatrError as error:
-                self._timed, self._blocks, self._carried, self.problem = None, [], NOTHING, str(error)
+                self._timed, self._blocks, self._carried, self.problem = None, [], NO_SAMPLES, str(error)
 
     def status(self) -> AudioStatus:
         settled_s = self._timed.pipeline.next_offset_s if self._timed else self.offset_s if self.problem else 0
@@ -128,6 +132,7 @@ class AudioStream:
         return self.flush()
 
     def _begin(self, block: Block) -> TimedPipeline:
+        """Start a pipeline for the first block of the run, or for the first block after a hole."""
         began_s = block.end_s - len(block.samples) / block.sample_rate
         hole_s = max(0, began_s - self._end_monotonic_s) if self.problem else 0
         start_s = self._end_s + hole_s
@@ -147,5 +152,5 @@ class AudioStream:
     def _push(self, timed: TimedPipeline) -> Chunk:
         windows = [window for block in (self._carried, *self._blocks) for window in timed.push(block)]
         chunk = Chunk(windows, self._blocks, self._restart)
-        self._restart, self._blocks, self._carried = None, [], NOTHING
+        self._restart, self._blocks, self._carried = None, [], NO_SAMPLES
         return chunk

@@ -1,4 +1,4 @@
-"""What the kernel knows of a card that PortAudio leaves out: it lists only those that it can open."""
+"""Asking the kernel about a sound card that PortAudio does not list. PortAudio lists only cards that it can open."""
 
 import re
 from contextlib import suppress
@@ -8,12 +8,12 @@ ASOUND = Path("/proc/asound")
 
 
 def why_unavailable(wanted: str) -> str | None:
-    """Why an input of this name cannot be opened, if the kernel has one."""
+    """Return why the input whose name contains `wanted` cannot be opened, or None if the kernel has no such input."""
     with suppress(OSError):
         cards = dict(re.findall(r"^ *(\d+) \[.*?\]: .*? - (.*)", (ASOUND / "cards").read_text(errors="replace"), re.M))
         for pcm in sorted(ASOUND.glob("card[0-9]*/pcm*c")):
             info = dict(re.findall(r"^(\w+): (.*)", (pcm / "info").read_text(errors="replace"), re.M))
-            # As PortAudio names it.
+            # The name is built as PortAudio builds it, because that is the name in the config.
             name = f"{cards.get(info.get('card'))}: {info.get('name')} (hw:{info.get('card')},{info.get('device')})"
             if wanted.casefold() not in name.casefold():
                 continue

@@ -5,7 +5,7 @@ from edge_uatr.node.config import Audio
 
 
 def open_source(audio: Audio) -> Source:
-    # Each is imported only if it is used, which spares a buoy libsndfile's memory.
+    # Each source is imported only if it is used, so that a buoy with a sound card need not load libsndfile.
     if audio.device:
         from edge_uatr.node.capture.sound_card import SoundCard
 

@@ -1,9 +1,9 @@
 """The child process that holds the sound card.
 
-When a card freezes, every PortAudio call hangs, even the ones that close it, and a card that is plugged
-in late is seen only by a fresh PortAudio. So the card lives in a process that can be killed and started
-again. It imports neither NumPy nor typing, to stay small. It writes one line of JSON, then blocks: a `HEADER` and
-`BLOCK_S` of interleaved float32.
+When a card freezes, every PortAudio call hangs, even the calls that close the card, and a card that is plugged in late
+is seen only by a fresh PortAudio. So the card lives in a process that can be killed and started again. The process
+imports neither NumPy nor typing, to stay small. Its output is one line of JSON, and then blocks, each of which is a
+`HEADER` and `BLOCK_S` of interleaved float32.
 """
 
 import ctypes
@@ -20,15 +20,25 @@ if TYPE_CHECKING:
 
 BLOCK_S = 0.5
 HEADER = struct.Struct("=d?7x")
-"""The monotonic time of the block's last sample, and whether audio was lost before it or in the block before."""
+"""Each block begins with the monotonic time of its last sample, and a flag for lost audio.
+
+The flag means that audio was lost before this block or within the previous one.
+"""
 
 ORPHAN_TIMEOUT_S = 30
+"""The process ends itself if opening the card, or reading and writing a block, takes this long."""
 MOST_SPARE_CHANNELS = 32
+"""The card is opened with at most this many channels beyond the one that is wanted."""
 CONVERTER = "edge_uatr_converter"
+"""The name of the ALSA input that `define_converter` makes."""
 
 
 def forget_codec_plugins() -> None:
-    """PortAudio opens all that ALSA's configuration names. These two are no inputs, and would load FFmpeg for good."""
+    """Remove two plugins from this process's ALSA configuration.
+
+    PortAudio opens every device that the configuration names. These two are not inputs, and opening them would load
+    FFmpeg for the life of the process.
+    """
     alsa, entry = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
     if alsa.snd_config_update() < 0:
         return
@@ -38,7 +48,10 @@ def forget_codec_plugins() -> None:
 
 
 def define_converter(pcm: str) -> None:
-    """Give ALSA an input that changes nothing of another's but its format. PortAudio knows no S24_LE."""
+    """Define an ALSA input that converts the sample format of the input `pcm`, and changes nothing else.
+
+    Some cards need this, because PortAudio does not know the format S24_LE.
+    """
     alsa, source = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
     text = f'pcm.{CONVERTER} {{ type plug; slave {{ pcm "{pcm}"; rate unchanged; channels unchanged }} }}'.encode()
     alsa.snd_input_buffer_open(ctypes.byref(source), text, ctypes.c_ssize_t(len(text)))
@@ -46,6 +59,7 @@ def define_converter(pcm: str) -> None:
 
 
 def choose(inputs: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
+    """Return the one input whose name is `wanted` or contains it. Raises `LookupError` if there is not exactly one."""
     exact = [device for device in inputs if device["name"].casefold() == wanted.casefold()]
     matches = exact or [device for device in inputs if wanted.casefold() in device["name"].casefold()]
     if len(matches) == 1:
@@ -57,7 +71,10 @@ def choose(inputs: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
 
 
 def open_stream(device: dict[str, Any], channel: int, sample_rate: int) -> Any:
-    """Raises PortAudio's first error if the card takes none of the rates and channel counts that would do."""
+    """Open the device with at least `channel` channels, at `sample_rate` or else at the device's default rate.
+
+    Raises PortAudio's first error if the device takes none of the rates and channel counts that would do.
+    """
     import sounddevice
 
     most, problems = device["max_input_channels"], []
@@ -76,7 +93,10 @@ def open_stream(device: dict[str, Any], channel: int, sample_rate: int) -> Any:
 
 
 def open_card(wanted: str, channel: int, sample_rate: int, all_channels: bool, names: list[str]) -> tuple[str, Any]:
-    """The card's name and its stream. `names` is filled with all inputs, whatever happens."""
+    """Return the card's name and its stream.
+
+    The names of all inputs are added to `names`, even if the card cannot be opened.
+    """
     forget_codec_plugins()
     import sounddevice
 

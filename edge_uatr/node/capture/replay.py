@@ -15,7 +15,9 @@ from edge_uatr.node.capture.source import WAIT_S, AudioGapError, Block
 from edge_uatr.node.config import Audio
 
 LONGEST_BLOCK_S = 3.0
+"""A file that is played fast is read in longer blocks than a sound card gives, up to this length."""
 PIPE_STALL_S = 10.0
+"""A pipe that gives no audio for this long counts as a gap in the audio."""
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +84,11 @@ class _FileReader:
 
 
 class _PipeReader:
-    """Reads on a thread of its own, because opening or reading a pipe can block for ever, deaf to any signal."""
+    """Reads a pipe on a thread of its own, because opening or reading a pipe can block for ever and ignore signals."""
 
     def __init__(self, path: Path, channel: int, block_s: float) -> None:
         self.sample_rate = 0
-        """It is known once `read` has given a block."""
+        """The pipe's sample rate, which is 0 until the pipe has been opened, and is known once `read` gives a block."""
         self._name, self._heard_s = path.name, time.monotonic()
         self._arrivals: queue.Queue[Samples | Exception] = queue.Queue(4)
         threading.Thread(target=self._run, args=(path, channel, block_s), name="pipe", daemon=True).start()
@@ -113,5 +115,5 @@ class _PipeReader:
                     self.sample_rate = reader.sample_rate
                     while True:
                         self._arrivals.put(reader.read())
-            except Exception as error:  # The end of the pipe is one of these.
+            except Exception as error:  # The `EOFError` at the end of the pipe is passed on in this way too.
                 self._arrivals.put(error)

@@ -1,4 +1,4 @@
-"""The sound card, through the recorder process."""
+"""Reading a sound card through the child process in `recorder`."""
 
 import fcntl
 import os
@@ -17,14 +17,22 @@ from edge_uatr.node.capture.source import WAIT_S, AudioGapError, Block
 from edge_uatr.node.config import Audio
 
 OPEN_TIMEOUT_S = 8.0
+"""The recorder is given up if it has not opened the card after this long."""
 STALL_S = 2.5
+"""The card counts as dead if no block comes for this long. The first block may take twice as long."""
 RETRY_S = 4.0
+"""The recorder is started at most this often."""
 LATE_S = 0.75
+"""A block that arrives more than this long after it was due means that audio was lost."""
 MOST_DRIFT = 0.001
+"""The card's clock is taken to run slower than the system's by no more than this share."""
 PIPE_BYTES = 1 << 20
+"""The pipe from the recorder is enlarged to this size, so that it can hold the audio while the daemon is busy."""
 
 
 class _Opened(msgspec.Struct):
+    """The recorder's first line of output: the names of all inputs, and either a problem or the open card's format."""
+
     inputs: list[str]
     problem: str | None = None
     name: str | None = None
@@ -33,7 +41,7 @@ class _Opened(msgspec.Struct):
 
 
 class SoundCard:
-    """Runs the recorder, and starts it afresh after anything that breaks the audio."""
+    """A `Source` that runs the recorder process, and starts a new one after anything that breaks the audio."""
 
     def __init__(self, audio: Audio, keeps_all_channels: bool = False) -> None:
         self.name: str | None = None
@@ -69,7 +77,7 @@ class SoundCard:
         self._filled += count
         if self._filled < len(self._buffer):
             return None
-        # PortAudio flags an overrun one read late, so each block waits until the next has cleared it.
+        # PortAudio flags an overrun one read late, so each block is held until the next has come without the flag.
         cleared, self._held = self._held, self._block(self._opened)
         return cleared
 
@@ -114,6 +122,7 @@ class SoundCard:
         self._deadline_s = time.monotonic() + 2 * STALL_S
 
     def _block(self, opened: _Opened) -> Block:
+        """Turn the full buffer into a block, and date the block. Raises `AudioGapError` if audio was lost."""
         arrived_s, overflowed = HEADER.unpack_from(self._buffer)
         frames = np.frombuffer(self._buffer, np.float32, offset=HEADER.size).reshape(-1, opened.channels)
         self._filled, self._deadline_s = 0, time.monotonic() + STALL_S
@@ -127,5 +136,6 @@ class SoundCard:
         return Block(frames[:, self._audio.channel - 1].copy(), opened.sample_rate, end_s, all_channels)
 
     def _gap(self, problem: str) -> AudioGapError:
+        """End the recorder, and return the error for the caller to raise."""
         self.close()
         return AudioGapError(problem)

@@ -6,7 +6,7 @@ from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
 
 WAIT_S = 0.75
-"""The longest that `read` waits, which is what keeps the daemon's loop turning."""
+"""A source's `read` waits at most this long, so that the daemon's loop keeps turning without audio."""
 
 
 class Block(NamedTuple):
@@ -15,13 +15,13 @@ class Block(NamedTuple):
     samples: Samples
     sample_rate: int
     end_s: float
-    """The monotonic time of its last sample."""
+    """The monotonic time of the block's last sample."""
     all_channels: Samples | None = None
-    """The same audio as `[frames, channels]`, from a sound card that was asked to keep them."""
+    """The audio of every channel as `[frames, channels]`, if the sound card was asked to keep all channels."""
 
 
 class AudioGapError(UatrError):
-    """The audio broke off. The source tries again by itself, and its next block follows a hole."""
+    """The audio broke off. The source tries again by itself, and the source's next block follows a hole."""
 
 
 class Source(Protocol):
@@ -29,9 +29,12 @@ class Source(Protocol):
 
     name: str | None
     sample_rate: int | None
-    """If it is known before the first block, and cannot change."""
+    """The source's sample rate, if it is known before the first block and cannot change. Otherwise None."""
 
     def read(self) -> Block | None:
-        """The next block, if one comes soon. Raises `AudioGapError` at a break, and `EOFError` after the last."""
+        """Return the next block, or None if none comes within `WAIT_S`.
+
+        Raises `AudioGapError` when the audio breaks off, and `EOFError` after the last block.
+        """
 
     def close(self) -> None: ...

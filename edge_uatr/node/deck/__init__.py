@@ -1,1 +1,1 @@
-"""The test on deck, `edge-uatr check`."""
+"""`edge-uatr check`, which tests a buoy on deck before it goes into the water."""

@@ -1,4 +1,4 @@
-"""The test on deck: everything that a node needs, each with its remedy."""
+"""The steps of `edge-uatr check`, which tests everything that a node needs and gives a remedy for each failure."""
 
 import os
 import secrets
@@ -27,11 +27,15 @@ from edge_uatr.node.models.store import ModelStore
 from edge_uatr.node.models.trial import try_model
 
 CLIP_BYTES_PER_S = 18_000
-"""Each second of a clip costs about this much on the link."""
+"""Each second of a clip costs about this many bytes on the link."""
 
 
 def check(path: Path, tone_db: float | None, has_terminal: bool) -> Iterator[Finding]:
-    """`tone_db` is the level of a pistonphone on the hydrophone. With a terminal, the engineer is asked for a tap."""
+    """Test the node whose config is at `path`, and yield each finding as it is made.
+
+    `tone_db` is the sound level of a pistonphone, if one is fitted to the hydrophone. If `has_terminal` is true, the
+    engineer is asked to tap the hydrophone.
+    """
     try:
         config = config_file.load(path)
     except UatrError as error:
@@ -57,6 +61,7 @@ def check(path: Path, tone_db: float | None, has_terminal: bool) -> Iterator[Fin
 
 
 def _findings(**steps: Callable[[], Results]) -> Iterator[Finding]:
+    """Run the steps in order. Each keyword is its step's subject in the report, and a `UatrError` is a failure."""
     for subject, step in steps.items():
         try:
             for verdict, text in step():
@@ -66,19 +71,22 @@ def _findings(**steps: Callable[[], Results]) -> Iterator[Finding]:
 
 
 class _Checker:
+    """The steps that need no audio. Each method is one step, and yields its verdicts."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self.classifier: Classifier | None = None
+        """The classifier of the node's model, once the `model` step has found the model usable."""
 
     def config(self) -> Results:
         config = self._config
         yield "ok", f"node {config.node}."
         if not config.position:
-            yield "warn", "it has no position, so the fleet cannot match its passages by AIS. Set `position`."
+            yield "warn", "the node has no position, so the fleet cannot match its passages by AIS. Set `position`."
         if not config.hydrophone.full_scale_db:
             yield (
                 "warn",
-                "it has no calibration, so levels are in dBFS. Set hydrophone.full_scale_db, or see --tone-db.",
+                "the node has no calibration, so levels are in dBFS. Set hydrophone.full_scale_db, or see --tone-db.",
             )
         if not (config.mqtt and config.clips and (wanted_mb := config.clips.send_mb_per_day)):
             return
@@ -93,6 +101,10 @@ class _Checker:
             yield "warn", f"link.bytes_per_day leaves {room_mb:.1f} MB a day for clips, so the rest will never be sent."
 
     def model(self) -> Results:
+        """Try the model that the node would run.
+
+        If that model is not the configured one, load the configured one too.
+        """
         path = ModelStore(self._config).wanted().path
         self.classifier = Classifier(try_model(modelfile.read_bytes(path), str(path), self._config.overlap))
         yield "ok", f"{self.classifier.model.id} passes its own test, and is fast enough."
@@ -102,11 +114,14 @@ class _Checker:
             try:
                 modelfile.load(configured)
             except UatrError as error:
-                yield "warn", f"that is an installed model, and a reload would find the configured one broken: {error}"
+                yield (
+                    "warn",
+                    f"an installed model is in use, and a reload would find the configured one broken: {error}",
+                )
 
     def disk(self) -> Results:
         config = self._config
-        # Nothing is made here: a folder made by root would shut out the node's own user.
+        # The state folder is not created here: if root owned it, the node's own user could not write to it.
         folder = next(path for path in (config.state, *config.state.absolute().parents) if path.exists())
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
@@ -124,12 +139,13 @@ class _Checker:
             yield verdict, f"{text} Make room, or lower link.outbox_mb or a quota_mb."
 
     def service(self, rights: ServiceRights | None) -> Results:
+        """Check that the systemd service can read the files that the config names, and write to `state_dir`."""
         if not rights:
             return
         config, broker = self._config, self._config.mqtt
         named = [config.audio.file, config.model if modelfile.locate(config.model) == Path(config.model) else None]
         named += [broker.ca_file, broker.cert_file, broker.key_file, broker.password_file] if broker else []
-        # systemd itself reads the credentials, and hands them over.
+        # Files in `credentials` are left out, because systemd reads them itself and hands them to the service.
         files = [Path(name) for name in named if name and Path(name).parent.name != "credentials"]
         problems = [rights.why_unreadable(file) for file in files]
         problems.append(rights.why_unwritable(config.state) if config.state_dir else None)
@@ -138,7 +154,7 @@ class _Checker:
             yield (
                 ("warn", "only root can check the service's rights.")
                 if os.geteuid()
-                else ("ok", "it can reach its files.")
+                else ("ok", "the service can reach its files.")
             )
 
     def supply(self) -> Results:
@@ -161,11 +177,13 @@ class _Checker:
             yield "warn", f"{text}, not synchronised. Give the node NTP or GPS; `timedatectl` shows its state."
 
     def broker(self) -> Results:
+        """Connect to the broker, and publish an empty message to see whether the node's messages are accepted."""
         if not (broker := self._config.mqtt):
             yield "warn", "the config has no mqtt section, so messages are only printed."
             return
         name = topic(self._config.node, "check")
-        # As the node connects: with a retained will and, where the broker ties rights to it, under its own id.
+        # The check connects as the node does: with a retained will, and with the node's client id if the config sets
+        # one, because the broker may tie rights to that id.
         own_id = broker.client_id or f"uatrcheck{secrets.token_hex(6)}"
         keeps_commands = bool(broker.client_id) and self._config.commands
         with Session.open(broker, own_id, will=(name, b""), persistent=keeps_commands) as session:
@@ -179,7 +197,7 @@ class _Checker:
             if not session.may_retain:
                 yield (
                     "warn",
-                    "it retains nothing, so a fleet learns of this node's position only when the node connects.",
+                    "the broker retains nothing, so a fleet learns this node's position only when the node connects.",
                 )
             if not session.is_v5:
-                yield "warn", "MQTT 3.1.1 cannot say when an ACL drops a message. See that they arrive."
+                yield "warn", "MQTT 3.1.1 cannot say when an ACL drops a message. Check that messages reach the shore."

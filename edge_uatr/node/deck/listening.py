@@ -1,4 +1,4 @@
-"""The part of the test on deck that listens: to the device, to its signal, and for a tap on the hydrophone."""
+"""The steps of `edge-uatr check` that listen: they open the device, wait for a tap, and judge the signal."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,25 +20,33 @@ from edge_uatr.node.deck.mixer import check_mixer
 from edge_uatr.node.deck.tone import check_tone
 from edge_uatr.node.health.signal_monitor import FAULTS, HUM_DB
 
-LISTEN_S, TAP_WITHIN_S = 6, 20
+LISTEN_S = 6
+"""This much audio is recorded, and the signal is judged by it."""
+TAP_WITHIN_S = 20
+"""The engineer has this long to tap the hydrophone."""
 FAINTEST_DBFS = -90.0
+"""A level below this is no more than a converter's own noise, and fails the check."""
 TAP_DB = 15.0
 """A tap must be this much louder, for a hundredth of a second, than nearly all that was heard before it."""
 
 
 class Listener:
-    """Its steps run in the order in which they are written, and `device` opens what `close` closes."""
+    """Each of `device`, `tap`, `mixer` and `signal` is a step of the check, and they must run in that order.
+
+    `device` opens the audio source, which stays open until `close`.
+    """
 
     def __init__(self, config: Config, tone_db: float | None) -> None:
         self._config, self._tone_db = config, tone_db
         self._source: SoundCard | Replay | None = None
         self._frames: Samples | None = None
-        """What was heard, as `[frames, channels]`. From a file it is only the chosen channel."""
-        self._column = config.audio.channel - 1 if config.audio.device else 0
+        """The audio that `device` recorded, as `[frames, channels]`. From a file, only the chosen channel is read."""
+        self._channel_index = config.audio.channel - 1 if config.audio.device else 0
         self._rate = 0
         self._tap_was_heard = False
 
     def device(self) -> Results:
+        """Open the sound card or the file, and record the audio that the later steps judge."""
         audio = self._config.audio
         source = SoundCard(audio, keeps_all_channels=True) if audio.device else Replay(replace(audio, speed=0))
         self._source = source
@@ -52,7 +60,10 @@ class Listener:
             yield "ok", "the inputs are " + ", ".join(f'"{name}"' for name in source.inputs) + "."
 
     def tap(self, has_terminal: bool) -> Results:
-        """An input with nothing plugged into it hisses like a calm sea. Only a tap can tell the two apart."""
+        """Ask the engineer to tap the hydrophone, and listen for the tap on the configured channel.
+
+        An input with nothing plugged into it hisses like a calm sea, and only a tap can tell the two apart.
+        """
         if self._frames is None or self._config.audio.file or self._tone_db:
             return
         if not has_terminal:
@@ -67,10 +78,13 @@ class Listener:
                 continue
             # A little of a tap leaks into the neighbouring channels.
             loudest = int(np.where(is_tapped, peaks_db, -np.inf).argmax())
-            if not is_tapped[self._column] or peaks_db[loudest] - peaks_db[self._column] > channels.FAR_LOUDER_DB:
+            if (
+                not is_tapped[self._channel_index]
+                or peaks_db[loudest] - peaks_db[self._channel_index] > channels.FAR_LOUDER_DB
+            ):
                 raise UatrError(f"the tap came on channel {loudest + 1}. Set audio.channel to {loudest + 1}.")
             self._tap_was_heard = True
-            yield "ok", f"heard, {(peaks_db - usual_db)[self._column]:.0f} dB above the noise."
+            yield "ok", f"heard, {(peaks_db - usual_db)[self._channel_index]:.0f} dB above the noise."
             return
         raise UatrError("no tap was heard. Check the hydrophone's plug, cable and power, and the gain.")
 
@@ -82,11 +96,16 @@ class Listener:
         return check_mixer(self._source.name or "" if isinstance(self._source, SoundCard) else "")
 
     def signal(self, classifier: Classifier | None) -> Results:
+        """Check the recorded audio for faults and clipping.
+
+        Then calibrate by the pistonphone's tone, if there is one, or else judge the level and the hum, and say what the
+        model hears.
+        """
         if self._frames is None or len(self._frames) < self._rate:
             raise UatrError("there is no audio to judge.")
         if (louder := self._louder_channel(self._frames)) and not self._tap_was_heard:
             yield "FAIL", f"channel {louder} is far louder. If the hydrophone is on it, set audio.channel to {louder}."
-        samples, rate = np.ascontiguousarray(self._frames[:, self._column]), self._rate
+        samples, rate = np.ascontiguousarray(self._frames[:, self._channel_index]), self._rate
         fault, clipped = quality.inspect(samples)
         # A pure tone repeats itself as a stuck buffer does.
         if fault and not (self._tone_db and fault == "stuck" and np.ptp(samples)):
@@ -120,13 +139,14 @@ class Listener:
             yield "ok", "no mains hum."
 
     def _louder_channel(self, frames: Samples) -> int | None:
+        """Return the number of a channel that is far louder than the configured one, if there is such a channel."""
         audio = self._config.audio
         if audio.file:
             return channels.far_louder_in(Path(audio.file), audio.channel) if Path(audio.file).is_file() else None
         return channels.far_louder(frames, audio.channel)
 
     def _blocks(self, seconds: float) -> Iterator[Samples]:
-        """The next so many seconds of the source, in blocks of `[frames, channels]`."""
+        """Yield the next `seconds` of the source's audio, in blocks of `[frames, channels]`."""
         assert self._source
         with suppress(EOFError):
             while seconds > 0:
@@ -135,7 +155,7 @@ class Listener:
                     yield block.samples[:, None] if block.all_channels is None else block.all_channels
 
     def _levels_db(self, frames: Samples) -> Floats:
-        """The level of each channel in each hundredth of a second, as `[moments, channels]`."""
+        """Return the level of each channel in each hundredth of a second, as `[moments, channels]`."""
         size = max(2, self._rate // 100)
         moments = np.nan_to_num(frames[: len(frames) // size * size]).reshape(-1, size, frames.shape[1])
         return decibels(moments.var(axis=1))

@@ -1,4 +1,7 @@
-"""Finding automatic gain control in a sound card's mixer. It flattens the rise in level by which a ship is found."""
+"""Finding out whether a sound card's automatic gain control is on.
+
+Such a control flattens the rise in level by which the node finds a ship.
+"""
 
 import re
 import subprocess
@@ -6,10 +9,15 @@ import subprocess
 from edge_uatr.node.deck.findings import Results
 
 GAIN_CONTROL = re.compile(r"Auto(matic)?[ _]?(Gain|Level)|\bAGC\b|\bALC\b", re.IGNORECASE)
+"""This pattern matches the names that sound cards give to their automatic gain or level control."""
 
 
 def check_mixer(device_name: str) -> Results:
-    """Only a card that ALSA numbers has a mixer. PortAudio ends its name with that number, as in `(hw:2,0)`."""
+    """Fail each automatic gain control that is on, with the command that turns it off.
+
+    Only a hardware card has a mixer. PortAudio ends the name of such a card with its ALSA number, as in `(hw:2,0)`, and
+    any other device is skipped.
+    """
     if not (card := re.search(r"\(hw:(\d+),\d+\)$", device_name)):
         return
     try:
@@ -29,14 +37,18 @@ def check_mixer(device_name: str) -> Results:
 
 
 def active_gain_controls(contents: str) -> list[tuple[int, str, str]]:
-    """From what `amixer contents` prints: each such control's number, its name, and the value that turns it off."""
+    """Find the automatic gain controls that are on, in the output of `amixer contents`.
+
+    Return each control's number, its name, and the value that turns it off.
+    """
     found = []
     for number, name, rest in re.findall(
         r"^numid=(\d+),iface=\w+,name='([^\n]*)'[^\n]*\n((?: .*\n?)*)", contents, re.M
     ):
         if not (GAIN_CONTROL.search(name) and (values := re.search(r": values=(\S+)", rest))):
             continue
-        # A control is a switch, or a list of modes of which one is "Off". A number only tunes it.
+        # A control that can be turned off is a switch, or a list of modes of which one is "Off". A control whose value
+        # is a number only tunes the gain control, and is skipped.
         off_item = re.search(r"Item #(\d+) '(?:Off|Disabled?|None)'", rest, re.IGNORECASE)
         off = "off" if "type=BOOLEAN" in rest else off_item[1] if off_item else None
         if off and set(values[1].split(",")) != {off}:

@@ -9,14 +9,19 @@ from edge_uatr.core.messages import Hydrophone
 from edge_uatr.node.deck.findings import Results
 
 TONE_HZ = 200, 1100
-"""A pistonphone sounds at 250 Hz, and an electronic calibrator at 1 kHz."""
+"""The tone is sought between these frequencies: a pistonphone sounds at 250 Hz, an electronic calibrator at 1 kHz."""
 RUMBLE_HZ = 40
+"""Sound below this frequency is taken for the rumble of the deck, and is ignored."""
 LEAST_SHARE = 0.8
-"""The tone must be this share of all the power above the rumble of the deck."""
-STEADY_DB = AGREES_DB = 0.5
+"""The tone must hold at least this share of all the power above `RUMBLE_HZ`."""
+STEADY_DB = 0.5
+"""The tone's level may differ by at most this much between its loudest second and its quietest."""
+AGREES_DB = 0.5
+"""A configured `full_scale_db` is accepted if it is within this much of the measured one."""
 
 
 def check_tone(samples: Samples, sample_rate: int, tone_db: float, hydrophone: Hydrophone) -> Results:
+    """Work out `full_scale_db` from a tone whose true level is `tone_db`, and compare the result with the config."""
     hz, dbfs = measure(samples, sample_rate)
     full_scale_db = round(tone_db - dbfs + float(response_at(hz, hydrophone.scale.response_db)), 1)
     yield "ok", f"{hz} Hz at {dbfs:.1f} dBFS, so full_scale_db is {full_scale_db}."
@@ -28,10 +33,13 @@ def check_tone(samples: Samples, sample_rate: int, tone_db: float, hydrophone: H
 
 
 def measure(samples: Samples, sample_rate: int) -> tuple[int, float]:
-    """Return the tone's frequency, and its mean square in dB. Raises `UatrError` unless it is clear and steady."""
+    """Return the tone's frequency in Hz, and its mean square in dB.
+
+    Raises `UatrError` unless the tone is clear and steady.
+    """
     seconds = samples[: len(samples) // sample_rate * sample_rate].reshape(-1, sample_rate).astype(float)
     taper = np.hanning(sample_rate)
-    # The cells are 1 Hz wide, and those of each second add up to its mean square.
+    # Each second gets a spectrum with bins 1 Hz wide, scaled so that the bins add up to the second's mean square.
     powers = 2 * np.abs(np.fft.rfft(seconds * taper)) ** 2 / (sample_rate * taper @ taper)
     hz = TONE_HZ[0] + int(powers[:, slice(*TONE_HZ)].sum(axis=0).argmax())
     tone = powers[:, round(0.98 * hz) : round(1.02 * hz) + 1].sum(axis=1)

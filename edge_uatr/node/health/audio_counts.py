@@ -1,4 +1,4 @@
-"""What became of every second of audio since the boot."""
+"""What became of every second of audio since the daemon started."""
 
 from edge_uatr.core.messages import AudioHealth
 from edge_uatr.core.verdict import Window

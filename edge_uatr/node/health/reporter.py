@@ -17,11 +17,16 @@ from edge_uatr.node.link.budget import PACES, paced_s
 from edge_uatr.node.link.interface import Link
 
 FIRST_HEALTH_S = 8.0
+"""The first `health` message is sent this long after the start."""
 OFFLINE_HEALTH_S = 3600.0
+"""While the link is down and `health` messages are piling up, they are made at most this often."""
 
 
 class HealthReporter:
-    """Watches the windows go by, and reports on the node. The daemon gives it the alarms that it cannot see."""
+    """Follows the windows and the board, and sends `health` messages.
+
+    Methods that take `alarms` expect the alarms that only the daemon can see, such as those about the model.
+    """
 
     def __init__(self, config: Config, sender: Sender, link: Link, clock: Clock, site: SiteHistory) -> None:
         self._config, self._sender, self._link, self._clock = config, sender, link, clock
@@ -37,9 +42,11 @@ class HealthReporter:
 
     @property
     def deaf_spans_s(self) -> Iterable[tuple[float, float]]:
+        """The latest spans of offsets in which the node was deaf. A span that has not ended runs to infinity."""
         return self._signal.deaf_spans_s
 
     def heard_s(self, audio: AudioStatus) -> float:
+        """Return how many seconds of usable audio the node has heard since it started."""
         return self._counts.report(audio).heard_s
 
     def push(self, timed: TimedWindow) -> None:
@@ -48,26 +55,31 @@ class HealthReporter:
         self._vitals.push(timed)
 
     def is_due(self, alarms: dict[Alarm, str]) -> bool:
-        """Health's counts run from the boot, so nothing is lost by sending it less often while the link is down."""
+        """Whether to send `health` now.
+
+        A change in the alarms brings the message forward. While the link is down, the message is made less often. That
+        loses nothing, because its counts run from the daemon's start.
+        """
         link, since_s = self._link.status, self._clock.monotonic_s() - self._sent_s
         if link.connections > self._connections and since_s >= self._every_s:
             return True
         if link.is_over_budget_for("health"):
             return False
-        if self.with_own(alarms).keys() != self._sent_alarms and since_s >= self._every_s / 30:
+        if self.all_alarms(alarms).keys() != self._sent_alarms and since_s >= self._every_s / 30:
             return True
         if not link.is_connected and link.waiting.get("health", 0) > 2:
             return since_s >= max(self._every_s, OFFLINE_HEALTH_S)
         return since_s >= self._every_s
 
     def send(self, alarms: dict[Alarm, str], model: str, audio: AudioStatus) -> None:
-        link, alarms = self._link.status, self.with_own(alarms)
+        link, alarms = self._link.status, self.all_alarms(alarms)
         self._sent_s, self._sent_alarms = self._clock.monotonic_s(), set(alarms)
         self._connections = max(1, link.connections)
         heap.give_back()
         envelope, counts = self._sender.envelope(self._clock.stamp()), self._counts.report(audio)
         self._link.send(self._vitals.report(envelope, alarms, model, self._every_s, counts, link.outbox))
 
-    def with_own(self, alarms: dict[Alarm, str]) -> dict[Alarm, str]:
+    def all_alarms(self, alarms: dict[Alarm, str]) -> dict[Alarm, str]:
+        """Return the daemon's `alarms` together with those of the board, the signal and the link."""
         self._board.look_if_due()
         return {**self._board.alarms, **alarms, **self._signal.alarms, **self._link.status.alarms}

@@ -13,9 +13,17 @@ from edge_uatr.core.verdict import Window
 from edge_uatr.node.health.hearing import Hearing
 
 BAD_SIGNAL_S = 12.0
-DROPOUTS, DROPOUTS_WITHIN_S = 5, 300.0
-HUM_DB, HUM_MINUTES, HUM_BESIDE_SHIP_MINUTES = 12.0, 3, 30
+"""The `bad_signal` alarm is raised once faulty windows have followed each other for this long."""
+DROPOUTS_FOR_ALARM, DROPOUTS_WITHIN_S = 5, 300.0
+"""The `dropouts` alarm is raised by this many breaks in the audio within this time."""
+HUM_DB = 12.0
+"""Harmonics of the mains count as hum if they stand this far above the noise."""
+HUM_MINUTES = 3
+"""The `hum` alarm is raised after this many minutes of hum, while no ship is heard."""
+HUM_BESIDE_SHIP_MINUTES = 30
+"""While a ship is heard, the `hum` alarm needs this many minutes of hum."""
 CLIPPING_MINUTES = 5
+"""The `clipping` alarm is raised after this many minutes in a row in which most windows clipped."""
 
 FAULTS = {
     "dead": "the input is all zeros",
@@ -23,22 +31,27 @@ FAULTS = {
     "invalid": "the input is not finite",
     "model": "the model gives no answer",
 }
+"""These are the words for each fault that a window can have, as an alarm or `edge-uatr check` shows them."""
 
 log = logging.getLogger(__name__)
 
 
 class SignalMonitor:
-    """Judges each window, and each minute of them."""
+    """Judges each window for faults and dropouts, and each minute for clipping, hum and deafness."""
 
     def __init__(self, site: SiteHistory, response_db: Response) -> None:
         self.alarms: dict[Alarm, str] = {}
         self.deaf_spans_s: deque[tuple[float, float]] = deque(maxlen=8)
-        """The offsets between which the node has lately been deaf, from before the alarm. The last may have no end."""
+        """The latest spans of offsets in which the node was deaf.
+
+        Each span begins with the first suspect minute, before the alarm was raised. A span that has not ended runs to
+        infinity.
+        """
         self._hearing = Hearing(site, response_db)
         self._seconds: list[Second] = []
         self._windows = self._ships = self._clipped = self._clipping_minutes = 0
-        self._humming = self._fault_s = self._end_s = 0.0
-        self._breaks_s: deque[float] = deque(maxlen=DROPOUTS)
+        self._hum_progress = self._fault_s = self._end_s = 0.0
+        self._breaks_s: deque[float] = deque(maxlen=DROPOUTS_FOR_ALARM)
 
     @property
     def is_deaf(self) -> bool:
@@ -68,7 +81,7 @@ class SignalMonitor:
         self._end_s = window.end_s
         while self._breaks_s and self._breaks_s[0] < window.offset_s - DROPOUTS_WITHIN_S:
             self._breaks_s.popleft()
-        needed = 2 if "dropouts" in self.alarms else DROPOUTS
+        needed = 2 if "dropouts" in self.alarms else DROPOUTS_FOR_ALARM
         self._set(
             "dropouts", len(self._breaks_s) >= needed, "the audio keeps breaking off. Check the card and its cable."
         )
@@ -78,10 +91,12 @@ class SignalMonitor:
         self._set("clipping", self._clipping_minutes >= CLIPPING_MINUTES, "the input keeps clipping. Lower the gain.")
 
         mains_hz, clear_db = mains_hum(np.mean([second.low_spectrum for second in self._seconds], axis=0))
-        # Ships have generators too, but they leave.
+        # A ship's generator hums too, but a ship leaves, so hum beside a ship counts for less.
         step = 1 / (HUM_BESIDE_SHIP_MINUTES if ship else HUM_MINUTES)
-        self._humming = self._humming + step if clear_db >= HUM_DB else 0
-        self._set("hum", self._humming >= 0.999, f"{mains_hz} Hz mains hum. Check the cable's shield and the earthing.")
+        self._hum_progress = self._hum_progress + step if clear_db >= HUM_DB else 0
+        self._set(
+            "hum", self._hum_progress >= 0.999, f"{mains_hz} Hz mains hum. Check the cable's shield and the earthing."
+        )
 
         before = self._hearing.symptom
         self._hearing.push(decibels(percentile(stacked([second.powers for second in self._seconds]), 50))[1:], ship)

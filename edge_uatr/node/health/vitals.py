@@ -15,8 +15,9 @@ from edge_uatr.node.health import board
 from edge_uatr.node.health.board_monitor import BoardMonitor
 
 MOST_SECONDS = 4096
+"""The levels of at most this many seconds are held for the percentiles. Beyond that, the seconds are thinned out."""
 SHIP_WINDOWS = 1000
-"""How many of the latest decide whether types are being withheld."""
+"""`health` says that ship types are withheld if that is so in over half of this many of the latest ship windows."""
 
 
 class Vitals:
@@ -58,6 +59,7 @@ class Vitals:
         audio: AudioHealth,
         outbox: OutboxHealth | None,
     ) -> Health:
+        """Return a `health` message for the time since the last one, and start measuring afresh."""
         now_s, (cpu_s, memory_mb) = self._clock.monotonic_s(), self._usage()
         mean_ms = self._latency_ms / self._windows if self._windows else None
         supply = self._board.supply
@@ -98,7 +100,7 @@ class Vitals:
         return LevelPercentiles(self._scale.unit, broadband, by_band(bands))
 
     def _usage(self) -> tuple[float, float]:
-        """CPU seconds and resident megabytes, with the children's."""
+        """Return the CPU seconds and the resident megabytes of the daemon and its child processes together."""
         cpu_s = memory_mb = 0.0
         for process in (self._process, *self._process.children()):
             with suppress(psutil.Error):

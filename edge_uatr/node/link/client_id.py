@@ -1,4 +1,4 @@
-"""The name under which the broker keeps a node's session, and the commands that wait in it."""
+"""The node's MQTT client id, under which the broker keeps the node's session and the commands that wait there."""
 
 import hashlib
 from contextlib import suppress
@@ -7,10 +7,14 @@ from pathlib import Path
 from edge_uatr.node.config import Config
 
 SERIALS = Path("/sys/firmware/devicetree/base/serial-number"), Path("/etc/machine-id")
+"""The first of these files that can be read identifies the board."""
 
 
 def client_id(config: Config) -> str:
-    """The same at every start. A cloned SD card in another Pi has another, or the two would disconnect each other."""
+    """Return the configured id, or else one that is the same at every start.
+
+    The id depends on the board's serial number, so that two Pis with cloned SD cards do not disconnect each other.
+    """
     if config.mqtt and config.mqtt.client_id:
         return config.mqtt.client_id
     identity = repr((config.node, str(config.state.absolute()), _serial()))

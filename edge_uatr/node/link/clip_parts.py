@@ -9,11 +9,13 @@ from edge_uatr.core.messages.heard import CLIP_PART_BYTES
 from edge_uatr.node.link.budget import MESSAGE_BYTES
 
 WIRE_SHARE = 1.42
-"""Base64, TLS and TCP/IP make a file this many times as large."""
+"""With base64, TLS and TCP/IP, a file takes this many times its own size on the link."""
 PART_COST_BYTES = round(WIRE_SHARE * CLIP_PART_BYTES) + 2 * MESSAGE_BYTES
+"""One `clip` message of the full size costs this many bytes on the link."""
 
 
 def cost_bytes(flac: bytes) -> int:
+    """Estimate the bytes that sending a FLAC file costs on the link."""
     return round(WIRE_SHARE * len(flac)) + 2 * MESSAGE_BYTES * math.ceil(len(flac) / CLIP_PART_BYTES)
 
 

@@ -1,4 +1,4 @@
-"""One connection to the broker, from its greeting to its end."""
+"""One connection to the broker, from the node's `online` status to the end of the connection."""
 
 import logging
 from collections.abc import Callable
@@ -13,14 +13,18 @@ from edge_uatr.node.link.budget import Budget
 from edge_uatr.node.link.mailbox import Mailbox
 from edge_uatr.node.link.status_topic import StatusTopic
 
-ANSWER_BYTES, SMALL_TALK_BYTES = 40, 400
+ANSWER_BYTES = 40
+"""The broker's answer to one message of the node takes at most about this many bytes."""
+PROTOCOL_BYTES = 400
+"""Up to this many bytes in one poll, beyond the answers, are put down to the protocol and not to the shore."""
 GOODBYE_S = 2.0
+"""A node that is stopping waits this long for the broker to acknowledge its `stopped` status."""
 
 log = logging.getLogger(__name__)
 
 
 class Connection:
-    """Announces the node and subscribes, and books every byte to the node or to the shore."""
+    """Announces the node, subscribes to its topics, and charges every byte either to the node or to the shore."""
 
     def __init__(
         self, session: Session, config: Config, status_topic: StatusTopic, budget: Budget, clock: Clock
@@ -35,19 +39,27 @@ class Connection:
 
     @property
     def is_greeting(self) -> bool:
-        """Until the broker has answered, a hang-up cannot be blamed on a message."""
+        """Whether the broker has yet to acknowledge the node's status.
+
+        Until the broker has, a hang-up cannot be blamed on a message from the outbox.
+        """
         return self._status_topic.unanswered is not None
 
     def poll(self, wait_s: float, mailbox: Mailbox | None = None) -> list[Acknowledged | Received]:
-        """All events but those on the status topic."""
-        events = self.session.poll(wait_s, mailbox.bell if mailbox else None)
-        for_others = [event for event in events if not self._takes(event)]
+        """Wait up to `wait_s` for the broker, or until `mailbox` wakes the thread.
+
+        Return the events, except those about the status topic and the subscriptions, which are handled here.
+        """
+        events = self.session.poll(wait_s, mailbox.wake_socket if mailbox else None)
+        for_others = [event for event in events if not self._handle_own_event(event)]
         has_message = any(isinstance(event, Received) for event in for_others)
-        # A long message arrives over many turns, and the broker's answers to our own are short.
-        self._count(lambda received: has_message or received > SMALL_TALK_BYTES + ANSWER_BYTES * len(events))
+        # A long message from the shore arrives over many polls before it becomes an event. The broker's answers to the
+        # node are short, so many bytes without an event are the shore's too.
+        self._count(lambda received: has_message or received > PROTOCOL_BYTES + ANSWER_BYTES * len(events))
         return for_others
 
     def say_goodbye(self) -> list[Acknowledged | Received]:
+        """Announce that the node has stopped, and close the connection. Return the events that came meanwhile."""
         self._status_topic.announce(self.session, "stopped")
         deadline_s, events = self._clock.monotonic_s() + GOODBYE_S, []
         with suppress(LinkError):
@@ -61,17 +73,19 @@ class Connection:
         self._count(is_from_shore=lambda _: False)
 
     def abandon(self) -> None:
+        """Drop a broken connection, and charge its last bytes to the budget."""
         self.session.abandon()
-        self._count(is_from_shore=lambda received: received > SMALL_TALK_BYTES)
+        self._count(is_from_shore=lambda received: received > PROTOCOL_BYTES)
 
-    def _takes(self, event: Acknowledged | Received) -> bool:
+    def _handle_own_event(self, event: Acknowledged | Received) -> bool:
+        """Handle an event if it is about the status topic or a subscription, and return whether it was."""
         status = self._status_topic
         if isinstance(event, Received):
             if event.topic != status.topic:
                 return False
             self.session.acknowledge(event)
-            is_contradicted = not event.retained and status.is_contradicted(event.payload)
-            if is_contradicted and self._budget.allows(self._budget.connect_bytes):
+            should_announce = not event.retained and status.needs_announcement(event.payload)
+            if should_announce and self._budget.allows(self._budget.connect_bytes):
                 status.announce(self.session, "online")
             return True
         kind = "status" if event.mid == status.unanswered else self._subscribing.pop(event.mid, None)
@@ -84,7 +98,11 @@ class Connection:
         return bool(kind)
 
     def _count(self, is_from_shore: Callable[[int], bool]) -> None:
-        """`is_from_shore` takes how many bytes have been received since the last count."""
+        """Charge the traffic since the last count to the budget.
+
+        `is_from_shore` is given the number of bytes received since then, and says whether the shore is charged for
+        them.
+        """
         now, before = self.session.traffic(), self._counted
         shore = now.inbound - before.inbound if is_from_shore(now.received - before.received) else 0
         self._budget.spend("shore", shore)

@@ -14,12 +14,20 @@ class Outgoing(NamedTuple):
     type: str
     payload: bytes
     kernel_boot: str | None = None
-    """With `skew_s`, set only where the clock was not synchronised, so that the message can be re-dated."""
+    """The machine's boot in which the message was made.
+
+    This field and `skew_s` are set only if the clock was not synchronised, so that the message's times can be corrected
+    later.
+    """
     skew_s: float | None = None
+    """Wall time minus monotonic time when the message was made."""
 
 
 class NumberedUpdate(NamedTuple):
-    """A passage or a summary, and the one to send after a crash. They are one item, so that they are saved together."""
+    """A passage or a summary, with the message of the same kind that is to be sent after a crash.
+
+    The two are one item, so that they are saved together.
+    """
 
     kind: str
     message: Outgoing | None
@@ -27,7 +35,10 @@ class NumberedUpdate(NamedTuple):
 
 
 class Close(NamedTuple):
-    """Deliver what waits and leave: after `patience_s` of silence, or at the monotonic time `latest_s`."""
+    """Tells the link thread to deliver the waiting messages and end.
+
+    The thread gives up once the broker has been silent for `patience_s`, or at the monotonic time `latest_s`.
+    """
 
     patience_s: float
     latest_s: float
@@ -37,6 +48,7 @@ Item = Outgoing | NumberedUpdate | Close
 
 
 def outgoing(message: Message, clock: Clock) -> Outgoing:
+    """Encode a message for the outbox, with what is needed to correct its times if its clock was not synchronised."""
     if message.clock_synced:
         return Outgoing(message.type, msgspec.json.encode(message))
     return Outgoing(message.type, msgspec.json.encode(message), clock.kernel_boot(), clock.skew_s())

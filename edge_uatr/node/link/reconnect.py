@@ -18,17 +18,21 @@ from edge_uatr.node.link.client_id import client_id
 from edge_uatr.node.link.status_topic import StatusTopic
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 60.0
+"""The wait after a failure doubles from the first number up to the second, which a budget may lengthen."""
 GREETING_BYTES = 1000
-"""The status and the subscriptions with which each connection begins."""
-SHARES = {"passage": 0.6, "reply": 0.6, "model": 0.6, "health": 0.3, "summary": 0.3, "window": 0.2}
-IDLE_SHARE, REST_AT_SHARE_S = 0.15, 3 * 3600.0
-"""Once connections have taken the share of the budget that the waiting types justify, they come this far apart."""
+"""The status and the subscriptions with which each connection begins cost about this many bytes."""
+CONNECTION_SHARES = {"passage": 0.6, "reply": 0.6, "model": 0.6, "health": 0.3, "summary": 0.3, "window": 0.2}
+"""While a message of a type waits, connections are worth this share of the budget. The largest share applies."""
+IDLE_SHARE = 0.15
+"""Connections are worth this share of the budget while no type in `CONNECTION_SHARES` waits."""
+REST_AT_SHARE_S = 3 * 3600.0
+"""Once connections have taken their share of the budget, the node waits this long after losing one."""
 
 log = logging.getLogger(__name__)
 
 
 class Reconnector:
-    """Opens connections in the background, and backs off when they fail. It calls `wake` when an attempt ends."""
+    """Opens connections in the background, and backs off when they fail. `wake` is called when an attempt ends."""
 
     def __init__(
         self, config: Config, budget: Budget, status_topic: StatusTopic, clock: Clock, wake: Callable[[], object]
@@ -40,9 +44,14 @@ class Reconnector:
         self._problem: str | None = None
         self._lost_s, self._may_retain = clock.monotonic_s(), True
         self.has_spoken_5 = self.has_been_cut_off = False
+        """These say whether the broker is known to speak MQTT 5, and whether a connection or an attempt has failed."""
 
     def connect_if_due(self, hurry: bool, waiting: Collection[str] = ()) -> float:
-        """Begin an attempt if one is due; return the seconds until it is worth calling again."""
+        """Begin an attempt if one is due, and return the seconds until the next call is worthwhile.
+
+        `hurry` cuts the waits short for a node that is stopping, and `waiting` holds the types of the messages in the
+        outbox.
+        """
         if hurry:
             self._retry_s = min(self._retry_s, self._clock.monotonic_s() + FIRST_RETRY_S)
         if self._attempt:
@@ -55,11 +64,11 @@ class Reconnector:
             self._attempt = in_background(self._open)
             self._attempt.add_done_callback(lambda _: self._wake())
         else:
-            self._complain("the budget is spent, and leaves no room to connect.")
+            self._log_problem("the budget is spent, and leaves no room to connect.")
         return math.inf
 
     def take_session(self) -> Session | None:
-        """The connection, once an attempt has made one."""
+        """Return the new session if an attempt has just succeeded. If one has failed, schedule the next."""
         if not (self._attempt and self._attempt.done()):
             return None
         attempt, self._attempt = self._attempt, None
@@ -75,22 +84,28 @@ class Reconnector:
         return session
 
     def worked(self) -> None:
-        """A message got through. A connection alone is no proof: the broker may hang up on each one."""
+        """Reset the backoff, because a message got through.
+
+        A connection alone proves nothing, since the broker may hang up on each one.
+        """
         self._backoff_s = FIRST_RETRY_S
 
     def lost(self, problem: str) -> None:
+        """Schedule the next attempt after a connection has broken."""
         self._lost_s = self._clock.monotonic_s()
         self.failed(problem)
 
     def failed(self, problem: str, cost: int = 0) -> None:
-        self._complain(problem)
+        """Schedule the next attempt, and lengthen the backoff. `cost` is the bytes that the failed attempt took."""
+        self._log_problem(problem)
         self.has_been_cut_off = True
-        # With jitter, so that a fleet does not come back to its broker all at once.
+        # The wait is partly random, so that the nodes of a fleet do not all come back to their broker at once.
         self._retry_s = self._clock.monotonic_s() + self._backoff_s * random.uniform(0.5, 1)
         self._backoff_s = min(2 * self._backoff_s, paced_s(self._config, RETRY_PACE, LONGEST_RETRY_S, cost))
 
     def call_later(self, problem: str) -> None:
-        self._complain(problem)
+        """Schedule the next connection for a node that has hung up because it cannot afford to stay connected."""
+        self._log_problem(problem)
         self._retry_s = self._clock.monotonic_s() + paced_s(self._config, CALL_PACE, 0)
 
     def _open(self) -> Session:
@@ -106,14 +121,18 @@ class Reconnector:
         )
 
     def _rest_s(self, waiting: Collection[str]) -> float:
-        """Under a budget, the first few connections of a day follow at once, and a flapping link's ever later."""
+        """Return how long to wait after losing a connection, for the budget's sake.
+
+        The first few connections of a day follow almost at once, and those of a link that keeps breaking come ever
+        later.
+        """
         if not (per_day := self._budget.per_day):
             return 0
-        share = max((SHARES.get(kind, IDLE_SHARE) for kind in waiting), default=IDLE_SHARE)
+        share = max((CONNECTION_SHARES.get(kind, IDLE_SHARE) for kind in waiting), default=IDLE_SHARE)
         repeats = max(0, self._budget.spent("connections") - self._budget.connect_bytes)
         return REST_AT_SHARE_S * (repeats / (share * per_day)) ** 4
 
-    def _complain(self, problem: str) -> None:
+    def _log_problem(self, problem: str) -> None:
         if problem != self._problem:
             log.warning("Messages wait in the outbox: %s", problem)
         self._problem = problem

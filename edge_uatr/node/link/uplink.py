@@ -1,4 +1,4 @@
-"""The link to a broker. Its work is on another thread, so that neither disk nor network can hold up the audio."""
+"""The link to a broker. The work is done on another thread, so that neither disk nor network holds up the audio."""
 
 import math
 import threading
@@ -16,11 +16,13 @@ from edge_uatr.node.link.mailbox import Mailbox
 from edge_uatr.node.link.worker import LinkWorker
 
 STUCK_S = 60.0
+"""The link thread counts as hung once it has not updated its status for this long."""
 HURRIED_S = 2.0
+"""A node that has been told to stop or restart goes on delivering for at most this long."""
 
 
 class Uplink:
-    """The main thread's end of the `Link`. It shares only a `Mailbox` and a `LinkStatus` with the link thread."""
+    """The main thread's end of the `Link`, which shares only a `Mailbox` and a `LinkStatus` with the link thread."""
 
     def __init__(self, config: Config, sender: Sender, clock: Clock) -> None:
         assert config.mqtt
@@ -33,6 +35,7 @@ class Uplink:
 
     @property
     def status(self) -> LinkStatus:
+        """The link thread's latest status. Messages that did not fit the mailbox are added to those that were shed."""
         status = self._worker.status
         if not (self._dropped and status.outbox):
             return status

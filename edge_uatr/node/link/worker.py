@@ -23,11 +23,19 @@ from edge_uatr.node.link.storage.outbox import Outbox
 from edge_uatr.node.link.storage.sent_messages import SentMessages
 
 ACK_TIMEOUT_S = 45.0
+"""A connection counts as dead once the broker has owed an answer and been silent for this long."""
 SLOWEST_BYTES_PER_S = 200
+"""While a clip is under way, the timeout grows by the time that the clip would take at this speed."""
 IDLE_S = 15.0
+"""With nothing to do, the thread still wakes this often, so that its status shows it to be alive."""
 ALARM_HOLD_S = 3600.0
-RESEND_EVERY_S, RESEND_CEILING = 10.0, 0.92
+"""The alarm about shed or refused messages stays up this long after the last of them."""
+RESEND_EVERY_S = 10.0
+"""The shore's requests to send messages again are obeyed at most this often."""
+RESEND_CEILING = 0.92
+"""Messages are sent again only while less than this share of the budget is spent, to leave room for new ones."""
 OUTBOX_SHARE_FOR_CLIPS = 0.5
+"""The room for clips that the link reports is at most this share of the outbox."""
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +51,7 @@ class LinkWorker:
         self._status_topic = StatusTopic(config, sender, clock, self._sent)
         self._budget = Budget(config, clock)
         self._delivery = Delivery(config.node, self._outbox, self._budget, clock)
-        self._reconnector = Reconnector(config, self._budget, self._status_topic, clock, wake=mailbox.ring)
+        self._reconnector = Reconnector(config, self._budget, self._status_topic, clock, wake=mailbox.wake_link_thread)
         self._protocol_note = f"speaks 5: {config.mqtt}"
         self._connection: Connection | None = None
         self._connections, self._has_backlog = 0, False
@@ -60,7 +68,7 @@ class LinkWorker:
             self._budget.save(self._outbox)
             wait_s = min(self._outbox.save_if_due(), 0.1 if self._close else IDLE_S)
             for crash_message in self._if_crashed.values():
-                crash_message.tidy()
+                crash_message.remove_marker_if_saved()
             if not (connection := self._connection):
                 self._connect(wait_s)
                 continue
@@ -68,8 +76,8 @@ class LinkWorker:
                 if self._exchange(connection, wait_s):
                     break
             except LinkError as error:
-                self._lose(connection, error)
-        self._leave()
+                self._on_connection_lost(connection, error)
+        self._shut_down()
 
     def _status(self) -> LinkStatus:
         waiting, delivery, budget = self._outbox.waiting(), self._delivery, self._budget
@@ -141,12 +149,14 @@ class LinkWorker:
         return self._clock.monotonic_s() - self._answered_s
 
     def _has_given_up(self) -> bool:
+        """Whether the link is closing and has run out of time to deliver."""
         if not self._close:
             return False
         patient_until_s = max(self._closing_s, self._answered_s) + self._close.patience_s
         return self._clock.monotonic_s() > min(patient_until_s, self._close.latest_s)
 
     def _connect(self, wait_s: float) -> None:
+        """Take up a new connection if one is ready. Otherwise begin an attempt if one is due, and wait."""
         if not (session := self._reconnector.take_session()):
             due_s = self._reconnector.connect_if_due(hurry=bool(self._close), waiting=self._outbox.waiting())
             self.status = self._status()
@@ -159,7 +169,7 @@ class LinkWorker:
         self._delivery.rewind()
 
     def _exchange(self, connection: Connection, wait_s: float) -> bool:
-        """One turn on a live connection; return True once it is closing and has nothing more to do."""
+        """Send and receive once on a live connection. Return True if the link is closing and has nothing more to do."""
         delivery, session, per_day = self._delivery, connection.session, self._budget.per_day
         if not connection.is_greeting:
             if not delivery.in_flight:
@@ -176,7 +186,8 @@ class LinkWorker:
                 f"{self._config.mqtt} imposes a keepalive that the budget cannot pay for: the node calls at intervals."
             )
             return False
-        # A half-open link takes writes for ever, and a keepalive may be twenty minutes away.
+        # A half-open connection takes writes for ever, and the next keepalive may be twenty minutes away. So the
+        # broker's silence is timed here.
         self._answered_s = max(self._answered_s, session.heard_s)
         clip_bytes = sum(len(entry.payload) for entry in delivery.in_flight.values() if entry.type == "clip")
         if expects_answer and self._silence_s() > ACK_TIMEOUT_S + clip_bytes / SLOWEST_BYTES_PER_S:
@@ -185,7 +196,7 @@ class LinkWorker:
         for event in connection.poll(min(wait_s, delivery.pause_s), self._mailbox):
             if isinstance(event, Acknowledged):
                 self._on_acknowledged(event)
-            elif event.retained or self._takes_from_shore(event):
+            elif event.retained or self._accept_from_shore(event):
                 session.acknowledge(event)
         return False
 
@@ -196,8 +207,11 @@ class LinkWorker:
             if entry.type in NUMBERED and self._sent[entry.type].add(entry):
                 self._if_crashed[entry.type].successor_delivered()
 
-    def _takes_from_shore(self, message: Received) -> bool:
-        """A command that is not taken, and so not acknowledged, comes again at the next connection."""
+    def _accept_from_shore(self, message: Received) -> bool:
+        """Take a command or a request to resend, and return whether to acknowledge it.
+
+        A command that is not acknowledged comes again at the next connection.
+        """
         if message.topic == topic(self._config.node, "command") and self._config.commands:
             return not self._close and self._mailbox.put_command(message.payload)
         if message.topic == topic(self._config.node, "resend") and (request := decoded(message.payload, Resend)):
@@ -205,7 +219,11 @@ class LinkWorker:
         return True
 
     def _resend(self, request: Resend) -> None:
-        """Never before a message of the same type that has yet to go, and leaving some of the budget for new ones."""
+        """Put the passages and summaries that the shore asks for back in the outbox.
+
+        A type is skipped while other messages of that type are waiting, and some of the budget is left for new
+        messages.
+        """
         now_s, cost, waiting = self._clock.monotonic_s(), 0, self._outbox.waiting()
         if now_s - self._resent_s < RESEND_EVERY_S:
             return
@@ -215,14 +233,14 @@ class LinkWorker:
                 if self._budget.allows(cost := cost + len(message.payload) + MESSAGE_BYTES, kind, RESEND_CEILING):
                     self._outbox.put(message)
 
-    def _lose(self, connection: Connection, error: LinkError) -> None:
+    def _on_connection_lost(self, connection: Connection, error: LinkError) -> None:
         if not connection.is_greeting and self._silence_s() < ACK_TIMEOUT_S:
             self._delivery.cut_off(error)
         connection.abandon()
         self._connection = None
         self._reconnector.lost(f"lost {self._config.mqtt}: {error}.")
 
-    def _leave(self) -> None:
+    def _shut_down(self) -> None:
         for event in self._connection.say_goodbye() if self._connection else ():
             if isinstance(event, Acknowledged):
                 self._on_acknowledged(event)

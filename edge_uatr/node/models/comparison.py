@@ -1,4 +1,4 @@
-"""How a candidate's answers differ from those of the model in service, on the node's own audio."""
+"""Comparing a candidate model with the model in service, on the node's own audio."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,12 +16,13 @@ class Comparison(NamedTuple):
     """How a candidate model's answers differ from those of the model in service."""
 
     answers: Counter[tuple[str, str]]
-    """How often the present one gave the first label, and the candidate the second."""
+    """How many pieces of audio got each pair of labels: the label of the model in service, and the candidate's."""
     passages: int
-    """Clear passages in which the present one hears a ship."""
+    """The number of clear passages in which the model in service hears a ship."""
     passages_heard: int
+    """The number of those passages in which the candidate hears a ship too."""
     objection: str | None
-    """Why the candidate would lose ships, if it would."""
+    """Why the candidate would lose ships, or None. The text reads on from the candidate's id."""
 
     def in_words(self) -> str:
         if not (count := self.answers.total()):
@@ -31,12 +32,17 @@ class Comparison(NamedTuple):
         words = f"Its answer differs on {sum(changes.values())} of {count} recent sounds{listed and f' ({listed})'}."
         return words + (f" It hears {self.passages_heard} of {self.passages} clear passages." if self.passages else "")
 
-    def insist(self, candidate: Model) -> None:
+    def raise_objection(self, candidate: Model) -> None:
+        """Raise `UatrError` if the candidate would lose ships."""
         if self.objection:
             raise UatrError(f"{candidate.id} {self.objection} {self.in_words()} To take it anyway, give --force.")
 
 
 def compare(present: Model, candidate: Model, passages: Sequence[Samples], moments: Sequence[Samples]) -> Comparison:
+    """Run both models on the audio of recent clear `passages`, and of `moments` with any sound.
+
+    `present` is the model in service. Only the passages count towards an objection.
+    """
     pairs = [(_label(present, samples), _label(candidate, samples)) for samples in (*passages, *moments)]
     heard = [
         new not in (BACKGROUND, FAULT)
@@ -54,7 +60,10 @@ def compare(present: Model, candidate: Model, passages: Sequence[Samples], momen
 
 
 def _label(model: Model, samples: Samples) -> str | None:
-    """The commonest, with a tie going to the ship. None if the model cannot take this audio."""
+    """Return the commonest label that the model gives to the audio, or None if the model cannot take the audio.
+
+    If at least half of the windows are of a ship, only those windows count.
+    """
     if model.manifest.min_sample_rate > RATE:
         return None
     windows = Classifier(model).pipeline(RATE).whole(samples)

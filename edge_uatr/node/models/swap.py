@@ -24,8 +24,11 @@ from edge_uatr.node.models.trial import try_model
 from edge_uatr.node.sound.trial_audio import recent_passages
 
 LOOK_EVERY_S = 1.5
-TRIAL_S = 600.0
-TRIAL_STARTS = 3
+"""The model's file and the store's choice are checked for a change this often."""
+PROBATION_S = 600.0
+"""A new model is on probation until the daemon has run with it for this long, or has stopped cleanly."""
+PROBATION_STARTS = 3
+"""If this many runs of the daemon die while a model is on probation, the next run rolls the model back."""
 
 log = logging.getLogger(__name__)
 
@@ -38,22 +41,26 @@ class Outcome(NamedTuple):
 
 
 class _Candidate(NamedTuple):
+    """A loaded model, with its file's content and a text on how its answers differ from its predecessor's."""
+
     model: Model
     content: bytes
     differences: str = ""
 
 
 class _Job(NamedTuple):
+    """A model that waits to be tried. `read` returns the model's file, and `origin` names the model in errors."""
+
     read: Callable[[], bytes]
     origin: str
     event: Event
     reason: str
     command: Command | None = None
-    """The shore's command, if there was one. In that case the model has yet to be made the store's choice."""
+    """The shore's command, if one asked for this model. Such a model becomes the store's choice only if it passes."""
 
 
 class ModelSwapper:
-    """Holds the `model` in service, and replaces it. Candidates are tried in the background, one at a time."""
+    """Holds the `model` in service, and replaces that model. Candidates are tried in the background, one at a time."""
 
     def __init__(self, config: Config, clock: Clock) -> None:
         self._clock, self._state = clock, config.state
@@ -63,18 +70,18 @@ class ModelSwapper:
         self._jobs: deque[_Job] = deque()
         self._trial: Future[_Candidate] | None = None
         self._previous: _Candidate | None = None
-        self._looked_s = self._since_s = self._clock.monotonic_s()
-        self._on_trial = True
+        self._looked_s = self._adopted_s = self._clock.monotonic_s()
+        self._is_on_probation = True
 
         history = self._store.history()
-        if history.trial_starts >= TRIAL_STARTS:
+        if history.trial_starts >= PROBATION_STARTS:
             with suppress(UatrError):
-                reason = f"the node went down {TRIAL_STARTS} times soon after taking the new model"
+                reason = f"the node went down {PROBATION_STARTS} times soon after taking the new model"
                 self._store.choose(modelfile.read_bytes(self._store.previous()), "rolled_back", reason)
         elif history.trial_starts:
             self._store.record(ModelHistory(history.good, history.trial_starts + 1))
-        self._seen = self._settling = self._store.wanted()
-        self._current = self._first(self._seen, history.good)
+        self._offered = self._last_look = self._store.wanted()
+        self._current = self._load_at_start(self._offered, history.good)
 
     @property
     def model(self) -> Model:
@@ -88,17 +95,17 @@ class ModelSwapper:
         return any(job.command and job.command.id == command_id for job in self._jobs)
 
     def poll(self, sample_rate: int | None, moments: Callable[[], list[Samples]]) -> list[Outcome | Answer]:
-        """Look for changes and for finished trials, and return what has happened.
+        """Look for a changed model and for finished trials, and return what has happened since the last call.
 
-        A new model must take audio at this `sample_rate`. It is tried on the `moments` of recent audio too.
+        A candidate must be able to take audio at `sample_rate`. `moments` returns recent audio to try a candidate on.
         """
         if (now_s := self._clock.monotonic_s()) - self._looked_s >= LOOK_EVERY_S:
             self._looked_s = now_s
-            self._look()
-            if now_s - self._since_s > TRIAL_S:
+            self._look_for_change()
+            if now_s - self._adopted_s > PROBATION_S:
                 self.end_trial()
         if self._trial and self._trial.done():
-            self._conclude(self._jobs.popleft(), self._trial)
+            self._finish_job(self._jobs.popleft(), self._trial)
             self._trial = None
         if self._jobs and not self._trial:
             command = self._jobs[0].command
@@ -114,7 +121,7 @@ class ModelSwapper:
         """Take the configured model again, whatever was installed or refused."""
         self._store.forget_choice()
         self._offer(self._store.wanted()._replace(reason="reloaded on SIGHUP"))
-        self._seen = self._store.wanted()
+        self._offered = self._store.wanted()
 
     def install(self, command: Command) -> None:
         content = command.model or b""
@@ -125,8 +132,8 @@ class ModelSwapper:
             _Job(self._read_previous, "kept before", "rolled_back", "rolled back from the shore", command)
         )
 
-    def failed(self) -> None:
-        """The model in service gives no answers: go back to the one before, if there is one."""
+    def roll_back_after_failure(self) -> None:
+        """Go back to the previous model, if there is one, because the model in service gives no answers."""
         reason = f"{self.model.id} failed in service"
         try:
             content = self._previous.content if self._previous else self._read_previous()
@@ -135,15 +142,16 @@ class ModelSwapper:
             self._store.choose(content, "rolled_back", reason)
         except UatrError as error:
             self.alarm = f"{reason}, and {error}"
-        self._seen = self._store.wanted()
+        self._offered = self._store.wanted()
 
     def end_trial(self) -> None:
-        """The model in service has lasted, or the node is stopping cleanly."""
-        if self._on_trial and (history := self._store.history()).trial_starts:
+        """End the probation of the model in service, because the model has lasted or the node is stopping cleanly."""
+        if self._is_on_probation and (history := self._store.history()).trial_starts:
             self._store.record(ModelHistory(history.good))
-        self._on_trial = False
+        self._is_on_probation = False
 
-    def _first(self, wanted: WantedModel, good: list[str]) -> _Candidate:
+    def _load_at_start(self, wanted: WantedModel, good: list[str]) -> _Candidate:
+        """Load the wanted model or, if that fails, the newest usable model among the hashes in `good`."""
         refusal = None
         for path in (wanted.path, *map(self._store.path_of, good)):
             try:
@@ -161,13 +169,14 @@ class ModelSwapper:
             return _Candidate(model, content)
         raise UatrError(str(refusal))
 
-    def _look(self) -> None:
+    def _look_for_change(self) -> None:
+        """Queue the wanted model for a trial, once it has changed and has then stayed the same for two looks."""
         wanted = self._store.wanted()
         # A file that is still being copied looks different at every look.
-        if wanted == self._settling != self._seen:
-            self._seen = wanted
+        if wanted == self._last_look != self._offered:
+            self._offered = wanted
             self._offer(wanted)
-        self._settling = wanted
+        self._last_look = wanted
 
     def _offer(self, wanted: WantedModel) -> None:
         self._jobs.append(
@@ -178,23 +187,25 @@ class ModelSwapper:
         return modelfile.read_bytes(self._store.previous())
 
     def _try(self, job: _Job, sample_rate: int | None, moments: list[Samples]) -> _Candidate:
+        """Load and test a job's model, or raise `UatrError`. This runs on a background thread."""
         content = job.read()
         model = try_model(content, job.origin, self._overlap)
         if sample_rate and sample_rate < model.manifest.min_sample_rate:
             raise UatrError(f"{model.id} needs audio at {model.manifest.min_sample_rate} Hz or more.")
         comparison = compare(self.model, model, recent_passages(self._state), moments)
         if job.command and job.command.action == "install" and not job.command.force:
-            comparison.insist(model)
-        with suppress(OSError):  # Here, so that the audio does not wait for the SD card.
+            comparison.raise_objection(model)
+        with suppress(OSError):  # The copy is written on this thread, so that the audio need not wait for it.
             self._store.keep(content)
         return _Candidate(model, content, comparison.in_words())
 
-    def _conclude(self, job: _Job, trial: Future[_Candidate]) -> None:
+    def _finish_job(self, job: _Job, trial: Future[_Candidate]) -> None:
+        """Take or refuse a model whose trial has ended, and answer the shore's command if there was one."""
         try:
             candidate = trial.result()
             if job.command:
                 self._store.choose(candidate.content, job.event, job.reason)
-                self._seen = self._store.wanted()
+                self._offered = self._store.wanted()
             if candidate.model.sha256 != self.model.sha256:
                 self._adopt(candidate, job.event, job.reason)
             self.alarm, outcome = None, Outcome(job.event, f"{self.model.id} is in service. {candidate.differences}")
@@ -206,11 +217,12 @@ class ModelSwapper:
     def _adopt(self, candidate: _Candidate, event: Event, reason: str) -> None:
         log.info("Now running %s: %s.", candidate.model.id, reason)
         self._previous, self._current = self._current if event == "swapped" else None, candidate
-        self._since_s, self._on_trial = self._clock.monotonic_s(), True
+        self._adopted_s, self._is_on_probation = self._clock.monotonic_s(), True
         self._store.promote(candidate.content, event)
         self._outcomes.append(Outcome(event, reason))
 
     def _refuse(self, reason: str, lasting: bool = True) -> Outcome:
+        """Report that a model was refused. If `lasting` is true, the reason also stays up as the `model` alarm."""
         log.error("%s", reason)
         if lasting:
             self.alarm = reason

@@ -10,21 +10,27 @@ from edge_uatr.core.frontend import front_end
 from edge_uatr.model import known_answer, modelfile
 
 MOST_LOAD = 0.5
-"""The share of real time that a model may take."""
+"""A model is refused if a window takes more than this share of the time from one window to the next."""
 CPU_LIMIT_S = 15
+"""The trial's process is killed once it has used this much processor time."""
 TIMEOUT_S = 60
+"""The trial's process is killed after this long, in case it hangs without using the processor."""
 MEMORY_LIMIT_BYTES = 2 << 30
-REFUSED = 3
+REFUSED_EXIT_CODE = 3
+"""The trial's process exits with this code when it refuses the model, and prints the reason."""
 
 
 def try_model(content: bytes, origin: str, overlap: float) -> modelfile.Model:
-    """The model, if it loads, passes its own test and is fast enough. Otherwise raises `UatrError`."""
+    """Return the model if it loads, passes its own test and is fast enough.
+
+    Otherwise raise `UatrError`. `content` is the model's file, and `origin` names the model in errors.
+    """
     command = [sys.executable, "-P", "-m", __name__, origin, str(overlap)]
     try:
         trial = subprocess.run(command, input=content, capture_output=True, timeout=TIMEOUT_S, start_new_session=True)
     except (subprocess.TimeoutExpired, OSError) as error:
         raise UatrError(f"cannot use the model {origin}: its trial did not finish.") from error
-    if trial.returncode == REFUSED:
+    if trial.returncode == REFUSED_EXIT_CODE:
         raise UatrError(trial.stdout.decode(errors="replace").strip())
     if trial.returncode:
         raise UatrError(f"cannot use the model {origin}: its trial crashed, or ran out of time or memory.")
@@ -32,6 +38,7 @@ def try_model(content: bytes, origin: str, overlap: float) -> modelfile.Model:
 
 
 def _trial(origin: str, overlap: float) -> None:
+    """Load the model from standard input and time one window. This runs in the trial's own process."""
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_LIMIT_S, CPU_LIMIT_S))
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
     model = modelfile.parse(sys.stdin.buffer.read(), origin)
@@ -51,4 +58,4 @@ if __name__ == "__main__":
         _trial(sys.argv[1], float(sys.argv[2]))
     except UatrError as refusal:
         print(refusal)
-        sys.exit(REFUSED)
+        sys.exit(REFUSED_EXIT_CODE)

@@ -1,1 +1,1 @@
-"""The audio that a node holds on to: the latest seconds in memory, and its recording on the disk."""
+"""The audio that a node keeps: the latest seconds in memory, and clips, trial audio and a recording on the disk."""

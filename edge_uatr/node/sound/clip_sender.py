@@ -12,17 +12,21 @@ from edge_uatr.node.link import clip_parts
 from edge_uatr.node.link.interface import Link
 
 RANDOM_SHARE = 1 / 3
-"""Random clips may take at most this share of the daily limit. The clips of passages leave them half as much."""
+"""Clips from random times stop being sent once they have taken this share of the daily limit.
+
+So that some room is left for them, the clips of passages stop half this share short of the limit.
+"""
 
 
 class ClipsSent(statefile.State):
-    """The last day's clips, as clips-sent.json holds them: when, how many bytes, and whether it was a random one."""
+    """The content of clips-sent.json, which lets the daily limit hold across a restart."""
 
     clips: list[tuple[float, int, bool]]
+    """Each clip of the last day has its wall time, its cost in bytes, and whether it was cut at a random time."""
 
 
 class ClipSender:
-    """Puts clips in the outbox, in parts."""
+    """Compresses clips and hands them to the link in parts, as far as `clips.send_mb_per_day` allows."""
 
     def __init__(self, config: Config, sender: Sender, link: Link, clock: Clock) -> None:
         assert config.clips
@@ -32,6 +36,7 @@ class ClipSender:
         self._sent = statefile.read(self._path, ClipsSent) or ClipsSent([])
 
     def send(self, name: str, samples: Samples, sample_rate: int, tag: ClipTag) -> None:
+        """Send a clip, or drop it silently if the daily limit has no room for it."""
         if not self._has_room(0, tag):
             return
         content = compact(samples, sample_rate, tag)
@@ -43,8 +48,9 @@ class ClipSender:
             self._link.send(part)
 
     def _has_room(self, cost: int, tag: ClipTag) -> bool:
+        """Whether `cost` more bytes fit the daily limit, and this kind of clip has not yet used up its share."""
         self._sent.clips = [clip for clip in self._sent.clips if abs(self._clock.wall_s() - clip[0]) < DAY_S]
-        own = sum(size for _, size, is_random in self._sent.clips if is_random == (tag.passage is None))
+        same_kind = sum(size for _, size, is_random in self._sent.clips if is_random == (tag.passage is None))
         share = RANDOM_SHARE if tag.passage is None else 1 - RANDOM_SHARE / 2 if self._has_random else 1
         total = sum(size for _, size, _ in self._sent.clips)
-        return own < share * self._limit_bytes and total + cost <= self._limit_bytes
+        return same_kind < share * self._limit_bytes and total + cost <= self._limit_bytes

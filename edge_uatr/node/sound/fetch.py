@@ -15,14 +15,16 @@ from edge_uatr.audio.reader import AudioFile
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
 from edge_uatr.node.sound.recording import FILE_S
-from edge_uatr.node.sound.recording_files import RecordedFile, RecordingFiles, examined
+from edge_uatr.node.sound.recording_files import RecordedFile, RecordingFiles, read_header
 
 BLOCK_S = 10.0
+"""The recording is read, resampled and encoded in blocks of this length, so that a long fetch needs little memory."""
 MOST_SPANS_LISTED = 6
+"""When the requested time is not recorded, the error lists at most this many stretches that are."""
 
 
 class Fetched(NamedTuple):
-    """A FLAC file, and the time that it holds."""
+    """The content of a FLAC file that was cut from the recording, with the start and the length of its audio."""
 
     flac: bytes
     start: datetime
@@ -30,7 +32,11 @@ class Fetched(NamedTuple):
 
 
 def cut(files: RecordingFiles, start: float, seconds: float) -> Fetched:
-    """The audio from `start` on, up to the first hole in the recording. Raises `UatrError` if there is none."""
+    """Return up to `seconds` of the recording from `start`, which is in seconds since 1970.
+
+    The audio ends early at a hole in the recording or a change of sample rate. Raises `UatrError` if nothing was
+    recorded at `start`.
+    """
     unbroken: list[RecordedFile] = []
     for file in files.between(start, start + seconds, FILE_S):
         if abs(file.start - (unbroken[-1].end if unbroken else min(start, file.start))) > FOLLOWS_WITHIN_S:
@@ -39,7 +45,7 @@ def cut(files: RecordingFiles, start: float, seconds: float) -> Fetched:
             break
         unbroken.append(file)
     if not unbroken:
-        raise UatrError(f"the node has no recording of {_in_words(start)}. {_held(files, start)}")
+        raise UatrError(f"the node has no recording of {_format_time(start)}. {_describe_recording(files, start)}")
 
     begins = datetime.fromtimestamp(round(max(start, unbroken[0].start), 3), UTC)
     source_rate = unbroken[0].sample_rate
@@ -55,6 +61,7 @@ def cut(files: RecordingFiles, start: float, seconds: float) -> Fetched:
 
 
 def _blocks(unbroken: list[RecordedFile], start: float, seconds: float) -> Iterator[Samples]:
+    """Yield `seconds` of audio from `start`, out of files that follow each other without a hole."""
     from_s = max(0, start - unbroken[0].start)
     for file in unbroken:
         with AudioFile(file.path) as audio:
@@ -64,16 +71,17 @@ def _blocks(unbroken: list[RecordedFile], start: float, seconds: float) -> Itera
         from_s = 0
 
 
-def _held(files: RecordingFiles, near: float) -> str:
-    """Say which times the recording holds. Of many stretches, the ones that are nearest to a time are listed."""
+def _describe_recording(files: RecordingFiles, near: float) -> str:
+    """Say which stretches of time the recording holds. If there are many, list those nearest to the time `near`."""
     spans: list[tuple[float, float]] = []
     starts = list(files.starts().items())
     for (path, start), (_, following) in zip(starts, [*starts[1:], (None, None)], strict=False):
         begins = start.timestamp()
-        # A card may hold a hundred thousand files, so a file is opened only if the next does not come on time.
+        # An SD card may hold a hundred thousand files. So a file is taken to have the full length if the next one
+        # starts `FILE_S` later, and is opened only otherwise.
         if following and abs(following.timestamp() - begins - FILE_S) <= FOLLOWS_WITHIN_S:
             ends = begins + FILE_S
-        elif file := examined(path, start):
+        elif file := read_header(path, start):
             ends = file.end
         else:
             continue
@@ -83,12 +91,12 @@ def _held(files: RecordingFiles, near: float) -> str:
     if not spans:
         return "It holds nothing yet."
     nearest = sorted(sorted(spans, key=lambda span: max(span[0] - near, near - span[1]))[:MOST_SPANS_LISTED])
-    listed = "; ".join(f"{_in_words(np.ceil(begins))} to {_in_words(ends)}" for begins, ends in nearest)
+    listed = "; ".join(f"{_format_time(np.ceil(begins))} to {_format_time(ends)}" for begins, ends in nearest)
     if len(spans) == len(nearest):
         return f"It holds {listed}."
-    whole = f"{_in_words(np.ceil(spans[0][0]))} to {_in_words(spans[-1][1])}"
+    whole = f"{_format_time(np.ceil(spans[0][0]))} to {_format_time(spans[-1][1])}"
     return f"It holds {len(spans)} stretches from {whole}. The nearest are {listed}."
 
 
-def _in_words(time: float) -> str:
+def _format_time(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"

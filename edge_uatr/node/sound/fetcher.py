@@ -14,6 +14,7 @@ from edge_uatr.node.sound import fetch
 from edge_uatr.node.sound.recording_files import RecordingFiles
 
 MOST_WAITING = 20
+"""At most this many fetches may be queued. Further ones are refused."""
 
 
 class Fetcher:
@@ -25,6 +26,7 @@ class Fetcher:
         self._cutting: Future[fetch.Fetched] | None = None
 
     def is_working_on(self, command_id: str) -> bool:
+        """Whether the command with this id is queued, or its audio is being cut."""
         return any(command.id == command_id for command in self._commands)
 
     def add(self, command: Command) -> None:
@@ -33,7 +35,7 @@ class Fetcher:
         self._commands.append(command)
 
     def poll(self) -> list[Answer]:
-        """Return the answer to a command, if one has just been finished."""
+        """Start cutting for the next command, or send the audio that has been cut and return that command's answer."""
         if self._cutting and self._cutting.done():
             command, cutting, self._cutting = self._commands.pop(0), self._cutting, None
             try:
@@ -47,7 +49,7 @@ class Fetcher:
         return []
 
     def _send(self, command: Command, fetched: fetch.Fetched) -> str:
-        """Return what the reply should say."""
+        """Queue the audio on the link, and return the text of the reply. Raises `UatrError` if there is no room."""
         cost, room = clip_parts.cost_bytes(fetched.flac), max(0, self._link.status.room_for_clips)
         if cost > room:
             fitting_s = int(0.9 * fetched.duration_s * room / cost)

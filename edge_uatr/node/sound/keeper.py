@@ -23,7 +23,10 @@ LOOK_BACK_S = 30.0
 
 
 class SoundKeeper:
-    """All of its methods are for the main thread, and none of them waits for the disk."""
+    """Holds the latest audio, and passes it on to the recording, the clips and the audio for model trials.
+
+    All the methods are for the main thread, and they leave the writing to the disk worker.
+    """
 
     def __init__(
         self,
@@ -39,9 +42,10 @@ class SoundKeeper:
         self._sample_rate = 0
         self.trial_audio = trial_audio.TrialAudio(config.state, self._latest, disk)
         self.fetcher: Fetcher | None = None
+        """The fetcher carries out `fetch` commands. A node that keeps no recording has no fetcher."""
         self._clips: ClipKeeper | None = None
         self._recording: Recording | None = None
-        # These modules load libsndfile, which a node that keeps no files is spared.
+        # These modules are imported late, so that a node without clips or a recording never loads libsndfile.
         if config.clips:
             from edge_uatr.node.sound import clip_sender, clips
 
@@ -55,10 +59,14 @@ class SoundKeeper:
 
     @property
     def disk_problem(self) -> str | None:
+        """Why the recording or the clips cannot be written, if there is such a problem."""
         return next((part.problem for part in (self._recording, self._clips) if part and part.problem), None)
 
     def push(self, chunk: Chunk, loudest_s: float | None, label: str) -> None:
-        """Take new audio before its windows are tracked, with the open passage's loudest moment and the last label."""
+        """Take new audio. Call this before the passage tracker sees the chunk's windows.
+
+        `loudest_s` is the offset of the open passage's loudest moment, and `label` is the label of the latest window.
+        """
         if chunk.restart:
             if self._clips:
                 self._clips.hold(loudest_s)
@@ -73,7 +81,7 @@ class SoundKeeper:
                 self._clips.follow(loudest_s, label)
 
     def passage_ended(self, passage_id: str, passage: Passage) -> str | None:
-        """Return the name of the passage's clip, if it gets one."""
+        """Keep the audio of a passage that has ended. Return the name of the passage's clip, if it gets one."""
         self.trial_audio.passage_ended(passage)
         return self._clips.passage_ended(passage_id, passage) if self._clips else None
 

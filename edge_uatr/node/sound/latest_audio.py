@@ -9,9 +9,10 @@ from edge_uatr.core import Samples
 
 
 class Excerpt(NamedTuple):
-    """Some unbroken audio. It shares its blocks with their source, so holding one copies nothing."""
+    """A stretch of audio without a hole. The blocks are shared with their source, so nothing is copied."""
 
     offset_s: float
+    """The position of the first sample in the node's audio stream."""
     sample_rate: int
     blocks: list[Samples]
 
@@ -24,12 +25,12 @@ class Excerpt(NamedTuple):
         return sum(map(len, self.blocks)) / self.sample_rate
 
     def samples(self) -> Samples:
-        """The blocks joined, with any sample that no audio file can hold brought within full scale."""
+        """Join the blocks into samples that an audio file can hold: NaN becomes 0, and the rest is clipped to ±1."""
         return np.nan_to_num(np.concatenate(self.blocks), copy=False).clip(-1, 1)
 
 
 class LatestAudio:
-    """Holds at least the last `length_s` seconds since the audio last broke off."""
+    """Holds the last `length_s` seconds of audio or a little more, but nothing from before the latest hole."""
 
     def __init__(self, length_s: float) -> None:
         self._length_s = length_s
@@ -60,7 +61,11 @@ class LatestAudio:
         return self.around(self.end_s, length_s)
 
     def around(self, centre_s: float, length_s: float) -> Excerpt:
-        """The excerpt is moved as far as it must be to lie within what is held, and is shorter if less is held."""
+        """Return `length_s` seconds centred on the offset `centre_s`.
+
+        The excerpt is shifted as far as it must be to lie within the audio that is held, and is shorter if less is
+        held.
+        """
         length = round(length_s * self._rate)
         centred = round((centre_s - self._origin_s) * self._rate) - length // 2
         start = max(self._start, min(centred, self._end - length))

@@ -1,4 +1,4 @@
-"""Keeping all that a node hears, as FLAC files that follow on without a gap."""
+"""Keeping all that a node hears, as FLAC files that follow each other without a gap."""
 
 import logging
 import math
@@ -15,53 +15,65 @@ from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Config
 from edge_uatr.node.disk_worker import DiskWorker
 from edge_uatr.node.sound.latest_audio import Excerpt
-from edge_uatr.node.sound.recording_files import RecordingFiles, examined
+from edge_uatr.node.sound.recording_files import RecordingFiles, read_header
 
 FILE_S = 300
+"""Each file holds this much audio, unless the audio breaks off or the quota is small."""
 FEWEST_FILES = 8
-"""A small quota makes the files shorter, so that deleting one takes only a small part of what is held."""
+"""Files are made short enough for this many to fit the quota, so that deleting one loses only a small part."""
 MOST_BYTES_PER_SAMPLE = 3.03
+"""A sample takes at most this much room in a file: 24 bits that do not compress, and FLAC's own overhead."""
 SYNC_EVERY_S = 2.5
+"""The open file is flushed to the disk at most this often. A power cut loses what came after the last flush."""
 RETRY_S = 30.0
+"""After a failed write, this much audio is skipped before writing is tried again."""
 CLOCK_STEP_S = 1.0
+"""Once the clock is synchronised, a file is renamed if the time in its name is wrong by more than this."""
 ALARM_HOLD_S = 3600.0
+"""After audio has been dropped because the disk was too slow, the alarm stays up this long."""
 
 log = logging.getLogger(__name__)
 
 
 class Recording:
-    """The main thread hands audio to `push`. Every other method runs on the disk worker's thread."""
+    """Writes the recording's files.
+
+    The main thread calls `push` and reads `problem`. Every other method runs on the disk worker's thread.
+    """
 
     def __init__(self, config: Config, disk: DiskWorker, clock: Clock) -> None:
         self.files = RecordingFiles(config)
         self._disk, self._clock = disk, clock
         self._write_problem: str | None = None
-        self._dropped_s = self._synced_s = self._retry_s = -math.inf
+        self._dropped_s = self._flushed_s = self._retry_s = -math.inf
         self._open: GrowingFlac | None = None
         self._rate, self._end_s, self._file_length = 0, 0.0, 0
-        self._written: set[Path] = set()
+        self._files_of_this_run: set[Path] = set()
         self._misdated: dict[Path, float] = {}
-        """The offsets of the files that were named by a clock which was not synchronised."""
+        """For each file that was named while the clock was not synchronised, the offset at which it starts."""
         disk.submit(self._remove_empty_file)
 
     @property
     def problem(self) -> str | None:
+        """Why audio is missing from the recording, as the text of an alarm, or None if all is well."""
         if self._clock.monotonic_s() - self._dropped_s < ALARM_HOLD_S:
             return "the disk was too slow for minutes, so the recording has a hole."
         return self._write_problem
 
     def push(self, audio: Excerpt, start: Stamp) -> None:
+        """Queue audio to be written. `start` is the time of the audio's first sample."""
         if not self._disk.submit(partial(self._write, audio, start), audio.size_bytes):
             self._dropped_s = self._clock.monotonic_s()
 
     def end_file(self) -> None:
-        """Close the open file. Later audio begins another."""
+        """Close the open file. Any later audio goes into a new file."""
         flac, self._open = self._open, None
         if flac:
             with suppress(OSError, soundfile.SoundFileError):
                 flac.close()
 
     def _write(self, audio: Excerpt, start: Stamp) -> None:
+        """Record the audio, in a new file if it follows a hole. A failure is noted in `problem`, and not raised."""
         if audio.offset_s < self._retry_s:
             return
         if audio.sample_rate != self._rate or abs(audio.offset_s - self._end_s) > 0.5 / self._rate:
@@ -79,6 +91,7 @@ class Recording:
             self._write_problem = problem
 
     def _append(self, audio: Excerpt, start: Stamp) -> None:
+        """Add the audio to the open file, and begin a new file whenever one is full."""
         assert start.time
         if start.clock_synced and self._misdated:
             self._redate(start.time - timedelta(seconds=audio.offset_s))
@@ -86,22 +99,23 @@ class Recording:
         while done < len(samples):
             if not self._open:
                 into_s = done / self._rate
-                self._open = self._begin(start.time + timedelta(seconds=into_s), audio.offset_s + into_s, start)
+                self._open = self._begin_file(start.time + timedelta(seconds=into_s), audio.offset_s + into_s, start)
             piece = samples[done:][: self._file_length - self._open.length]
             self._open.write(piece)
             done += len(piece)
             if self._open.length == self._file_length:
                 self.end_file()
-            elif self._open.length == len(piece) or self._clock.monotonic_s() - self._synced_s >= SYNC_EVERY_S:
-                self._synced_s = self._clock.monotonic_s()
+            elif self._open.length == len(piece) or self._clock.monotonic_s() - self._flushed_s >= SYNC_EVERY_S:
+                self._flushed_s = self._clock.monotonic_s()
                 self._open.sync()
 
-    def _begin(self, time: datetime, offset_s: float, stamp: Stamp) -> GrowingFlac:
+    def _begin_file(self, time: datetime, offset_s: float, stamp: Stamp) -> GrowingFlac:
+        """Make room for a file whose audio starts at `time` and `offset_s`, and create the file."""
         fitting_s = self.files.quota_bytes / FEWEST_FILES / MOST_BYTES_PER_SAMPLE / self._rate
         self._file_length = self._rate * max(1, min(FILE_S, int(fitting_s)))
-        if not self.files.make_room(MOST_BYTES_PER_SAMPLE * self._file_length, newest=self._written):
-            raise OSError(0, "what is free of the disk is kept for the outbox and the clips")
-        self._written.add(path := self.files.path_for(time))
+        if not self.files.make_room(MOST_BYTES_PER_SAMPLE * self._file_length, newest=self._files_of_this_run):
+            raise OSError(0, "the remaining free space is kept for the outbox and the clips")
+        self._files_of_this_run.add(path := self.files.path_for(time))
         if not stamp.clock_synced:
             self._misdated[path] = offset_s
         return GrowingFlac(path, self._rate)
@@ -112,11 +126,15 @@ class Recording:
         for path, offset_s in misdated.items():
             true_start = origin + timedelta(seconds=offset_s)
             if path in starts and abs((true_start - starts[path]).total_seconds()) > CLOCK_STEP_S:
-                self._written.add(path.rename(self.files.path_for(true_start)))
+                self._files_of_this_run.add(path.rename(self.files.path_for(true_start)))
 
     def _remove_empty_file(self) -> None:
-        """A power cut in the first seconds of a file leaves it without audio, which readers would report."""
+        """Delete the newest file if it holds no audio.
+
+        A power cut in the first seconds of a file leaves it so, and programs that read the recording would report an
+        error.
+        """
         with suppress(OSError):
             for path, start in list(self.files.starts().items())[-1:]:
-                if path.stat().st_size < MOST_BYTES_PER_SAMPLE * 30 * 48_000 and not examined(path, start):
+                if path.stat().st_size < MOST_BYTES_PER_SAMPLE * 30 * 48_000 and not read_header(path, start):
                     path.unlink()

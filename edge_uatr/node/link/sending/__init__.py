@@ -1,1 +1,1 @@
-"""From the outbox to the broker."""
+"""Sending the messages in the outbox to the broker."""

@@ -1,4 +1,7 @@
-"""From the outbox to the broker: what goes next, and what to do with the answer."""
+"""Choosing which message goes from the outbox to the broker next, and acting on the broker's answer.
+
+"Evidence" means pictures and clips, which use only the room that the other types leave.
+"""
 
 import logging
 import math
@@ -16,11 +19,15 @@ from edge_uatr.node.link.sending.throttle import Throttle
 from edge_uatr.node.link.storage.outbox import Entry, Outbox
 
 RETRY_EVIDENCE_S = 6 * 3600.0
+"""Once the broker has refused a picture or a clip, all messages of that type are dropped for this long."""
 PAUSE_AFTER_DENIALS = 3
+"""After the broker has denied this many messages of a type in a row, the type waits until the next `rewind`."""
 BLAMED_WITHIN_S = 10.0
 """A hang-up that comes later than this after a message is not blamed on the message."""
 PUBLISH_HEADER_BYTES = 10
+"""An MQTT packet is taken to need this many bytes beside its topic and its payload."""
 LOOK_AT_CLOCK_S = 0.5
+"""While a message waits for the clock to be synchronised, the clock is checked this often."""
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +39,13 @@ class Delivery:
         self.delivered = 0
         self.refused: Counter[str] = Counter()
         self.refusal: tuple[float, str] | None = None
-        """When the broker last refused something, and why."""
+        """The time and the reason of the broker's last refusal of a message that is not evidence."""
         self.given_up: dict[str, tuple[float, str]] = {}
-        """The same, for each type of evidence."""
+        """For each type of evidence that the broker refuses, the time and the reason of the last refusal."""
         self.in_flight: dict[int, Entry] = {}
+        """The entries that have been published but not yet acknowledged, by their MQTT message ids."""
         self.pause_s = math.inf
-        """How soon `send` will have more to send, if it is holding back for a moment."""
+        """How soon `send` should be called again if it is holding back for a moment, and otherwise infinity."""
         self.redating, self._size_limit = Redating(outbox, clock), SizeLimit(clock)
         self._node, self._outbox, self._budget, self._clock = node, outbox, budget, clock
         self._throttle = Throttle(clock)
@@ -49,7 +57,8 @@ class Delivery:
 
     def put(self, message: Outgoing) -> None:
         entry = self._outbox.put(message)
-        # Health's counts run from the boot. Under a budget, a backlog of it would hold up new alarms for days.
+        # Under a budget, a backlog of `health` would hold up new alarms for days, so only the latest is kept. That
+        # loses no counts, because they run from the daemon's start.
         if message.type == "health" and self._budget.per_day:
             if self._unsent_health:
                 self._outbox.remove(self._unsent_health)
@@ -58,11 +67,11 @@ class Delivery:
             self.redating.clock_is_synced()
 
     def send(self, session: Session) -> None:
-        """Fill the window of unacknowledged messages, most important type first."""
+        """Publish entries, the most important type first, until as many are in flight as the broker allows."""
         self.pause_s = math.inf
         if not self.in_flight and (self._is_over_quota or self._clock.monotonic_s() > self._rewind_s):
             self.rewind()
-        most = session.most_in_flight - 1 or 1  # One is kept for the status.
+        most = session.most_in_flight - 1 or 1  # One place is kept free for the node's status.
         for kind in () if self._is_over_quota else MESSAGE_TYPES:
             while (room := most - len(self.in_flight)) > 0 and self._denials[kind] < PAUSE_AFTER_DENIALS:
                 entries = self._outbox.after(kind, self._last_sent[kind], count := 1 if kind in EVIDENCE else room)
@@ -72,7 +81,7 @@ class Delivery:
                     break
 
     def acknowledged(self, answer: Acknowledged) -> Entry | None:
-        """Return the message, as it was sent, if it has been delivered."""
+        """Act on the broker's answer to a message. If the broker accepted it, return the message as it was sent."""
         if not (entry := self.in_flight.pop(answer.mid, None)):
             return None
         if answer.code in TOO_FAST:
@@ -93,7 +102,7 @@ class Delivery:
         return entry
 
     def cut_off(self, error: LinkError) -> None:
-        """The connection has broken. Some brokers refuse a message in no other way."""
+        """Learn what can be learned from a broken connection: some brokers refuse a message only by hanging up."""
         if error.code in TOO_FAST:
             self._throttle.slow_down()
         elif len(self.in_flight) == 1 and self._clock.monotonic_s() - self._sent_s < BLAMED_WITHIN_S:
@@ -102,13 +111,13 @@ class Delivery:
                 self._size_limit.hung_up_on(entry)
 
     def rewind(self) -> None:
-        """Start again from the oldest of each type."""
+        """Forget what is in flight, so that sending starts again from the oldest entry of each type."""
         for state in (self.in_flight, self._last_sent, self._denials):
             state.clear()
         self._rewind_s, self._is_over_quota = math.inf, False
 
     def _offer(self, session: Session, entry: Entry) -> bool:
-        """Send or skip the entry; return False if it, and so everything behind it, has to wait."""
+        """Send or skip the entry. Return False if the entry, and so everything behind it, has to wait."""
         name, size = topic(self._node, entry.type), len(entry.payload)
         if self._clock.monotonic_s() < self.given_up.get(entry.type, (-math.inf,))[0] + RETRY_EVIDENCE_S:
             self._outbox.remove(entry)
@@ -143,7 +152,11 @@ class Delivery:
         return not pause_s
 
     def _refuse(self, entry: Entry, why: str) -> None:
-        """Evidence is given up. Anything else stays: an operator can mend the broker, and then nothing is lost."""
+        """Deal with an entry that the broker will not take.
+
+        Evidence is dropped. Any other entry stays in the outbox, so that nothing is lost if an operator mends the
+        broker.
+        """
         now_s = self._clock.monotonic_s()
         if entry.type in EVIDENCE:
             why = f"{entry.type.capitalize()}s are given up, because {why}"

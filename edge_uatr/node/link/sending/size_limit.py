@@ -1,15 +1,16 @@
 """Finding a size limit that the broker does not announce, and shows only by hanging up.
 
-Only pictures and clips are large enough to meet such a limit. A bad link hangs up too, so they are never given up for
-it: they only wait for a while, and the other messages go on.
+Only pictures and clips are large enough to meet such a limit. A bad link hangs up too, so hang-ups never cause them to
+be dropped: they only wait for a while, and the other messages go on.
 """
 
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.link.storage.outbox import Entry
 
 HANG_UPS = 3
-"""After this many hang-ups in a row on one message, messages of its size are held back."""
+"""After this many hang-ups in a row on one message, messages of at least its size are held back."""
 FIRST_WAIT_S, LONGEST_WAIT_S = 240.0, 6 * 3600.0
+"""The time for which large messages are held back grows from the first number up to the second."""
 
 
 class SizeLimit:
@@ -26,6 +27,7 @@ class SizeLimit:
         return len(entry.payload) > self._largest_accepted
 
     def holds_back(self, entry: Entry) -> bool:
+        """Whether the entry must wait, because it is at least as large as one that the broker kept hanging up on."""
         return len(entry.payload) >= self._too_large and self._clock.monotonic_s() < self._held_until_s
 
     def accepted(self, entry: Entry) -> None:

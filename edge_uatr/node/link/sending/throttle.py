@@ -3,9 +3,11 @@
 from edge_uatr.node.clock import Clock
 
 FIRST_INTERVAL_S, LONGEST_INTERVAL_S = 0.0125, 60.0
+"""Each complaint of the broker doubles the interval between messages, from the first number up to the second."""
 PAUSE_S = 1.0
+"""After a complaint, nothing is sent for at least this long."""
 RECOVERY = 0.995
-"""Each message that is accepted shortens the interval by this factor, and a long one by more."""
+"""Each accepted message multiplies the interval by this factor. An interval of `PAUSE_S` or more shrinks faster."""
 
 
 class Throttle:

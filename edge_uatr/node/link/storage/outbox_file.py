@@ -27,15 +27,21 @@ SCHEMA = f"""
 SETTINGS = """
     PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -512;
 """
-SENT_PREFIXES, CRASH_PREFIX = {"passage": "sent ", "summary": "summary "}, "open "
-"""The names of the notes that hold messages begin with these."""
+SENT_PREFIXES = {"passage": "sent ", "summary": "summary "}
+"""The notes that keep delivered messages have names that begin with these prefixes, by the type of the message."""
+CRASH_PREFIX = "open "
+"""The notes that keep a message to be sent after a crash have names that begin with this prefix."""
 FREE_BYTES, LEAST_JOURNAL_BYTES = 2_000_000, 500_000
+"""This much room is reserved in the file and in its journal, so that both can be written on a full disk."""
 
 
 def recovered(path: Path) -> Iterator[bytes]:
-    """Every message in the outbox of a node that is not running: waiting, kept after sending, or left for a crash."""
+    """Yield every message in the outbox of a node that is not running.
+
+    These are the messages that wait, those that were kept after delivery, and those that were held in case of a crash.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        # A power cut leaves a journal to be played back, and the card may be mounted read-only.
+        # The files are copied, because a power cut leaves a journal to be played back and the card may be read-only.
         for each in path.parent.glob(f"{path.name}*"):
             shutil.copyfile(each, Path(folder, each.name))
         try:
@@ -52,6 +58,7 @@ def recovered(path: Path) -> Iterator[bytes]:
 
 
 def prepare(db: sqlite3.Connection, path: Path) -> None:
+    """Apply the settings, create the tables in a new file, and reserve room for the time when the disk is full."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise sqlite3.OperationalError("it was written by a later release")
