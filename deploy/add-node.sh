@@ -20,7 +20,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 /opt/edge-uatr-shore/current/bin/python -P "$here/shore/node_config.py" "$name" "$2" "$(cat "$config/url")" "$work"
 add_login "$name" "$config/nodes/$name.password"
-systemctl reload mosquitto
+# Debian's own `systemctl reload mosquitto` needs /bin/kill, which a minimal system lacks.
+! systemctl is-active --quiet mosquitto || systemctl kill --signal=HUP mosquitto
 
 # The folder belongs to whoever called sudo, who has to carry it to the buoy.
 owner="-o ${SUDO_UID:-0} -g ${SUDO_GID:-0}"

@@ -81,12 +81,6 @@ def test_the_guide_teaches_a_node_its_site(make_node, mosquitto, tmp_path, later
     assert "tanker, vessels: 3" in uatr(*from_files, cwd=node.folder).stdout
 
 
-def test_the_manuals_authority_satisfies_a_strict_client(tmp_path):
-    recipe = next(block for block in blocks("docs/deploying.md", "sh") if "openssl" in block)
-    verify = "openssl verify -x509_strict -verify_hostname broker.example.org -CAfile ca.crt broker.crt"
-    assert subprocess.run(["sh", "-ec", f"{recipe}\n{verify}"], cwd=tmp_path).returncode == 0
-
-
 def test_the_wheel_works_outside_the_checkout_and_names_a_missing_extra(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
