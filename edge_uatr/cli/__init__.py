@@ -90,7 +90,7 @@ def main() -> None:
         sys.exit(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
     except ModuleNotFoundError as error:
         # Some modules are in both extras. For those, `fleet` and `demo` suggest "fleet", and other commands "train".
-        for extra, modules in sorted(EXTRAS.items(), reverse=not {"fleet", "demo"} & set(sys.argv[1:2])):
+        for extra, modules in sorted(EXTRAS.items(), reverse=not {"fleet", "demo"} & set(sys.argv[1:3])):
             if str(error.name).partition(".")[0] in modules:
                 sys.exit(
                     f'error: this needs the "{extra}" extra, edge-uatr[{extra}]. '

@@ -103,7 +103,7 @@ class Daemon:
     def _process(self, chunk: Chunk) -> None:
         """Hand a chunk's audio and windows to every part that needs them, and roll back a model that keeps failing."""
         self._passages.push_audio(chunk)
-        if chunk.blocks and self._audio.problem:
+        if self._audio.problem:
             self._sound.end_file()
         if chunk.windows:
             self._summaries.follow_the_clock()
@@ -137,7 +137,8 @@ class Daemon:
             self._reply(answer.command.id, answer.command.expires, answer.ok, answer.detail)
         payloads = self._link.take_commands(COMMANDS_AT_ONCE)
         # A restart waits for the commands that came with it.
-        self.restarting = self._restart_asked and not (payloads or self._swapper.is_busy)
+        is_busy = self._swapper.is_busy or (self._sound.fetcher and self._sound.fetcher.is_busy)
+        self.restarting = self._restart_asked and not (payloads or is_busy)
         for payload in payloads:
             self._obey(payload)
         if self._health.is_due(self._alarms()):

@@ -132,7 +132,8 @@ class _Checker:
         free_mb = shutil.disk_usage(folder).free / 1e6
         needed_mb = config.link.outbox_mb + sum(each.quota_mb for each in (config.clips, config.recording) if each)
         text = f"{free_mb:.0f} MB free for {config.state}, which may grow to {needed_mb:.0f} MB."
-        if free_mb >= needed_mb + LOW_DISK_MB:
+        used_mb = sum(path.stat().st_size for path in config.state.rglob("*") if path.is_file()) / 1e6
+        if free_mb >= max(0, needed_mb - used_mb) + LOW_DISK_MB:
             yield "ok", text
         else:
             verdict: Verdict = "FAIL" if free_mb < LOW_DISK_MB else "warn"

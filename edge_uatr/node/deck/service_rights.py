@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from edge_uatr.common.errors import UatrError
+
 UNIT = "edge-uatr.service"
 HIDDEN_FOLDERS = "/home", "/root", "/run/user", "/tmp", "/var/tmp"
 """The service cannot see these folders, because its unit sets ProtectHome and PrivateTmp."""
@@ -61,6 +63,10 @@ class ServiceRights(NamedTuple):
         """Whether `test -r` or `test -w` succeeds on the path, when it is run as the service's user."""
         if os.geteuid():
             return True  # Only root can run the test as another user, so anyone else assumes the best.
-        account = pwd.getpwnam(self.user)
-        asked = subprocess.run(["test", test, path], user=account.pw_uid, group=account.pw_gid, extra_groups=[])
+        try:
+            account = pwd.getpwnam(self.user)
+        except KeyError:
+            raise UatrError(f"the service's user {self.user} does not exist. Run the installer again.") from None
+        groups = os.getgrouplist(self.user, account.pw_gid)
+        asked = subprocess.run(["test", test, path], user=account.pw_uid, group=account.pw_gid, extra_groups=groups)
         return not asked.returncode

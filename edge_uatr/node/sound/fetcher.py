@@ -5,7 +5,8 @@ from functools import partial
 
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core.messages import Command
-from edge_uatr.core.messages.builder import Sender, Stamp
+from edge_uatr.core.messages.builder import Sender
+from edge_uatr.node.clock import Clock
 from edge_uatr.node.background import in_background
 from edge_uatr.node.commands import Answer
 from edge_uatr.node.link import clip_parts
@@ -20,10 +21,14 @@ MOST_WAITING = 20
 class Fetcher:
     """Cuts the audio for one command at a time, in the background, and sends it if the link has room."""
 
-    def __init__(self, files: RecordingFiles, sender: Sender, link: Link) -> None:
-        self._files, self._sender, self._link = files, sender, link
+    def __init__(self, files: RecordingFiles, sender: Sender, link: Link, clock: Clock) -> None:
+        self._files, self._sender, self._link, self._clock = files, sender, link, clock
         self._commands: list[Command] = []
         self._cutting: Future[fetch.Fetched] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._commands)
 
     def is_working_on(self, command_id: str) -> bool:
         """Whether the command with this id is queued, or its audio is being cut."""
@@ -58,7 +63,7 @@ class Fetcher:
                 f"room for {room / 1000:.0f} kB, which is about {fitting_s} s."
             )
         name = f"{self._sender.node}_{fetched.start:%Y%m%dT%H%M%S}Z_fetched.flac"
-        for part in clip_parts.messages(self._sender, Stamp(fetched.start, None), name, fetched.flac):
+        for part in clip_parts.messages(self._sender, self._clock.stamp(), name, fetched.flac):
             part.command = command.id
             self._link.send(part)
         sent = f"{fetched.duration_s:.1f} s from {fetched.start:%Y-%m-%dT%H:%M:%SZ}, in {cost / 1000:.0f} kB."

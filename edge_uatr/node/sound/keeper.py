@@ -55,7 +55,7 @@ class SoundKeeper:
             from edge_uatr.node.sound import fetcher, recording
 
             self._recording = recording.Recording(config, disk, clock)
-            self.fetcher = fetcher.Fetcher(self._recording.files, sender, link)
+            self.fetcher = fetcher.Fetcher(self._recording.files, sender, link, clock)
 
     @property
     def disk_problem(self) -> str | None:

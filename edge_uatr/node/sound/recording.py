@@ -25,6 +25,8 @@ MOST_BYTES_PER_SAMPLE = 3.03
 """A sample takes at most this much room in a file: 24 bits that do not compress, and FLAC's own overhead."""
 SYNC_EVERY_S = 2.5
 """The open file is flushed to the disk at most this often. A power cut loses what came after the last flush."""
+FIRST_SECONDS_BYTES = 4_000_000
+"""A file that is larger than this holds more than its first seconds, and is kept even if it cannot be read."""
 RETRY_S = 30.0
 """After a failed write, this much audio is skipped before writing is tried again."""
 CLOCK_STEP_S = 1.0
@@ -48,9 +50,10 @@ class Recording:
         self._dropped_s = self._flushed_s = self._retry_s = -math.inf
         self._open: GrowingFlac | None = None
         self._rate, self._end_s, self._file_length = 0, 0.0, 0
-        self._files_of_this_run: set[Path] = set()
-        self._misdated: dict[Path, float] = {}
-        """For each file that was named while the clock was not synchronised, the offset at which it starts."""
+        self._offsets_s: dict[Path, float] = {}
+        """The offset at which each file of this run starts, the oldest first."""
+        self._misdated: set[Path] = set()
+        """The files that were named while the clock was not synchronised."""
         disk.submit(self._remove_empty_file)
 
     @property
@@ -113,20 +116,23 @@ class Recording:
         """Make room for a file whose audio starts at `time` and `offset_s`, and create the file."""
         fitting_s = self.files.quota_bytes / FEWEST_FILES / MOST_BYTES_PER_SAMPLE / self._rate
         self._file_length = self._rate * max(1, min(FILE_S, int(fitting_s)))
-        if not self.files.make_room(MOST_BYTES_PER_SAMPLE * self._file_length, newest=self._files_of_this_run):
+        if not self.files.make_room(MOST_BYTES_PER_SAMPLE * self._file_length, newest=self._offsets_s):
             raise OSError(0, "the remaining free space is kept for the outbox and the clips")
-        self._files_of_this_run.add(path := self.files.path_for(time))
+        while (oldest := next(iter(self._offsets_s), None)) and not oldest.exists():
+            del self._offsets_s[oldest]
+            self._misdated.discard(oldest)
+        self._offsets_s[path := self.files.path_for(time)] = offset_s
         if not stamp.clock_synced:
-            self._misdated[path] = offset_s
+            self._misdated.add(path)
         return GrowingFlac(path, self._rate)
 
     def _redate(self, origin: datetime) -> None:
         """Rename the files that were begun before the clock was set. `origin` is the true time of offset 0."""
-        misdated, self._misdated, starts = self._misdated, {}, self.files.starts()
-        for path, offset_s in misdated.items():
-            true_start = origin + timedelta(seconds=offset_s)
-            if path in starts and abs((true_start - starts[path]).total_seconds()) > CLOCK_STEP_S:
-                self._files_of_this_run.add(path.rename(self.files.path_for(true_start)))
+        misdated, self._misdated, starts = self._misdated, set(), self.files.starts()
+        for path in sorted(misdated & starts.keys()):
+            true_start = origin + timedelta(seconds=self._offsets_s[path])
+            if abs((true_start - starts[path]).total_seconds()) > CLOCK_STEP_S:
+                self._offsets_s[path.rename(self.files.path_for(true_start))] = self._offsets_s.pop(path)
 
     def _remove_empty_file(self) -> None:
         """Delete the newest file if it holds no audio.
@@ -136,5 +142,5 @@ class Recording:
         """
         with suppress(OSError):
             for path, start in list(self.files.starts().items())[-1:]:
-                if path.stat().st_size < MOST_BYTES_PER_SAMPLE * 30 * 48_000 and not read_header(path, start):
+                if path.stat().st_size < FIRST_SECONDS_BYTES and not read_header(path, start):
                     path.unlink()
