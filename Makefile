@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 UATR := $(BIN)/edge-uatr
 
-.PHONY: demo test lint setup debian-packages docs models
+.PHONY: demo test lint setup debian-packages docs models thresholds
 
 demo: .venv/demo-installed
 	$(UATR) demo
@@ -46,8 +46,8 @@ docs: .venv/installed
 
 # The shipped models. Each takes one to two hours on one core; `make -j2 models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
-EPOCHS_shufflefac := --fold-epochs 90 --epochs 240
-EPOCHS_lhknet := --fold-epochs 28 --epochs 70
+EPOCHS_shufflefac := --fold-epochs 75 --epochs 190
+EPOCHS_lhknet := --fold-epochs 18 --epochs 50
 
 models: model-shufflefac model-lhknet
 
@@ -55,6 +55,11 @@ model-%: $(TEACHERS)
 	$(UATR) train $(DATA)/sea $(DATA)/wider --arch $* --out build/$*.onnx $(addprefix --teacher ,$^) \
 		--split-by site --folds 3 $(EPOCHS_$*) --threads 1
 	cp build/$*.onnx build/$*.safetensors models/
+	for fold in 1 2 3; do cp build/$*.run/fold-$$fold.onnx models/folds/$*-$$fold.onnx; done
+
+# Their calibration and thresholds, fitted again from the folds' models without any training.
+thresholds: .venv/installed
+	for name in shufflefac lhknet; do $(BIN)/python models/refit.py $$name $(DATA)/sea $(DATA)/wider; done
 
 .PRECIOUS: build/teacher-%.onnx
 build/teacher-%.onnx: | .venv/installed

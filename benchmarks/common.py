@@ -43,8 +43,13 @@ def quietly(arguments):
     subprocess.run(list(map(str, arguments)), check=True, stdout=subprocess.DEVNULL)
 
 
-def release(folder, commit="187a9af"):
-    """Unpack release 0.1.0 there; return the environment in which Python imports it."""
+def folds_of(name):
+    """The files of a shipped model's folds, each of which was trained without a third of the recordings."""
+    return sorted(ROOT.glob(f"models/folds/{name}-*.onnx"))
+
+
+def release(folder, commit="a1f243f"):
+    """Unpack release 0.2.0 there; return the environment in which Python imports it."""
     archive = subprocess.run(
         ["git", "archive", commit, "edge_uatr", "models"], cwd=ROOT, check=True, capture_output=True
     )

@@ -1,4 +1,4 @@
-"""The whole daemon on a live 48 kHz device, with default settings, beside release 0.1.0 and a stock loop.
+"""The whole daemon on a live 48 kHz device, with default settings, beside release 0.2.0 and a stock loop.
 
 python benchmarks/daemon.py [SECONDS]
 """
@@ -15,10 +15,12 @@ from pathlib import Path
 
 import psutil
 from baselines import stock_command
-from support.broker import Listener, Mosquitto
-from support.processes import Node, eventually
+from support.broker import Mosquitto
+from support.processes import Node
 from support.signals import wav
 from support.soundcard import SoundCard
+
+SETTLING_S = 30
 
 
 def usage(pid):
@@ -39,36 +41,43 @@ def main(seconds):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.callback((broker := Mosquitto(folder / "broker").start()).stop)
-        stack.callback((shore := Listener(broker, topic="#")).close)
-        stack.callback((card := SoundCard().plug_in()).close)
-        card.play(wav(folder / "sea.wav", ("background", 3 * seconds + 180), rate=48_000))
-        node = Node(folder, audio={"device": card.NAME}, mqtt={"url": broker.url}, health_every_s=60)
-        stock = list(map(str, stock_command(folder, card.NAME, broker.port)))
+        sea, old = wav(folder / "sea.wav", ("background", seconds + 90), rate=48_000), common.release(folder / "old")
+
+        def node(name, env, **settings):
+            common_settings = {"audio": {"device": SoundCard.NAME}, "mqtt": {"url": broker.url}, "health_every_s": 60}
+            return Node(folder / name, node=name, **common_settings, **settings).start(env=env).process
+
+        stock = list(map(str, stock_command(folder, SoundCard.NAME, broker.port)))
         starters = {
-            "ours": lambda: node.start(env=card.env).process,
-            "0.1.0": lambda: node.start(env=card.env | common.release(folder / "old")).process,
-            "stock": lambda: subprocess.Popen(stock, env=os.environ | card.env),
+            "ours": lambda env: node("ours", env),
+            "0.2.0": lambda env: node("old", env | old),
+            "ours, recording": lambda env: node("recording", env, recording={"quota_mb": 999}),
+            "stock": lambda env: subprocess.Popen(stock, env=os.environ | env),
         }
-        per_hour = {}
-        # One after the other: together, the sound server would run at the pace of the more demanding.
+        # All run at once, so that they meet the same machine. Each has a sound server of its own, because one that
+        # was shared would run at the pace of the most demanding.
+        processes = {}
         for name, start in starters.items():
-            shore.messages.clear()
-            process = start()
-            stack.callback(process.kill)
-            eventually(lambda: sum("probabilities" in message for message in shore.messages) >= 4)
-            before = usage(process.pid)
-            time.sleep(seconds)
+            stack.callback((card := SoundCard().plug_in()).close)
+            card.play(sea)
+            processes[name] = start(card.env)
+            stack.callback(processes[name].kill)
+        time.sleep(SETTLING_S)
+        before = {name: usage(process.pid) for name, process in processes.items()}
+        time.sleep(seconds)
+        per_hour = {}
+        for name, process in processes.items():
             cpu_s, main_s, memory_mb, written = usage(process.pid)
-            per_hour[name] = (cpu_s - before[0]) * 3600 / seconds
-            per_day_mb = (written - before[3]) * 86_400 / seconds / 1e6
+            per_hour[name] = (cpu_s - before[name][0]) * 3600 / seconds
+            main_per_hour = (main_s - before[name][1]) * 3600 / seconds
+            per_day_mb = (written - before[name][3]) * 86_400 / seconds / 1e6
             print(
-                f"{name}: {per_hour[name]:.1f} CPU s/h ({(main_s - before[1]) * 3600 / seconds:.1f} the main process), "
+                f"{name}: {per_hour[name]:.1f} CPU s/h ({main_per_hour:.1f} the main process), "
                 f"{memory_mb:.0f} MB resident, writes {per_day_mb:.1f} MB a day"
             )
-            process.terminate()
-            process.wait()
-        print(f"ours takes {per_hour['ours'] / per_hour['stock']:.2f} of the stock loop's CPU")
+        for other in ("0.2.0", "stock"):
+            print(f"ours takes {per_hour['ours'] / per_hour[other]:.2f} of the CPU of {other}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 120)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 180)

@@ -1,4 +1,4 @@
-"""`classify --passages` on a month of 5-minute files and a week of 10 s files, beside one long file.
+"""`classify --passages` and `import` on a month of 5-minute files and a week of 10 s files, beside one file.
 
 The audio is simulated, at 16 kHz, and the files are hard links to one round of a demo buoy's.
 """
@@ -58,6 +58,12 @@ def main(folder):
     for file_s, days in ((300, 3), (300, 30), (10, 1), (10, 7)):
         hours_per_s, words = speed(files(folder / f"{file_s}-{days}", samples, file_s, days), days)
         print(f"{days} days of {file_s} s files: {hours_per_s / one_file:.0%} of that speed, {words}", flush=True)
+        if file_s == 300:
+            started, place = time.perf_counter(), ("--node", "a", "--position", "49,-123")
+            recordings, db = folder / f"{file_s}-{days}/files", folder / f"{days}.db"
+            done = uatr("import", recordings, "--db", db, *place, prelude=common.PEAK)
+            share = 24 * days / (time.perf_counter() - started) / hours_per_s
+            print(f"  `import` has {share:.0%} of the speed of `classify`, in {common.peak_mb(done.stderr):.0f} MB")
 
 
 if __name__ == "__main__":

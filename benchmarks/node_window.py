@@ -1,4 +1,4 @@
-"""A node's whole work for a window of 48 kHz audio, with levels, passages and messages, beside release 0.1.0's."""
+"""A node's whole work for a window of 48 kHz audio, with levels, passages and messages, beside release 0.2.0's."""
 
 import common  # isort: skip
 
@@ -22,7 +22,7 @@ ROUNDS = 3
 def main(folder):
     samples, environments = (
         soxr.resample(one_round(), RATE, 48_000),
-        {"ours": {}, "0.1.0": common.release(folder / "old")},
+        {"ours": {}, "0.2.0": common.release(folder / "old")},
     )
     for name, part in (("long", np.tile(samples, ROUNDS)), ("short", samples[:144_000])):
         soundfile.write(folder / f"{name}.wav", part, 48_000)
@@ -41,7 +41,7 @@ def main(folder):
         for _ in range(7)
     ]
     ours, old = (statistics.median(run[name] for run in runs) for name in environments)
-    print(f"ours {1e6 * ours:.0f} us a window, and 0.1.0 {1e6 * old:.0f} us: {old / ours:.2f}x")
+    print(f"ours {1e6 * ours:.0f} us a window, and 0.2.0 {1e6 * old:.0f} us: {old / ours:.2f}x")
 
 
 if __name__ == "__main__":
