@@ -10,7 +10,7 @@ from edge_uatr.core import LogMel, Samples
 from edge_uatr.core.manifest import FrontEndSettings
 from edge_uatr.core.spectra import Spectra, quarter_seconds
 
-BLOCK_BANDS = 8
+BLOCK_BANDS = 16
 """The mel matrix is mostly zeros, so it is multiplied in blocks of this many bands."""
 
 

@@ -21,16 +21,25 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
     username: Annotated[str | None, doc("The name to log in with. It may also stand in the URL.")] = None
     password: Annotated[str | None, doc("The password itself. `password_file` is safer.")] = None
     password_file: Annotated[str | None, doc("A file that holds the password.")] = None
-    ca_file: Annotated[str | None, doc("The authority that signed the broker's certificate. By default, any that the system trusts.")] = None
+    ca_file: Annotated[
+        str | None, doc("The authority that signed the broker's certificate. By default, any that the system trusts.")
+    ] = None
     cert_file: Annotated[str | None, doc("A certificate by which the node proves who it is.")] = None
-    key_file: Annotated[str | None, doc("The key of that certificate, without a passphrase. Leave it out if `cert_file` holds both.")] = None
-    protocol: Annotated[Literal["auto", "5", "3.1.1"], doc("The version of MQTT. `auto` tries 5, and then 3.1.1.")] = "auto"
+    key_file: Annotated[
+        str | None, doc("The key of that certificate, without a passphrase. Leave it out if `cert_file` holds both.")
+    ] = None
+    protocol: Annotated[Literal["auto", "5", "3.1.1"], doc("The version of MQTT. `auto` tries 5, and then 3.1.1.")] = (
+        "auto"
+    )
     keepalive_s: Annotated[
-        Annotated[int, Meta(ge=2, le=65_535)] | None, doc("How often an idle link is tested. By default it is 60, or 1200 under a budget.")
+        Annotated[int, Meta(ge=2, le=65_535)] | None,
+        doc("How often an idle link is tested. By default it is 60, or 1200 under a budget."),
     ] = None
     client_id: Annotated[
         Annotated[str, Meta(pattern=r"^[!-~]{1,100}$(?!\n)")] | None,
-        doc("Set this if the broker ties rights to it. By default it is made from the node's name and the board's serial."),
+        doc(
+            "Set this if the broker ties rights to it. By default it is made from the node's name and the board's serial."
+        ),
     ] = None
     retain: Annotated[bool, doc("Set it to false for a broker that forbids retained messages and cannot say so.")] = (
         True

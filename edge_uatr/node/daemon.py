@@ -30,7 +30,7 @@ from edge_uatr.node.summaries import SummaryReporter
 
 PATIENCE_S = 10.0
 """At the end of a run, the link goes on delivering until the broker has been silent this long."""
-CHORES_EVERY_S = 1.0
+CHORES_EVERY_S = 0.9
 """The work that does not follow from audio, such as commands and health, is done at most this often."""
 WATCHDOG_EVERY_S = 5.0
 """The main loop tells systemd's watchdog this often that it is still turning."""

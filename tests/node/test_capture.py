@@ -148,7 +148,7 @@ sound_card.SoundCard.read = read
 
 @pytest.mark.parametrize("ppm", [-200, 200])
 def test_a_cards_drift_does_not_build_up(ppm):
-    card, opened = sound_card.SoundCard(Audio(device="any")), sound_card._Opened([], None, "any", 2, 1)
+    card, opened = sound_card.SoundCard(Audio(device="any")), sound_card._Opened([], None, "any", 1, 1)
     jitter = np.random.default_rng(0).exponential(0.02, 50_000)
     for index, late_s in enumerate(jitter):
         true_s = index * recorder.BLOCK_S * (1 + ppm / 1e6)
@@ -192,9 +192,9 @@ def test_a_busy_card_is_called_busy(tmp_path, monkeypatch):
 def test_the_block_before_an_overrun_flag_is_not_used():
     card, (reading, writing) = sound_card.SoundCard(Audio(device="any")), os.pipe()
     card._child = SimpleNamespace(stdout=os.fdopen(reading, "rb", 0), kill=lambda: None, wait=lambda _: None)
-    os.write(writing, b'{"inputs": [], "name": "any", "sample_rate": 2, "channels": 1}\n')
+    os.write(writing, b'{"inputs": [], "name": "any", "sample_rate": 1, "channels": 1}\n')
     for index in range(3):
-        os.write(writing, recorder.HEADER.pack(index / 2, index == 2) + np.float32(index).tobytes())
+        os.write(writing, recorder.HEADER.pack(index, index == 2) + np.float32(index).tobytes())
     assert [block and block.samples.tolist() for block in (card.read(), card.read(), card.read())] == [None, None, [0]]
     with pytest.raises(AudioGapError, match="overran"):
         card.read()

@@ -32,4 +32,7 @@ def test_a_bad_name_or_position_is_refused(tmp_path, name, position, words):
 
 
 def test_the_installers_take_the_python_that_the_project_is_tested_on():
-    assert f"PYTHON:-python{(ROOT / '.python-version').read_text().strip()}}}" in (ROOT / "deploy/install-release.sh").read_text()
+    assert (
+        f"PYTHON:-python{(ROOT / '.python-version').read_text().strip()}}}"
+        in (ROOT / "deploy/install-release.sh").read_text()
+    )

@@ -18,7 +18,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-BLOCK_S = 0.5
+BLOCK_S = 1.0
+"""Audio goes to the daemon in blocks of this length. Each block wakes the daemon, which costs more than its network."""
+BUFFER_S = 0.5
+"""PortAudio is asked for this much latency, and for buffers of this length."""
 HEADER = struct.Struct("=d?7x")
 """Each block begins with the monotonic time of its last sample, and a flag for lost audio.
 
@@ -85,7 +88,7 @@ def open_stream(device: dict[str, Any], channel: int, sample_rate: int) -> Any:
         for channels in range(min(max(2, channel), most), min(most, channel + MOST_SPARE_CHANNELS) + 1):
             try:
                 return sounddevice.RawInputStream(
-                    rate, round(rate * BLOCK_S), device["index"], channels, "float32", BLOCK_S
+                    rate, round(rate * BUFFER_S), device["index"], channels, "float32", BUFFER_S
                 )
             except sounddevice.PortAudioError as error:
                 problems.append(error)

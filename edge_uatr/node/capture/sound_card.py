@@ -18,7 +18,7 @@ from edge_uatr.node.config import Audio
 
 OPEN_TIMEOUT_S = 8.0
 """The recorder is given up if it has not opened the card after this long."""
-STALL_S = 2.5
+STALL_S = 3.0
 """The card counts as dead if no block comes for this long. The first block may take twice as long."""
 RETRY_S = 4.0
 """The recorder is started at most this often."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core import Samples
 
-WAIT_S = 0.75
+WAIT_S = 1.25
 """A source's `read` waits at most this long, so that the daemon's loop keeps turning without audio."""
 
 

@@ -6,8 +6,8 @@ from functools import partial
 from edge_uatr.common.errors import UatrError
 from edge_uatr.core.messages import Command
 from edge_uatr.core.messages.builder import Sender
-from edge_uatr.node.clock import Clock
 from edge_uatr.node.background import in_background
+from edge_uatr.node.clock import Clock
 from edge_uatr.node.commands import Answer
 from edge_uatr.node.link import clip_parts
 from edge_uatr.node.link.interface import Link
