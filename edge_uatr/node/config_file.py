@@ -105,7 +105,7 @@ def _scalar(node: yaml.ScalarNode, expected: inspect.Type, key: str, folder: Pat
     if isinstance(expected, inspect.FrozenSetType):
         return text.replace(",", " ").split()
     if isinstance(expected, inspect.IntType | inspect.FloatType):
-        return re.sub(r"^\+|^0+(?=\d)|_", "", text)
+        return re.sub(r"(?:^\+?|(?<=^-))0+(?=\d)|^\+|_", "", text)
     if key == "model" and text.lower() in modelfile.shipped_names():
         return text.lower()
     if key.endswith(("file", "_dir", "model")):
