@@ -63,3 +63,9 @@ def test_hum_is_found_at_its_frequency_and_not_in_the_sea(mains_hz):
 def test_our_percentile_is_numpys(rows, percent, seed):
     values = np.random.default_rng(seed).standard_normal((rows, 3))
     np.testing.assert_allclose(percentile(values, percent), np.percentile(values, percent, axis=0), atol=1e-9)
+
+
+def test_a_level_is_corrected_for_the_hydrophones_response():
+    samples = np.sin(2 * np.pi * 63 * np.arange(16_000, dtype=np.float32) / 16_000)
+    plain, corrected = (level_meter(16_000, each).measure(samples)[0].powers for each in ((), ((100, -6), (1000, 0))))
+    assert 10 * np.log10(corrected[0] / plain[0]) == pytest.approx(6, abs=0.05)

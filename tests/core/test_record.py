@@ -12,6 +12,7 @@ from edge_uatr.core.record import levels_table
 from edge_uatr.core.record.packing import pack, unpack, unpack_untrusted
 from edge_uatr.core.record.recorder import Recorder
 from edge_uatr.core.record.rows import FAULTY, HEARD, IN_PASSAGE, LOST, MEANS, MEDIANS, WITHOUT_SHIPS, Rows
+from edge_uatr.core.record.totals import Totals, totals_of
 
 NOON = 1_800_014_400.0
 
@@ -126,3 +127,26 @@ def test_rows_with_more_seconds_than_they_last_are_refused(column):
     seconds = 90.0 * np.eye(4)[[column]]
     with pytest.raises(ValueError, match="impossible"):
         unpack_untrusted(pack(Rows(np.array([NOON]), np.array([60.0]), seconds, np.zeros((1, 31))), NOON), NOON)
+
+
+def test_the_time_in_which_the_node_was_deaf_is_faulty_and_has_no_level(classifier):
+    samples = audio(("background", 60))
+    samples[30 * RATE :] /= 100
+    recorder = Recorder(classifier.tracker(), Scale(), lambda offset_s: NOON + offset_s, "m", True)
+    for window in metered(classifier, samples):
+        recorder.push(window, 1, 1)
+    row = recorder.waiting(deaf=[(30, np.inf)])[0].row
+    assert row.seconds[0, [HEARD, FAULTY]].tolist() == [30, 30]
+    assert row.levels_db[0, MEANS][0] == pytest.approx(-40, abs=0.2)
+
+
+def test_the_level_without_ships_is_weighted_by_the_seconds_without_them():
+    seconds, levels_db = np.array([[60.0, 0, 0, 0], [60, 0, 0, 59]]), np.repeat(np.float32([[0], [10]]), 9, axis=1)
+    total = Rows(np.array([0.0, 60]), np.full(2, 60.0), seconds, levels_db).total()
+    assert total.levels_db[0, WITHOUT_SHIPS] == pytest.approx(10 * np.log10(70 / 61), abs=0.01)
+
+
+def test_a_days_energy_mean_is_weighted_by_the_seconds_heard():
+    seconds, levels_db = np.array([[60.0, 0, 0, 0], [6, 54, 0, 0]]), np.repeat(np.float32([[0], [10]]), 31, axis=1)
+    totals = totals_of(Rows(np.array([0.0, 60]), np.full(2, 60.0), seconds, levels_db), True, [0, 0, 0])
+    assert Totals(*totals.sum(axis=0)).energy_means_db() == [round(10 * np.log10(120 / 66), 1)] * 3
