@@ -3,13 +3,16 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 UATR := $(BIN)/edge-uatr
 
+# Debian's packages and the two environments are installed side by side.
+MAKEFLAGS += --jobs=3
+
 .PHONY: demo test lint setup debian-packages docs models thresholds
 
 demo: .venv/demo-installed
 	$(UATR) demo
 
 test: lint debian-packages .venv/plain-installed
-	$(BIN)/pytest --numprocesses 4
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -44,7 +47,7 @@ debian-packages:
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
-# The shipped models. Each takes one to two hours on one core; `make -j2 models` runs both at once.
+# The shipped models. Each takes one to two hours on one core, and `make models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
 EPOCHS_shufflefac := --fold-epochs 75 --epochs 190
 EPOCHS_lhknet := --fold-epochs 18 --epochs 50

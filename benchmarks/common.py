@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("DATA") or ROOT.parent / "shared" / "data")
 sys.path.append(str(ROOT / "tests"))
@@ -55,4 +56,5 @@ def release(folder, commit="a1f243f"):
     )
     folder.mkdir(exist_ok=True)
     subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}

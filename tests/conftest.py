@@ -2,6 +2,8 @@ import os
 
 # The tests run side by side, so each keeps to one thread.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# They start hundreds of processes, each of which would otherwise compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 from contextlib import ExitStack
 from pathlib import Path

@@ -37,9 +37,7 @@ class Broker(Struct, frozen=True, forbid_unknown_fields=True):
     ] = None
     client_id: Annotated[
         Annotated[str, Meta(pattern=r"^[!-~]{1,100}$(?!\n)")] | None,
-        doc(
-            "Set this if the broker ties rights to it. By default it is made from the node's name and the board's serial."
-        ),
+        doc("Set this if the broker ties rights to it. By default it comes from the node's name and board."),
     ] = None
     retain: Annotated[bool, doc("Set it to false for a broker that forbids retained messages and cannot say so.")] = (
         True

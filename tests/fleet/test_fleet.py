@@ -105,7 +105,7 @@ def test_each_problem_is_named_on_the_page_and_for_prometheus(fleet, shore):
     [
         ([health("a", 1, every_s=3600)], 3),
         ([status("a", health_every_s=60)], 2),
-        ([status("a", health_every_s=0), passage("a", 1)], None),
+        ([status("a", health_every_s=0, summary_every_s=0), passage("a", 1)], None),
     ],
 )
 def test_a_node_is_silent_only_if_it_owes_a_message(tmp_path, sent, silent_after_hours):
@@ -131,7 +131,7 @@ def test_the_sites_own_sound_is_not_counted(fleet, shore):
     publish(shore, passage("a", 1, state="start"), passage("a", 2, id="b1-1", ending="ambient"))
     fleet.settle(2)
     assert (fleet.table("passages.csv"), fleet.overview()["timeline"]["lanes"]) == ([], [])
-    assert fleet.metric("uatr_passages_total") is None
+    assert fleet.metric('uatr_passages_total{label="tanker"') == 0
 
 
 def test_what_waited_at_the_broker_is_not_taken_for_a_sign_of_life(fleet, shore):

@@ -146,11 +146,8 @@ def test_denied_messages_are_reported_kept_and_block_nothing(make_node, mosquitt
     assert (shore.of("passage"), saved(node, "passage")) == ([], 4)
 
 
-@pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])
-def test_a_message_too_large_for_the_broker_is_reported_and_blocks_nothing(
-    make_node, listen, ships, tmp_path, later, limit
-):
-    later((broker := Mosquitto(tmp_path / "small", f"{limit} 500").start()).stop)
+def test_a_message_too_large_for_the_broker_is_reported_and_blocks_nothing(make_node, listen, ships, tmp_path, later):
+    later((broker := Mosquitto(tmp_path / "small", "max_packet_size 500").start()).stop)
     shore = listen(broker)
     node = make_node(audio=ships(1), mqtt={"url": broker.url}, link={"send": ["window", "passage"]})
     assert "passage message of" in node.start("import edge_uatr.node.daemon as d; d.PATIENCE_S = 60").wait().log
@@ -158,10 +155,13 @@ def test_a_message_too_large_for_the_broker_is_reported_and_blocks_nothing(
     assert ([p["state"] for p in shore.of("passage")], saved(node, "passage")) == (["start"], 1)
 
 
-def test_clips_that_the_broker_hangs_up_on_hold_up_no_passage(make_node, listen, ships, tmp_path, later):
-    later((broker := Mosquitto(tmp_path / "small", "max_packet_size 20000").start()).stop)
+@pytest.mark.parametrize(("limit", "protocol"), [("max_packet_size", "3.1.1"), ("message_size_limit", "5")])
+def test_clips_that_the_broker_hangs_up_on_hold_up_no_passage(
+    make_node, listen, ships, tmp_path, later, limit, protocol
+):
+    later((broker := Mosquitto(tmp_path / "small", f"{limit} 20000").start()).stop)
     shore, clips = listen(broker), {"quota_mb": 9, "send_mb_per_day": 9}
-    node = make_node(audio=ships(2), mqtt={"url": broker.url, "protocol": "3.1.1"}, clips=clips)
+    node = make_node(audio=ships(2), mqtt={"url": broker.url, "protocol": protocol}, clips=clips)
     node.start("import edge_uatr.node.daemon as d; d.PATIENCE_S = 60").wait()
     first(shore, "status", state="stopped")
     assert ([p["state"] for p in shore.of("passage")], saved(node, "clip") > 0) == (["start", "end"] * 2, True)

@@ -180,7 +180,7 @@ def test_the_shore_installs_and_rolls_back_through_the_deployed_broker(node, mos
     assert "buoy: FAILED: the broker denies" in push("rollback", user="other", fails=True)
     assert "buoy: ok: first@" in push("rollback")
     runs(shore, "first", window)
-    assert "ghost: no answer yet" in push("rollback", "--node", "ghost", "--wait", 3, fails=True)
+    assert "ghost: no answer yet" in push("rollback", new, "--node", "ghost", "--wait", 3, fails=True)
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])

@@ -1,5 +1,6 @@
 """`train`, `evaluate` and `explain`, on made-up ships that are easy to tell apart."""
 
+import itertools
 import json
 import os
 import re
@@ -26,6 +27,7 @@ from edge_uatr.evaluation.scores import score
 from edge_uatr.train.augment.audio_cache import AudioCache
 
 QUICK = "--epochs", 3
+NUMBERS = itertools.count()
 
 
 def rumble(label, seconds, seed):
@@ -159,7 +161,7 @@ def test_evaluate_scores_conditions_and_passages_and_writes_one_page(folders, to
     assert (result["passages"]["hours"], result["passages"]["ours"]["false_passages"]) == (1, 0)
     assert result["passages"]["ours"]["exactly_one"]["count"] > 0
     html = page.read_text()
-    assert ("<b>" in html, "&lt;b&gt;" in html) == (False, True)
+    assert ("<b>$x" in html, "&lt;b&gt;$x" in html) == (False, True)
     assert re.findall(r'(?:src|href)="(.{5})', html) == ["data:"] * 9
 
 
@@ -173,7 +175,7 @@ def test_explain_draws_the_shipped_models(tmp_path, model):
 def heard(classifier, truth, *rows):
     probabilities = [dict(zip(LABELS, row, strict=True)) for row in rows]
     windows = [Window(0, 3, max(p, key=p.get), max(p.values()), p) for p in probabilities]
-    return Answers(Recording(None, "", truth), classifier.manifest, windows)
+    return Answers(Recording(None, str(next(NUMBERS)), truth), classifier.manifest, windows)
 
 
 def test_the_metrics_agree_with_scikit_learn(classifier):
