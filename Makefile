@@ -47,16 +47,16 @@ debian-packages:
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
-# The shipped models. Each takes one to two hours on one core, and `make models` runs both at once.
+# Train the shipped models further. Each takes over an hour on one core, and `make models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
-EPOCHS_shufflefac := --fold-epochs 75 --epochs 190
-EPOCHS_lhknet := --fold-epochs 18 --epochs 50
+EPOCHS_shufflefac := --fold-epochs 75 --epochs 110
+EPOCHS_lhknet := --fold-epochs 18 --epochs 30
 
 models: model-shufflefac model-lhknet
 
 model-%: $(TEACHERS)
 	$(UATR) train $(DATA)/sea $(DATA)/wider --arch $* --out build/$*.onnx $(addprefix --teacher ,$^) \
-		--split-by site --folds 3 $(EPOCHS_$*) --threads 1
+		--split-by site --folds 3 --continue $* $(EPOCHS_$*) --threads 1
 	cp build/$*.onnx build/$*.safetensors models/
 	for fold in 1 2 3; do cp build/$*.run/fold-$$fold.onnx models/folds/$*-$$fold.onnx; done
 

@@ -35,6 +35,12 @@ COUNT = click.IntRange(1)
     metavar="M",
     help="Fine-tune this model instead of starting afresh, and compare the result with it.",
 )
+@click.option(
+    "--continue",
+    "continued",
+    metavar="M",
+    help="With --folds: start the last stage from this model's weights, and not from the last fold's.",
+)
 @click.option("--epochs", type=COUNT, help="How many epochs to train for.  [default: set by the recipe]")
 @click.option(
     "--folds",
@@ -91,6 +97,8 @@ def command(
         )
     if job["fold_epochs"] and not job["folds"]:
         raise click.UsageError("--fold-epochs needs --folds.")
+    if job["continued"] and (job["parent"] or not job["folds"]):
+        raise click.UsageError("--continue needs --folds, and does not go with --from.")
     if job["out"].suffix != ".onnx":
         raise click.UsageError("--out must end in .onnx.")
 

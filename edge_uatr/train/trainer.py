@@ -72,6 +72,8 @@ class Job:
     recipe: str = "default"
     teachers: Sequence[str] = ()
     parent: str | None = None
+    continued: str | None = None
+    """A model whose weights the last stage starts from. The folds never do, because it may have heard their audio."""
     epochs: int | None = None
     folds: int | None = None
     fold_epochs: int | None = None
@@ -126,6 +128,7 @@ class Trainer:
         self._min_sample_rate = choose_min_sample_rate(self._recordings, self._recipe)
         self._types = [label for label in self._labels if label != BACKGROUND]
         self._teachers = Teachers(teachers, self._types)
+        self._continued = self._model_to_continue(job.continued) if job.continued else None
         for label, count in sorted(Counter(r.label for r in self._recordings).items()):
             minutes = sum(r.duration_s for r in self._recordings if r.label == label) / 60
             log.info("%-12s %4d recordings %7.1f minutes", label, count, minutes)
@@ -140,7 +143,7 @@ class Trainer:
             fold_epochs = job.fold_epochs or max(1, epochs // job.folds)
             folds = [self._fit(f"fold-{i}", each, fold_epochs) for i, each in enumerate(splits, 1)]
             everything = [r if r.part == "test" else replace(r, part="train") for r in splits[0]]
-            final = self._fit("final", everything, epochs, folds[-1])
+            final = self._fit("final", everything, epochs, self._continued or folds[-1])
         else:
             final = self._fit("final", split.split(self._recordings, self._recipe.shares, by, job.seed), epochs)
         if self._parents_weights_are_as_good(folds or [final]):
@@ -184,6 +187,19 @@ class Trainer:
         graph = onnx.load(modelfile.locate(self._job.parent))
         return Fitted(self._parent_net, Exported(graph, manifest, fitted.exported.recordings))
 
+    def _model_to_continue(self, name: str) -> Fitted:
+        """Load a model whose training can go on with this job's network, labels and front end."""
+        model, path = modelfile.load(name), modelfile.locate(name)
+        manifest, made = model.manifest, model.manifest.provenance
+        own = self._architecture, self._options, self._labels, self._recipe.front_end
+        if (made.architecture, made.options, manifest.labels, manifest.front_end) != own:
+            raise UatrError(f"{name} has another network, recipe or labels than this training. Use --from instead.")
+        learned = TrainingSet(manifest)
+        if heard := next((r for r in self._recordings if r.part == "test" and r in learned), None):
+            raise UatrError(f"{name} was trained on {heard.name}, which is in the test split. Leave out --continue.")
+        self._continued_id = model.id
+        return Fitted(weights.load(model, path), Exported(onnx.load(path), manifest, []))
+
     def _fit(self, stage: str, recordings: list[Recording], epochs: int, after: Fitted | None = None) -> Fitted:
         training = [r for r in recordings if r.part == "train"]
         equalised = equalise(self.parent, training, self._excerpts) if self.parent else None
@@ -199,6 +215,11 @@ class Trainer:
             weights.inherit(net, self._labels, self._parent_net, self.parent.manifest.labels)
 
         manifest = self._manifest(net, recordings, recipe)
+        if after and after is self._continued:
+            learned = (entry for entry in after.exported.manifest.provenance.split if entry.part == "train")
+            entries = list(dict.fromkeys([*manifest.provenance.split, *learned]))
+            provenance = replace(manifest.provenance, started_from=self._continued_id, split=entries)
+            manifest = replace(manifest, provenance=provenance)
         examples = self._examples(training, front_end, equalised)
         left_out = [r for r in recordings if r.part == "validation"]
         validation = self._windows(left_out, front_end, None if recipe.keep_best_epoch else 4)

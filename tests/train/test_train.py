@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score
 from support.processes import command, eventually, json_lines, uatr
 from support.signals import LABELS, RATE, audio, tone_model, wav
 
-from edge_uatr import Classifier
+from edge_uatr import Classifier, UatrError
 from edge_uatr.core.verdict import Window
 from edge_uatr.data import dataset
 from edge_uatr.data.answers import Answers
@@ -25,6 +25,7 @@ from edge_uatr.evaluation.calibrate import calibrate
 from edge_uatr.evaluation.metrics import metrics
 from edge_uatr.evaluation.scores import score
 from edge_uatr.train.augment.audio_cache import AudioCache
+from edge_uatr.train.trainer import Job, Trainer
 
 QUICK = "--epochs", 3
 NUMBERS = itertools.count()
@@ -120,6 +121,19 @@ def test_folds_score_every_recording_and_then_train_on_all(folders, tmp_path):
     manifest = Classifier.load(out).manifest
     assert {entry.part for entry in manifest.provenance.split} == {"train"}
     assert (manifest.scores["vessels_heard"].recordings, manifest.scores["false_alarms"].recordings) == (8, 4)
+
+
+def test_only_the_last_stage_continues_an_earlier_model(folders, tmp_path):
+    def trained(name, **choices):
+        job = Job([folders], tmp_path / name, options={"gamma": 8}, recipe="paper", epochs=1, **choices)
+        return Trainer(job, lambda *_: None).run()[0]
+
+    first = trained("first.onnx")
+    second = trained("second.onnx", folds=2, continued=str(tmp_path / "first.onnx"))
+    fold = Classifier.load(tmp_path / "second.run/fold-1.onnx")
+    assert (second.manifest.provenance.started_from, fold.manifest.provenance.started_from) == (first.id, None)
+    with pytest.raises(UatrError, match="another network"):
+        trained("third.onnx", folds=2, continued="shufflefac")
 
 
 def test_a_shipped_model_can_be_taught_new_labels_and_keeps_its_own(folders, tmp_path):
