@@ -14,18 +14,20 @@ from support.processes import ROOT, classify, first, json_lines, uatr
 from support.signals import RATE, audio, wav
 
 from edge_uatr import Classifier, UatrError
+from edge_uatr.ais.evidence import unpacked
 from edge_uatr.core.frontend import front_end
 from edge_uatr.core.messages import Command
 from edge_uatr.data import dataset
+from edge_uatr.fleet.history import matches
 from edge_uatr.fleet.history.store import FleetHistory
 from edge_uatr.fleet.views import export
 from edge_uatr.fleet.views.nodes import nodes
 from edge_uatr.fleet.views.selection import Selection
-from edge_uatr.node import commands
+from edge_uatr.node import commands, statefile
 from edge_uatr.node.clock import Clock
 from edge_uatr.node.config import Audio
 from edge_uatr.node.health.hearing import Hearing
-from edge_uatr.node.site_file import SiteFile
+from edge_uatr.node.site_file import SavedSite, SiteFile
 from edge_uatr.train.nets import weights
 
 FORMATS = ROOT / "tests/formats"
@@ -129,3 +131,34 @@ def test_damaged_notes_in_the_outbox_do_not_stop_a_node(make_node, broker, shore
     node.stop()
     first(shore, "status", state="stopped")
     assert len(shore.of("passage")) == 3
+
+
+def test_a_fleets_history_of_format_3(idle_fleet, tmp_path):
+    shutil.copy(FORMATS / "fleet-3.db", idle_fleet.db)
+    (passage,) = idle_fleet.start().table("passages.csv?from=2027-01-08&to=2027-01-08")
+    assert [passage[key] for key in ("label", "ais", "mmsi", "verdict")] == ["tanker", "matched", "316000001", "tug"]
+    minutes = idle_fleet.table("levels.csv?from=2027-01-08&to=2027-01-08")
+    assert sum(float(row["heard_s"]) for row in minutes) == pytest.approx(120, abs=0.5)
+    assert (minutes[0]["level_unit"], float(minutes[0]["broadband"])) == ("dB re 1 uPa", pytest.approx(132, abs=3))
+    with closing(sqlite3.connect(idle_fleet.db)) as db:
+        assert unpacked(matches.evidence_of(db, "buoy", passage["id"])).particulars[316_000_001].label == "tanker"
+
+
+def test_what_a_node_of_the_third_release_left_on_its_card(tmp_path, tones):
+    """That node had never reached its broker. Its state is of format 1, with summaries and a recording added."""
+    place = "--node", "buoy", "--position", "49,-123.5", "--model", tones
+    uatr("import", FORMATS / "state-1-of-0.3.0", "--db", tmp_path / "fleet.db", *place)
+    with closing(FleetHistory(tmp_path / "fleet.db")) as history, history.reading() as db:
+        day = dict(zip(*export.days(db, Selection(), 0), strict=True))
+    assert (day["tanker"], day["hours_heard"]) == (1, pytest.approx(0.12, abs=0.01))
+    assert classify(FORMATS / "state-1-of-0.3.0/recording", "--model", tones)[0]["time"].startswith("2027-01-08")
+    saved = statefile.read(FORMATS / "state-1-of-0.3.0/site.json", SavedSite)
+    assert (saved.place, len(saved.minutes)) == ((49, -123.5), 7)
+
+
+def test_the_passages_and_alarms_of_a_node_of_the_second_release_reach_the_fleet(fleet, shore):
+    publish(shore, *(sent := json_lines((FORMATS / "messages-of-0.2.0.jsonl").read_text())))
+    fleet.settle(len(sent))
+    assert [row["label"] for row in fleet.table("passages.csv?from=2027-01-08&to=2027-01-08")] == ["tanker"]
+    assert "battery" in fleet.problems()["buoy"]
+    assert fleet.metric('uatr_fleet_messages_total{outcome="malformed"}') == 0
