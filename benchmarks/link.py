@@ -37,7 +37,8 @@ from edge_uatr.node.link.uplink import Uplink
 from edge_uatr.node.sound.clip_sender import ClipSender
 
 BUDGET = {"bytes_per_day": 166_000}
-A_DAY = {"passage": 100, "health": 14, "summary": 24}
+POSITION = {"latitude": 49.0412, "longitude": -123.4321}
+A_DAY = {"passage": 100, "health": 6, "summary": 24}
 """As that budget paces them."""
 
 
@@ -57,7 +58,9 @@ def real_messages(folder):
         "speed": 0,
     }
     (folder / "m.onnx").write_bytes(tone_model("shufflefac"))
-    node = Node(folder, audio=replay, model="m.onnx", hydrophone={"full_scale_db": 170}).start().wait()
+    node = (
+        Node(folder, audio=replay, model="m.onnx", position=POSITION, hydrophone={"full_scale_db": 170}).start().wait()
+    )
     found = {kind: node.of(kind) for kind in ("window", "passage", "health", "picture")}
     lane = {"file": busy_sea(folder / "lane.wav"), "speed": 0}
     for name, link in (("summary", BUDGET), ("minutes", {}), ("hourly minutes", {"summary_every_s": 3600})):

@@ -40,7 +40,7 @@ The share is a little more than their pace needs, so that a backlog drains witho
 """
 CALL_PACE = Pace(0.4, 6000)
 """A node that cannot afford the broker's keepalive connects at intervals, which may take this share of the budget."""
-PLANNED_PASSAGES_BYTES = 50 * 1700
+PLANNED_PASSAGES_BYTES = 50 * 1900
 """Pictures and clips must leave this much of each day's budget, which is enough for fifty passages."""
 MOST_UNSAVED_SHARE = 0.01
 """Each time that this share of the budget has been spent, the counts are written to the disk without delay."""
