@@ -5,6 +5,7 @@ python benchmarks/commands.py [NAME...]      only the cases whose names hold one
 
 import common  # isort: skip
 
+import atexit
 import base64
 import itertools
 import sys
@@ -19,7 +20,7 @@ import soundfile
 from deployment import one_round
 from support.broker import Mosquitto
 from support.fleet import message, passage, store
-from support.processes import Node, uatr
+from support.processes import Node, eventually, uatr
 from support.shipping import NOON, far_away, track, write_log
 
 from edge_uatr.audio.clip_tag import ClipTag
@@ -85,6 +86,37 @@ def node(folder, hours, **settings):
     return Node(folder, audio={"file": recording(folder, hours), "speed": 0}, **settings).write_config()
 
 
+def fetch_from_a_node(folder, broker, seconds):
+    """Start a node that has recorded an hour, and return the command that fetches some of it."""
+    running = (
+        Node(
+            folder,
+            node=f"buoy-{seconds}",
+            audio={"file": recording(folder, 1), "speed": 0},
+            recording={"quota_mb": 999},
+        )
+        .start()
+        .wait()
+    )
+    at = running.of("window")[100]["time"]
+    running.settings |= {"audio": {"device": "none"}, "mqtt": {"url": broker.url}, "commands": True}
+    atexit.register(running.start().kill)
+    eventually(lambda: "Connected" in running.log)
+    return (
+        "fetch",
+        "--node",
+        f"buoy-{seconds}",
+        "--at",
+        at,
+        "--seconds",
+        seconds,
+        "--out",
+        "a.flac",
+        "--broker",
+        broker.url,
+    )
+
+
 def cases(broker):
     """By name, the command for a folder and a size of 1 or 10."""
     site = "--ais", "ais.csv", "--position", "49,-123.5", "--out", "site.csv"
@@ -92,6 +124,11 @@ def cases(broker):
         "classify, 600 clips": lambda f, n: ("classify", clips(f, 3 * n)),
         "classify, an hour of FLAC": lambda f, n: ("classify", recording(f, n, "flac")),
         "classify --format days, 600 clips": lambda f, n: ("classify", clips(f, 3 * n), "--format", "days"),
+        "classify --format levels, 600 clips": lambda f, n: ("classify", clips(f, 3 * n), "--format", "levels"),
+        "import, 600 clips": lambda f, n: ("import", clips(f, 3 * n), "--node", "a", "--position", "49,-123.5"),
+        "backup, 600 clips": lambda f, n: ("backup", "--db", fleet_with_clips(f, 600 * n), "--out", "copy.db"),
+        "run with a recording, an hour": lambda f, n: ("run", "--config", node(f, n, recording={"quota_mb": 999})),
+        "fetch, 30 s": lambda f, n: fetch_from_a_node(f, broker, 30 * n),
         "classify --plot, an hour": lambda f, n: ("classify", recording(f, n), "--plot", "plot.png"),
         "run, an hour to a broker": lambda f, n: ("run", "--config", node(f, n, mqtt={"url": broker.url})),
         "check, with a file of an hour": lambda f, n: ("check", "--config", node(f, n, mqtt={"url": broker.url})),

@@ -50,7 +50,7 @@ reconnect.paced_s, reconnect.Reconnector._rest_s = lambda _, __, wanted_s, cost=
 began_s, played_s = time.monotonic(), [0]
 c.Clock.skew_s = lambda _: {start} - began_s
 def read(self, read=Replay.read):
-    self._started_s, played_s[0] = began_s, self._played / self.sample_rate
+    self._started_s, played_s[0] = began_s, self._played / 16_000
     return read(self)
 Replay.read = read
 budget.Budget._hour = lambda _: int(({start} + played_s[0]) // 3600 + max(0, time.monotonic() - began_s) // 10)

@@ -140,9 +140,10 @@ def test_a_zone_that_stands_for_several_is_asked_for_and_the_file_still_classifi
     assert times_of(path, tones, "--timezone", "Asia/Kolkata") == ["2021-03-04T05:06:07"]
 
 
-def test_the_bursts_of_a_harp_file_keep_their_own_times(tmp_path, tones):
-    entries = [struct.pack("<6BHII16x", 21, 3, 4, 5, minute, 7, 0, 0, 14 * RATE) for minute in (6, 26)]
-    harp = bytes(36) + struct.pack("<H", 2) + bytes(18) + b"".join(entries)
+@pytest.mark.parametrize(("version", "added"), [(0, b""), (2, bytes(4))])
+def test_the_bursts_of_a_harp_file_keep_their_own_times(tmp_path, tones, version, added):
+    entries = [struct.pack("<6BHII16x", 21, 3, 4, 5, minute, 7, 0, 0, 14 * RATE) + added for minute in (6, 26)]
+    harp = bytes([version]) + bytes(35) + struct.pack("<H", 2) + bytes(18) + added + b"".join(entries)
     path = wav_with(tmp_path / "SITE01_210304_050607.x.wav", pcm(14), harp=harp)
     windows = classify(path, "--model", tones)
     assert [(w["time"][11:19], w["offset_s"]) for w in windows] == [

@@ -11,7 +11,17 @@ from edge_uatr.core.levels import Scale
 from edge_uatr.core.record import levels_table
 from edge_uatr.core.record.packing import pack, unpack, unpack_untrusted
 from edge_uatr.core.record.recorder import Recorder
-from edge_uatr.core.record.rows import FAULTY, HEARD, IN_PASSAGE, LOST, MEANS, MEDIANS, WITHOUT_SHIPS, Rows
+from edge_uatr.core.record.rows import (
+    FAULTY,
+    HEARD,
+    IN_PASSAGE,
+    LOST,
+    MEANS,
+    MEDIANS,
+    SHIPPING_MEANS,
+    WITHOUT_SHIPS,
+    Rows,
+)
 from edge_uatr.core.record.totals import Totals, totals_of
 
 NOON = 1_800_014_400.0
@@ -150,3 +160,11 @@ def test_a_days_energy_mean_is_weighted_by_the_seconds_heard():
     seconds, levels_db = np.array([[60.0, 0, 0, 0], [6, 54, 0, 0]]), np.repeat(np.float32([[0], [10]]), 31, axis=1)
     totals = totals_of(Rows(np.array([0.0, 60]), np.full(2, 60.0), seconds, levels_db), True, [0, 0, 0])
     assert Totals(*totals.sum(axis=0)).energy_means_db() == [round(10 * np.log10(120 / 66), 1)] * 3
+
+
+def test_a_minute_in_which_a_ship_comes_keeps_the_level_of_its_empty_part_apart(classifier):
+    samples = audio(("background", 30), ("tanker", 30))
+    samples[30 * RATE :] *= 10
+    rows, _ = recorded(classifier, metered(classifier, samples))
+    empty_db, with_the_ship_db = rows.levels_db[0, WITHOUT_SHIPS], rows.levels_db[0, SHIPPING_MEANS[1:]]
+    assert with_the_ship_db - empty_db == pytest.approx([17, 17], abs=1)

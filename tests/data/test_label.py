@@ -1,6 +1,7 @@
 import csv
 
 import msgspec
+import numpy as np
 import pytest
 import soundfile
 from support.processes import uatr
@@ -112,3 +113,14 @@ def test_clips_carry_their_position(tmp_path, label):
     assert "22.2 km from --position" in label(TANKER + RECEIVER, *HERE, fails=True)[1]
     rows, _ = label(TANKER + RECEIVER)
     assert [(row["site"], row["label"]) for row in rows] == [("near", "tanker"), ("south", "background")]
+
+
+def test_hiss_is_not_labelled_as_the_ship_on_the_other_channel(tmp_path, tones):
+    both = np.c_[audio(("background", 60)) / 30, audio(("tanker", 60))]
+    soundfile.write(path := tmp_path / "20240203T124930Z.wav", both, RATE, "FLOAT")
+    log, out = write_log(tmp_path / "ais.csv", TANKER + RECEIVER), tmp_path / "site.csv"
+    arguments = "label", path, "--ais", log, "--position", "49.0,-123.5", "--model", tones, "--out", out
+    assert "--channel 2" in uatr(*arguments, fails=True).stderr
+    uatr(*arguments, "--channel", 2)
+    (recording,) = dataset.read(out)
+    assert (recording.label, next(recording.blocks()).std() > 0.01) == ("tanker", True)
