@@ -47,7 +47,7 @@ def train_parent(recordings):
         )
         csv.writer(file).writerows([("path", "label", "start_s", "end_s", "vessel", "site"), *rows])
     teachers = [word for gamma in (8, 16, 32) for word in ("--teacher", PARENT.with_name(f"teacher-{gamma}.onnx"))]
-    common.quietly(command("train", table, *teachers, "--epochs", 100, "--threads", 1, "--out", PARENT))
+    common.quietly(command("train", table, *teachers, "--epochs", 50, "--threads", 1, "--out", PARENT))
 
 
 class Sea:
