@@ -20,10 +20,11 @@ from edge_uatr.train.augment.audio_cache import AudioCache, ScratchFile
 from edge_uatr.train.augment.composer import Composer
 from edge_uatr.train.augment.sensors import sensors
 
-WILD_SHARE, WILD_SHARE_TYPED = 0.55, 0.4
+WILD_SHARE, WILD_SHARE_TYPED = 0.55, 0.22
 """These shares of the scenes are heard through a very different hydrophone and sea floor (`Sensors.wild`).
 
-The second share is for the scenes that teach a type.
+The second share is for the scenes that teach a type. It is lower because such a scene then teaches only that there is
+a ship. A network that must name types through any sensor learns its few ships by heart, and does worse on new ones.
 """
 
 
@@ -125,7 +126,7 @@ class Scenes:
             log_mels, targets, weights = map(np.stack, zip(*rows, strict=True))
             is_wild = rng.random(len(rows)) < np.where(weights > 0, WILD_SHARE_TYPED, WILD_SHARE)
             gains = np.where(is_wild[:, None], self._sensors.wild(len(rows), rng), self._sensors.mild(len(rows), rng))
-            yield Batch(self._front_end.level(log_mels + gains[..., None]), targets, weights)
+            yield Batch(self._front_end.level(log_mels + gains[..., None]), targets, np.where(is_wild, 0, weights))
 
     def _compose(self, seed: int, number: int) -> Batch:
         rng = np.random.default_rng([seed, number, 2])

@@ -138,7 +138,6 @@ class Composer:
         make = self._kind_makers[rng.choice(len(self._kind_makers), p=self._kind_probabilities)]
         sound, types, type_weight = make(rng)
         is_ship = bool(types.any())
-        # From here on the scene changes and its target does not, so the network learns how unsure to be.
         if is_ship and chance(rng, 0.12):
             sound = boats.passing(self._spectra, rng, sound)
         if is_ship and self._seas and chance(rng, 0.25):
@@ -146,7 +145,7 @@ class Composer:
             sound = sound + self._spectra.at_loudness(self._sea(rng), self._spectra.loudness_db(sound) - below_db)
         elif is_ship and self._seas and chance(rng, 0.15):
             # As in rain: the sea may drown the ship everywhere but in the bands of its engines.
-            sea = self._sea(rng)
+            sea, type_weight = self._sea(rng), type_weight / 4
             sound = sea + self._spectra.clear_of(sound, sea, rng.uniform(5, 18), SHIP_BANDS_BELOW_HZ)
         samples = self._through_a_recorder(self._with_nuisances(sound, is_ship, rng), rng)
         return Example(self._front_end.decibels(samples), self._target(types), type_weight)
