@@ -153,7 +153,8 @@ def main(stack, folder):
         ),
         *("history?type=absent", "history?verdict=tug", "passage?node=n500&id=b1-700&ais=none", "scorecard"),
         *(f"report?month={month}&tz=Europe/Oslo", "metrics", "passages.csv?node=n500"),
-        *("history?node=n500&hours=720", "levels.png?node=n500&hours=720", "levels.csv?node=n500&hours=720"),
+        *("history?node=n500&hours=720", "levels.csv?node=n500&hours=720"),
+        f"levels.png?node=n500&from={datetime.now(UTC) - timedelta(30):%F}&to={datetime.now(UTC):%F}",
     ]
     with chromium() as page:
 
