@@ -17,12 +17,15 @@ from edge_uatr.evaluation.metrics import metrics
 from edge_uatr.evaluation.report import tables
 from edge_uatr.evaluation.scenes.sounds import excerpt
 
+SMALL_BOATS = "_smallboat_", "Fishing-Boats", "boats/boat", "motorboat", "small-ship"
+"""The recordings of small boats have one of these in their names."""
+
 
 def main(model, hours, seed):
     sources = {name: dataset.read(common.DATA / name) for name in ("sea", "wider")}
     recordings, answers = [r for each in sources.values() for r in each], {}
     trials = [(c, left_out([c], recordings)) for c in map(Classifier.load, common.folds_of(model))]
-    boats = [r for r in recordings if r.label != "background" and ("boats/" in str(r.path) or "boat" in r.name.lower())]
+    boats = [r for r in recordings if any(word in r.name for word in SMALL_BOATS)]
     evaluation = evaluate(trials, answers=answers, scene_hours=hours, seed=seed, small_boats=boats)
     assert not evaluation.trained_on
     answers["at the made-up site"] = [
