@@ -49,7 +49,7 @@ docs: .venv/installed
 
 # Train the shipped models further. Each takes over an hour on one core, and `make models` runs both at once.
 TEACHERS := $(foreach gamma,8 16 32,build/teacher-$(gamma).onnx)
-EPOCHS_shufflefac := --fold-epochs 75 --epochs 110
+EPOCHS_shufflefac := --fold-epochs 90 --epochs 100
 EPOCHS_lhknet := --fold-epochs 18 --epochs 30
 
 models: model-shufflefac model-lhknet
