@@ -59,6 +59,7 @@ model-%: $(TEACHERS)
 		--split-by site --folds 3 --continue $* $(EPOCHS_$*) --threads 1
 	cp build/$*.onnx build/$*.safetensors models/
 	for fold in 1 2 3; do cp build/$*.run/fold-$$fold.onnx models/folds/$*-$$fold.onnx; done
+	$(BIN)/python models/refit.py $* $(DATA)/sea $(DATA)/wider
 
 # Their calibration and thresholds, fitted again from the folds' models without any training.
 thresholds: .venv/installed

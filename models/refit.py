@@ -16,6 +16,8 @@ from edge_uatr.train.finishing import Exported, finish
 from edge_uatr.train.nets import weights
 
 MODELS = Path(__file__).parent
+EFFORT = 5
+"""The shipped models name few types, so it takes many more hearings than usual to see how many of those are right."""
 
 
 def uncalibrated(path, recordings):
@@ -27,7 +29,8 @@ def uncalibrated(path, recordings):
 def main(name, data):
     path, fold_paths = MODELS / f"{name}.onnx", sorted(MODELS.glob(f"folds/{name}-*.onnx"))
     recordings, net = dataset.read(*data), weights.load(modelfile.load(path), path)
-    finished = finish(uncalibrated(path, recordings), [uncalibrated(each, recordings) for each in fold_paths])
+    final, *folds = (uncalibrated(each, recordings) for each in (path, *fold_paths))
+    finished = finish(final, folds, effort=EFFORT)
     for each, content in zip([path, *fold_paths], [finished.content, *finished.folds], strict=True):
         each.write_bytes(content)
     # The weights' file names the hash of the model that it belongs to.

@@ -77,11 +77,12 @@ class _LeftOutGroup(NamedTuple):
     """The answers for the typed ships when replayed through simulated hydrophones and seas."""
 
 
-def finish(final: Exported, folds: Sequence[Exported], parent: Manifest | None = None) -> Finished:
+def finish(final: Exported, folds: Sequence[Exported], parent: Manifest | None = None, effort: int = 1) -> Finished:
     """Calibrate the final network, choose the types that it may name, and score it.
 
     The left-out recordings are the validation parts of the `folds` or, without folds, that of the final network.
-    `parent` is the manifest of the model that was fine-tuned, if any.
+    `parent` is the manifest of the model that was fine-tuned, if any. The ships are replayed `effort` times as often
+    as usual, which takes that much longer and leaves less of the thresholds to chance.
     """
     # The parent's waters are kept only if the front end is unchanged. Through another equaliser they would not sound as
     # they did.
@@ -92,7 +93,7 @@ def finish(final: Exported, folds: Sequence[Exported], parent: Manifest | None =
         as_recorded = [heard for group in groups for heard in group.as_recorded]
         return calibrate(as_recorded, [heard for group in groups for heard in group.elsewhere], least)
 
-    groups = _left_out_groups(final, folds)
+    groups = _left_out_groups(final, folds, effort)
     calibration = calibrated_on(groups)
     # Each group is judged with a calibration from the others, so that no vessel helps to choose its own threshold.
     crossed = [calibrated_on([other for other in groups if other is not group]) for group in groups]
@@ -157,7 +158,7 @@ def _naming_only(manifest: Manifest, proven: Sequence[Waters]) -> tuple[Waters, 
     )
 
 
-def _left_out_groups(final: Exported, folds: Sequence[Exported]) -> list[_LeftOutGroup]:
+def _left_out_groups(final: Exported, folds: Sequence[Exported], effort: int) -> list[_LeftOutGroup]:
     """Make one group of left-out recordings for each fold.
 
     Without folds, the validation part is halved by vessel, so that each half can be judged with a calibration from the
@@ -170,7 +171,7 @@ def _left_out_groups(final: Exported, folds: Sequence[Exported]) -> list[_LeftOu
         parts = [(final, [r for r in left_out if r.identity in half]) for half in ({*vessels[::2]}, {*vessels[1::2]})]
     types = set(final.manifest.types) - {VESSEL}
     ship_count = sum(r.label in types for _, recordings in parts for r in recordings)
-    replays = min(MOST_REPLAYS_OF_ONE_SHIP, max(1, REPLAYS // max(1, ship_count)))
+    replays = effort * min(MOST_REPLAYS_OF_ONE_SHIP, max(1, REPLAYS // max(1, ship_count)))
     return [
         _LeftOutGroup(
             network,
