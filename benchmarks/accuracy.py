@@ -48,4 +48,4 @@ def main(model, hours, seed):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(next(iter(sys.argv[2:]), 108)), int(next(iter(sys.argv[3:]), 2027)))
+    main(sys.argv[1], float(next(iter(sys.argv[2:]), 108)), int(next(iter(sys.argv[3:]), 2028)))

@@ -13,8 +13,11 @@ from edge_uatr.core.manifest import BACKGROUND, Calibration, Manifest
 from edge_uatr.core.verdict import ship_probability
 from edge_uatr.data.answers import Answers
 
-NAMED_RIGHT = 0.8
-"""Of the windows, or whole hearings, that are given a type, the share that must be right."""
+NAMED_RIGHT = 0.88
+"""Of the windows, or whole hearings, that are given a type, the share that must be right.
+
+It is more than the four in five that we promise, because that should hold for each kind of change and for new ships.
+"""
 
 SHIP_SHARE = 0.4
 """The share of the time that a node is taken to hear a ship. A data set's own share says nothing about the sea."""
