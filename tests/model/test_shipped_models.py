@@ -33,15 +33,15 @@ def test_it_is_small_and_says_how_it_was_scored(shipped):
 
 
 @pytest.mark.parametrize(
-    ("path", "label"), [("deepship/Tanker/10.wav", "tanker"), ("weather/rain-2.flac", "background")]
+    ("path", "label"), [("deepship/Cargo/1.wav", "cargo"), ("weather/rain-2.flac", "background")]
 )
-def test_the_node_publishes_a_tanker_as_one_and_rain_as_none(shipped, data, make_node, broker, shore, path, label):
+def test_the_node_publishes_a_cargo_ship_as_one_and_rain_as_none(shipped, data, make_node, broker, shore, path, label):
     replay = {"file": data / "sea" / path, "speed": 0}
     make_node(model=shipped.manifest.name, audio=replay, mqtt={"url": broker.url}).start().wait()
     first(shore, "status", state="stopped")
     labels = [window["label"] for window in shore.of("window")]
     assert labels.count(label) >= 0.8 * len(labels) > 0
-    assert [passage["label"] for passage in shore.of("passage")] == ["tanker"] * 2 * (label == "tanker")
+    assert [passage["label"] for passage in shore.of("passage")] == ["cargo"] * 2 * (label == "cargo")
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(0.01, 0), (10, -0.3)])

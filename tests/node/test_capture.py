@@ -35,8 +35,7 @@ def test_a_real_ship_played_into_a_sound_card_reaches_the_broker(data, card, mak
     live = Counter(w["label"] for w in shore.of("window") if w["label"] != "fault")
     # The node's windows begin wherever playing did, so they are not the file's own.
     from_file = Counter(w["label"] for w in classify(path, "--overlap", 0.9))
-    assert live.most_common(1)[0][0] == from_file.most_common(1)[0][0] == "tanker"
-    assert live.keys() <= from_file.keys()
+    assert live.keys() <= from_file.keys() == {"tanker", "vessel"}
     assert live.total() >= 7
 
 

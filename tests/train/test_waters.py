@@ -11,7 +11,7 @@ from edge_uatr import Classifier
 from edge_uatr.core.manifest import Waters
 from edge_uatr.core.verdict import Window
 from edge_uatr.data import dataset
-from edge_uatr.data.answers import Answers
+from edge_uatr.data.answers import Answers, listen
 from edge_uatr.data.dataset import Recording
 from edge_uatr.evaluation.scenes import simulate, water
 from edge_uatr.evaluation.scenes.sounds import excerpt
@@ -78,5 +78,6 @@ def test_a_site_can_earn_its_types_for_the_parents_own_weights(tmp_path):
     taught, parent = Classifier.load(tmp_path / "m.onnx"), Classifier.load("shufflefac")
     log_mel = np.random.default_rng(0).normal(0, 5, (128, 12)).astype(np.float32)
     assert taught.model.predict(log_mel) == parent.model.predict(log_mel)
-    heard = taught.classify(soundfile.read(tmp_path / "site/tanker/0.wav")[0], RATE)
-    assert {window.label for window in heard} == {"tanker"}
+    assert "tug" in next(site.types for site in taught.manifest.waters if site.site == "")
+    tug = next(r for r in dataset.read(tmp_path / "site") if r.label == "tug")
+    assert listen(taught, tug).label == "tug"
