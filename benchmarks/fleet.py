@@ -28,7 +28,7 @@ from support.receivers import Inbox
 from edge_uatr.fleet.history.store import FleetHistory
 
 TYPES = ["cargo"] * 4 + ["tanker"] * 3 + ["passenger"] * 2 + ["tug", "vessel"]
-NODES, LOAD_S = 1000, 120
+NODES, LOAD_S = 1000, 60
 NAMES = [f"n{index:03}" for index in range(NODES)]
 
 
@@ -58,6 +58,7 @@ def fill(path):
             history.write(lambda db, first=first: copy_node(db, NAMES[first], NAMES[first + 1 : first + 100]))
         store(history, *(status(name, 2, position=place(i), health_every_s=60) for i, name in enumerate(NAMES)))
         history.write(lambda db: db.execute("DELETE FROM positions WHERE (latitude, longitude) = (49, -123.5)"))
+        history.write(lambda db: db.execute("DELETE FROM unchecked"))  # The month's passages count as matched already.
 
 
 def copy_node(db, source, names):
@@ -163,8 +164,10 @@ def main(stack, folder):
             page.locator("#timeline rect").first.wait_for()
 
         times = common.race({"the live page, drawn": open_page}, 5)
-    times |= common.race({path: lambda path=path: fleet.get(path) for path in pages}, 5)
-    times |= common.race({path: lambda path=path: fleet.get(path) for path in ("days.csv", "passages.csv?hours=24")}, 1)
+    times |= common.race({path: lambda path=path: fleet.fetch(path) for path in pages}, 5)
+    times |= common.race(
+        {path: lambda path=path: fleet.fetch(path) for path in ("days.csv", "passages.csv?hours=24")}, 1
+    )
     for name, seconds in times.items():
         print(f"{name}: {seconds:.2f} s")
 

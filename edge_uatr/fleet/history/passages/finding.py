@@ -13,6 +13,10 @@ LONGEST_PASSAGE_S = 6 * 3600.0
 NO_SHIP_LABEL = ""
 """A row that counts as no ship is stored with this label."""
 IS_SHIP = f"label != '{NO_SHIP_LABEL}'"
+HAS_VERDICT = """passages.rowid IN (
+    SELECT rowid FROM passages WHERE verdict = ? UNION ALL SELECT rowid FROM passages WHERE judged >= ?
+)"""
+"""This chooses the passages with one verdict, and those judged lately. With a plain OR, SQLite reads every passage."""
 
 
 class Filter(NamedTuple):
@@ -34,8 +38,7 @@ class Filter(NamedTuple):
         conditions = [IS_SHIP, "time >= ?", "time < ?", *(f"{column} = ?" for column in equal)]
         values: list[object] = [self.start, self.end, *equal.values()]
         if self.verdict != "":
-            # Only `=` lets SQLite use the index of the passages that have a verdict.
-            conditions.append(f"(verdict {'IS' if self.verdict is None else '='} ? OR judged >= ?)")
+            conditions.append("(verdict IS ? OR judged >= ?)" if self.verdict is None else HAS_VERDICT)
             values += [self.verdict, self.judged_since]
         return " AND ".join(conditions), values
 
