@@ -32,9 +32,7 @@ def test_it_is_small_and_says_how_it_was_scored(shipped):
     assert shipped.manifest.scores["type_right"].recordings == 20
 
 
-@pytest.mark.parametrize(
-    ("path", "label"), [("deepship/Cargo/1.wav", "cargo"), ("weather/rain-2.flac", "background")]
-)
+@pytest.mark.parametrize(("path", "label"), [("deepship/Cargo/1.wav", "cargo"), ("weather/rain-2.flac", "background")])
 def test_the_node_publishes_a_cargo_ship_as_one_and_rain_as_none(shipped, data, make_node, broker, shore, path, label):
     replay = {"file": data / "sea" / path, "speed": 0}
     make_node(model=shipped.manifest.name, audio=replay, mqtt={"url": broker.url}).start().wait()
