@@ -21,8 +21,8 @@ REPORT_EVERY_S = 20
 """Each ship and each base station reports once in this many seconds."""
 IN_RANGE_S = 1200
 """A ship is reported for this long before and after its closest approach to a buoy."""
-FIRST_MMSI = 999_000_000
-"""Simulated MMSIs count up from here. No country has the prefix 999, so they cannot name a real ship."""
+FIRST_MMSI = 790_000_000
+"""Simulated MMSIs count up from here. No country has the prefix 790, so they cannot name a real ship."""
 
 
 @contextmanager
