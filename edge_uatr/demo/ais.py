@@ -19,8 +19,11 @@ from edge_uatr.demo.scene import BUOYS
 
 REPORT_EVERY_S = 20
 """Each ship and each base station reports once in this many seconds."""
-IN_RANGE_S = 1200
-"""A ship is reported for this long before and after its closest approach to a buoy."""
+IN_RANGE_S = 2400
+"""A ship is reported for this long before and after its closest approach to a buoy.
+
+By then it is out of earshot. A ship whose reports stopped sooner could still be the source of a later passage.
+"""
 FIRST_MMSI = 790_000_000
 """Simulated MMSIs count up from here. No country has the prefix 790, so they cannot name a real ship."""
 
