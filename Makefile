@@ -12,7 +12,7 @@ demo: .venv/demo-installed
 	$(UATR) demo
 
 test: lint debian-packages .venv/plain-installed
-	$(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 6 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -29,18 +29,19 @@ debian-packages:
 .venv/pyvenv.cfg: .python-version
 	$(PYTHON) -m venv --clear .venv
 
+# Pip compiles nothing in advance, because most of the libraries' modules are never imported.
 .venv/demo-installed: pyproject.toml .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable '.[fleet]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[fleet]'
 	@touch $@
 
 .venv/installed: pyproject.toml .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable '.[train,fleet,dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[train,fleet,dev]'
 	@touch $@ .venv/demo-installed
 
 # The node and the fleet as users get them, without the trainer or the tests' libraries, for tests/project/test_plain_install.py.
 .venv/plain-installed: pyproject.toml .venv/pyvenv.cfg
 	$(PYTHON) -m venv --clear .venv/plain
-	.venv/plain/bin/pip install --quiet --editable '.[fleet]'
+	.venv/plain/bin/pip install --quiet --no-compile --editable '.[fleet]'
 	@touch $@
 
 # The reference pages and JSON Schemas, from the structs.

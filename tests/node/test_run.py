@@ -156,12 +156,3 @@ def test_two_daemons_cannot_share_a_state_folder(make_node, broker, shore, repla
     node = make_node(audio=replay | {"speed": 1}, mqtt={"url": broker.url}).start()
     first(shore, "status")
     assert "another node is using" in uatr("run", "--config", node.config, fails=True).stderr
-
-
-def test_the_demo_shows_simulated_ships_arriving_over_mqtt():
-    done = uatr("demo", "--speed", 0)
-    assert "simulated" in done.stderr
-    assert "http://127.0.0.1" in done.stderr
-    assert done.stdout.count("uatr/demo/window") == 120
-    ends = [line.split()[3] for line in done.stdout.splitlines() if "uatr/demo/passage" in line and " end" in line]
-    assert len(ends) == 2

@@ -12,7 +12,7 @@ from datetime import datetime
 import pytest
 import yaml
 from support.fleet import Fleet
-from support.processes import ROOT, SYNCED, eventually, uatr
+from support.processes import ROOT, SHORT_TRAINING, SYNCED, eventually, uatr
 from support.shipping import far_away, track, write_log
 from support.signals import wav
 
@@ -64,7 +64,7 @@ def test_the_guide_teaches_a_node_its_site(make_node, mosquitto, tmp_path, later
     assert "no AIS ship fits: 1." in uatr(*label, cwd=node.folder).stdout
     fleet.post("api/verdict", node="buoy", id=passage["id"], verdict="small")
     assert "small" in uatr(*label, cwd=node.folder).stdout
-    assert "new model" in uatr(*train, "--epochs", 1, cwd=node.folder).stdout
+    assert "new model" in uatr(*train, "--epochs", 1, prelude=SHORT_TRAINING, cwd=node.folder).stdout
 
     node.settings["audio"] = {"file": wav(tmp_path / "sea.wav", ("background", 600))}
     node.start()

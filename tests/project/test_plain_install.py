@@ -32,5 +32,10 @@ def test_a_node_hears_a_card_and_delivers_a_passage(make_node, mosquitto, listen
     assert (node.state / "clips" / first(shore, "passage", state="end")["clip"]).exists()
 
 
-def test_the_demo():
-    assert "uatr/demo/passage" in uatr("demo", "--speed", 0).stdout
+def test_the_demo_shows_simulated_ships_arriving_over_mqtt():
+    done = uatr("demo", "--speed", 0)
+    assert "simulated" in done.stderr
+    assert "http://127.0.0.1" in done.stderr
+    assert done.stdout.count("uatr/demo/window") == 120
+    ends = [line.split()[3] for line in done.stdout.splitlines() if "uatr/demo/passage" in line and " end" in line]
+    assert len(ends) == 2

@@ -21,6 +21,9 @@ from support.processes import command, eventually, free_port, is_listening
 
 MODEL = "shufflefac@0123456789ab"
 
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+"""It uses no proxy. It is made once, because that reads all of the machine's certificates."""
+
 
 class Fleet:
     def __init__(self, folder, broker_url):
@@ -49,8 +52,7 @@ class Fleet:
             assert "Traceback" not in self.log, self.log
 
     def fetch(self, path, data=None, **headers):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(urllib.request.Request(self.url + path, data, headers), timeout=300) as response:
+        with OPENER.open(urllib.request.Request(self.url + path, data, headers), timeout=300) as response:
             return response.read()
 
     def get(self, path, **headers):

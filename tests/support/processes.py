@@ -16,14 +16,21 @@ SHORT_SPANS = (
     "from edge_uatr.archive import batch, spans; spans.SPAN_WINDOWS = 12; batch.LEAST_S_FOR_WORKERS = batch.TASK_S = 0"
 )
 """A prelude with which even short files are cut up and shared among workers."""
+SHORT_TRAINING = """
+from edge_uatr.train import finishing, recipes
+finishing.MOST_REPLAYS_OF_ONE_SHIP = 3
+recipes.Recipe.scenes_per_epoch = lambda *_: 640
+"""
+"""A prelude with which `train` has short epochs, and fits its thresholds on few hearings."""
 
 
 def eventually(condition, what="the condition"):
     """The first true value of `condition()`. The limit is there to end a hang, not to time anything."""
-    deadline = time.monotonic() + PATIENCE_S
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited_s = time.monotonic() - started
+        assert waited_s < PATIENCE_S, f"gave up waiting for {what}"
+        time.sleep(min(0.25, 0.05 + waited_s / 20))
     return value
 
 
@@ -49,6 +56,10 @@ def uatr(*arguments, fails=False, prelude="", **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert bool(done.returncode) == fails, done.stdout + done.stderr
     return done
+
+
+def train(*arguments, **options):
+    return uatr("train", *arguments, prelude=SHORT_TRAINING, **options)
 
 
 def json_lines(text, kind=None):

@@ -1,5 +1,6 @@
 """A real, tiny model file whose answers are known: a tone at 230 Hz is a tanker, and one at 730 Hz a cargo ship."""
 
+import functools
 import tempfile
 from pathlib import Path
 
@@ -21,10 +22,17 @@ def audio(*parts, rate=RATE, seed=0):
     """From pairs of a kind and its seconds. The kinds are the labels, and "zeros"."""
     rng, pieces = np.random.default_rng(seed), []
     for kind, seconds in parts:
-        times = np.arange(round(seconds * rate)) / rate
-        tone = 0.02 * np.sin(2 * np.pi * TONES_HZ.get(kind, 0) * times)
-        pieces.append((0.01 * rng.standard_normal(len(times), np.float32) + tone) * (kind != "zeros"))
-    return np.concatenate(pieces).astype(np.float32)
+        piece = rng.standard_normal(round(seconds * rate), np.float32)
+        piece *= 0 if kind == "zeros" else 0.01
+        if kind in TONES_HZ:
+            piece += np.resize(_second_of_tone(TONES_HZ[kind], rate), len(piece))
+        pieces.append(piece)
+    return np.concatenate(pieces)
+
+
+@functools.cache
+def _second_of_tone(hz, rate):
+    return np.float32(0.02 * np.sin(2 * np.pi * hz * np.arange(rate) / rate))
 
 
 def wav(path, *parts, rate=RATE, seed=0, **options):

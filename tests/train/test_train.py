@@ -13,7 +13,7 @@ import scipy.signal
 import soundfile
 from matplotlib.image import imread
 from sklearn.metrics import f1_score
-from support.processes import command, eventually, json_lines, uatr
+from support.processes import SHORT_TRAINING, command, eventually, json_lines, train, uatr
 from support.signals import LABELS, RATE, audio, tone_model, wav
 
 from edge_uatr import Classifier, UatrError
@@ -27,7 +27,7 @@ from edge_uatr.evaluation.scores import score
 from edge_uatr.train.augment.audio_cache import AudioCache
 from edge_uatr.train.trainer import Job, Trainer
 
-QUICK = "--epochs", 3
+QUICK = "--epochs", 8
 NUMBERS = itertools.count()
 
 
@@ -53,9 +53,9 @@ def folders(tmp_path_factory):
 
 def test_training_learns_resumes_and_ends_in_one_model_file(folders, tones, tmp_path):
     (other := tmp_path / "six.onnx").write_bytes(tone_model("six", window_s=6))
-    arguments = "train", folders, *QUICK, "--teacher", tones, "--teacher", other, "--out"
+    arguments = folders, *QUICK, "--teacher", tones, "--teacher", other, "--out"
     whole = tmp_path / "a/m.onnx"
-    assert "type right           2 of 2" in uatr(*arguments, whole).stdout
+    assert "type right           2 of 2" in train(*arguments, whole).stdout
     classifier = Classifier.load(whole)
     assert [
         classifier.classify(gain * rumble(label, 3, 77) + 0.02, RATE)[0].label for label in LABELS for gain in (0.01, 5)
@@ -63,13 +63,14 @@ def test_training_learns_resumes_and_ends_in_one_model_file(folders, tones, tmp_
     made = classifier.manifest.provenance
     assert (len(made.teachers), sorted(entry.part for entry in made.split)) == (2, ["train"] * 9 + ["validation"] * 3)
 
-    process = subprocess.Popen(command(*arguments, resumed := tmp_path / "b/m.onnx"), stderr=subprocess.DEVNULL)
+    resumed = tmp_path / "b/m.onnx"
+    process = subprocess.Popen(command("train", *arguments, resumed, prelude=SHORT_TRAINING), stderr=subprocess.DEVNULL)
     log = tmp_path / "b/m.run/final.jsonl"
     before = eventually(lambda: log.exists() and log.read_text())
     process.kill()
-    uatr(*arguments, resumed)
+    train(*arguments, resumed)
     assert log.read_text().startswith(before)
-    assert [row["epoch"] for row in json_lines(log.read_text())] == [1, 2, 3]
+    assert [row["epoch"] for row in json_lines(log.read_text())] == list(range(1, 9))
     assert resumed.read_bytes() == whole.read_bytes()
 
 
@@ -79,19 +80,8 @@ def test_training_learns_resumes_and_ends_in_one_model_file(folders, tones, tmp_
 def test_the_papers_recipes_run_with_their_own_front_end_and_test_split(
     folders, tmp_path, architecture, options, frames
 ):
-    uatr(
-        "train",
-        folders,
-        "--arch",
-        architecture,
-        *options,
-        "--recipe",
-        "paper",
-        "--epochs",
-        2,
-        "--out",
-        out := tmp_path / "m.onnx",
-    )
+    out = tmp_path / "m.onnx"
+    train(folders, "--arch", architecture, *options, "--recipe", "paper", "--epochs", 2, "--out", out)
     manifest = Classifier.load(out).manifest
     assert (manifest.front_end.hop, manifest.front_end.level_band_hz, manifest.min_sample_rate) == (
         frames,
@@ -104,26 +94,15 @@ def test_the_papers_recipes_run_with_their_own_front_end_and_test_split(
 
 
 def test_folds_score_every_recording_and_then_train_on_all(folders, tmp_path):
-    uatr(
-        "train",
-        folders,
-        "--gamma",
-        8,
-        "--recipe",
-        "paper",
-        "--epochs",
-        2,
-        "--folds",
-        2,
-        "--out",
-        out := tmp_path / "m.onnx",
-    )
+    train(folders, "--gamma", 8, "--recipe", "paper", "--epochs", 2, "--folds", 2, "--out", out := tmp_path / "m.onnx")
     manifest = Classifier.load(out).manifest
     assert {entry.part for entry in manifest.provenance.split} == {"train"}
     assert (manifest.scores["vessels_heard"].recordings, manifest.scores["false_alarms"].recordings) == (8, 4)
 
 
-def test_only_the_last_stage_continues_an_earlier_model(folders, tmp_path):
+def test_only_the_last_stage_continues_an_earlier_model(folders, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_uatr.train.finishing.MOST_REPLAYS_OF_ONE_SHIP", 1)
+
     def trained(name, **choices):
         job = Job([folders], tmp_path / name, options={"gamma": 8}, recipe="paper", epochs=1, **choices)
         return Trainer(job, lambda *_: None).run()[0]
@@ -139,7 +118,7 @@ def test_only_the_last_stage_continues_an_earlier_model(folders, tmp_path):
 def test_a_shipped_model_can_be_taught_new_labels_and_keeps_its_own(folders, tmp_path):
     for label, new in (("cargo", "Trawler"), ("tanker", "Dredger")):
         shutil.copytree(folders / label, tmp_path / "data" / new)
-    done = uatr("train", tmp_path / "data", "--from", "shufflefac", "--epochs", 4, "--out", out := tmp_path / "m.onnx")
+    done = train(tmp_path / "data", "--from", "shufflefac", "--epochs", 8, "--out", out := tmp_path / "m.onnx")
     classifier = Classifier.load(out)
     assert classifier.labels == ("cargo", "passenger", "tanker", "tug", "dredger", "trawler", "background")
     heard = (classifier.classify(rumble(label, 3, 77), RATE)[0].probabilities for label in LABELS)
@@ -147,19 +126,23 @@ def test_a_shipped_model_can_be_taught_new_labels_and_keeps_its_own(folders, tmp
     assert "looks better, but on too few vessels" in done.stdout
 
 
-def test_mistakes_are_named_before_training_starts(folders, tones, tmp_path):
-    def error(*arguments):
-        return uatr("train", *arguments, "--out", tmp_path / "m.onnx", fails=True).stderr
+def refusal(data, out, **choices):
+    with pytest.raises(UatrError) as raised:
+        Trainer(Job([data], out, **choices), lambda *_: None)
+    return str(raised.value)
 
+
+def test_mistakes_are_named_before_training_starts(folders, tones, tmp_path):
+    out = tmp_path / "m.onnx"
     wav(tmp_path / "data/tug/a.wav", ("cargo", 4))
     wav(tmp_path / "data/cargo/b.wav", ("cargo", 4), seed=1)
-    assert "does not know tug" in error(tmp_path / "data", "--teacher", tones)
-    assert "was wrapped" in error(folders, "--from", tones)
+    assert "does not know tug" in refusal(tmp_path / "data", out, teachers=[str(tones)])
+    assert "was wrapped" in refusal(folders, out, parent=str(tones))
     wav(tmp_path / "data/tug/narrow.wav", ("cargo", 4), rate=8000)
-    assert "narrow.wav is sampled at 8000 Hz" in error(tmp_path / "data", "--recipe", "paper")
+    assert "narrow.wav is sampled at 8000 Hz" in refusal(tmp_path / "data", out, recipe="paper")
     (tmp_path / "data/tug/broken.wav").write_text("junk")
-    assert "broken.wav" in error(tmp_path / "data")
-    assert not (tmp_path / "m.onnx").exists()
+    assert "broken.wav" in train(tmp_path / "data", "--out", out, fails=True).stderr
+    assert not out.exists()
 
 
 def test_evaluate_scores_conditions_and_passages_and_writes_one_page(folders, tones, tmp_path):
@@ -241,5 +224,4 @@ def test_scores_do_not_depend_on_the_number_of_cores(folders):
 def test_a_misspelled_label_is_not_taught_as_a_new_type(folders, tmp_path, slip, meant):
     shutil.copytree(folders, tmp_path / "data")
     (tmp_path / "data" / meant).rename(tmp_path / "data" / slip)
-    done = uatr("train", tmp_path / "data", "--from", "shufflefac", "--out", tmp_path / "m.onnx", fails=True)
-    assert f'"{slip}". Write "{meant}"' in done.stderr
+    assert f'"{slip}". Write "{meant}"' in refusal(tmp_path / "data", tmp_path / "m.onnx", parent="shufflefac")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 from made_up_site import at_the_site
-from support.processes import classify, first, uatr
+from support.processes import classify, first, train, uatr
 from support.signals import LABELS, RATE
 
 from edge_uatr import Classifier
@@ -67,14 +67,14 @@ def site_of(folder, vessels):
 
 def test_three_vessels_of_a_type_earn_nothing_and_train_says_how_many_more_it_needs(tmp_path):
     options = "--from", "shufflefac", "--folds", 3, "--epochs", 1, "--out", tmp_path / "m.onnx"
-    done = uatr("train", site_of(tmp_path / "site", 3), *options)
+    done = train(site_of(tmp_path / "site", 3), *options)
     assert done.stderr.count("It needs about") == 2
     assert not [site for site in Classifier.load(tmp_path / "m.onnx").manifest.waters if site.site == ""]
 
 
 def test_a_site_can_earn_its_types_for_the_parents_own_weights(tmp_path):
     options = "--from", "shufflefac", "--folds", 2, "--epochs", 1, "--out", tmp_path / "m.onnx"
-    assert "are as good" in uatr("train", site_of(tmp_path / "site", 8), *options).stderr
+    assert "are as good" in train(site_of(tmp_path / "site", 8), *options).stderr
     taught, parent = Classifier.load(tmp_path / "m.onnx"), Classifier.load("shufflefac")
     log_mel = np.random.default_rng(0).normal(0, 5, (128, 12)).astype(np.float32)
     assert taught.model.predict(log_mel) == parent.model.predict(log_mel)
