@@ -3,16 +3,18 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 UATR := $(BIN)/edge-uatr
 
-# Debian's packages and the two environments are installed side by side.
+# Debian's packages and the two environments are installed side by side, and the linters run beside the tests.
 MAKEFLAGS += --jobs=3
 
-.PHONY: demo test lint setup debian-packages docs models thresholds
+.PHONY: demo test pytest lint setup debian-packages docs models thresholds
 
 demo: .venv/demo-installed
 	$(UATR) demo
 
-test: lint debian-packages .venv/plain-installed
-	$(BIN)/pytest --numprocesses 6 --dist worksteal
+test: lint pytest
+
+pytest: setup
+	$(BIN)/pytest --numprocesses 5 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
