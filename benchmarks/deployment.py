@@ -39,7 +39,7 @@ def files(folder, samples, file_s, days):
 
 def speed(path, days):
     started = time.perf_counter()
-    done = uatr("classify", path, "--passages", "--format", "csv", prelude=common.PEAK)
+    done = uatr("classify", path, "--passages", "--format", "csv", prelude=common.PEAK, timeout=None)
     hours_per_s = 24 * days / (time.perf_counter() - started)
     ships = round(days * 86_400 / BUOY.round_s * len(BUOY.voyages))
     return (
@@ -61,7 +61,7 @@ def main(folder):
         if file_s == 300:
             started, place = time.perf_counter(), ("--node", "a", "--position", "49,-123")
             recordings, db = folder / f"{file_s}-{days}/files", folder / f"{days}.db"
-            done = uatr("import", recordings, "--db", db, *place, prelude=common.PEAK)
+            done = uatr("import", recordings, "--db", db, *place, prelude=common.PEAK, timeout=None)
             share = 24 * days / (time.perf_counter() - started) / hours_per_s
             print(f"  `import` has {share:.0%} of the speed of `classify`, in {common.peak_mb(done.stderr):.0f} MB")
 

@@ -79,7 +79,7 @@ def days_by_classify(soak, folder):
     for count, number in enumerate(soak.plan):
         name = f"{datetime.fromtimestamp(soak.start + 60 * count, UTC):%Y%m%d_%H%M%S}.wav"
         (folder / "card" / name).hardlink_to(folder / f"minute-{number}.wav")
-    return list(csv.DictReader(uatr("classify", folder / "card", "--format", "days").stdout.splitlines()))
+    return list(csv.DictReader(uatr("classify", folder / "card", "--format", "days", timeout=None).stdout.splitlines()))
 
 
 def compare_record(soak, folder, died, came_back):

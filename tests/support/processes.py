@@ -50,8 +50,8 @@ def command(*arguments, prelude=""):
     return [sys.executable, *(["-c", script] if prelude else ["-m", "edge_uatr"]), *map(str, arguments)]
 
 
-def uatr(*arguments, fails=False, prelude="", **options):
-    done = subprocess.run(command(*arguments, prelude=prelude), capture_output=True, timeout=500, **options)
+def uatr(*arguments, fails=False, prelude="", timeout=500, **options):
+    done = subprocess.run(command(*arguments, prelude=prelude), capture_output=True, timeout=timeout, **options)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert bool(done.returncode) == fails, done.stdout + done.stderr
