@@ -231,7 +231,7 @@ def test_a_budget_is_kept_on_the_wire_and_across_a_restart(make_node, broker, sh
     for _ in range(2):
         node.start(IMPATIENT.replace("0.5", "3")).wait()
     assert 25_000 < link.bytes + 52 * link.reads < 50_000
-    # About 25 fit. The count varies with how many windows are sent before the budget is kept for passages.
+    # About 25 passage messages fit in the budget, and the count varies by a few from run to run.
     assert len(shore.of("passage")) >= 18
 
 

@@ -22,7 +22,7 @@ from support.processes import command, eventually, free_port, is_listening
 MODEL = "shufflefac@0123456789ab"
 
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-"""It uses no proxy. It is made once, because that reads all of the machine's certificates."""
+"""This opener fetches pages without a proxy. All tests share it, because making an opener is slow."""
 
 
 class Fleet:

@@ -21,7 +21,7 @@ from edge_uatr.train import finishing, recipes
 finishing.MOST_REPLAYS_OF_ONE_SHIP = 3
 recipes.Recipe.scenes_per_epoch = lambda *_: 640
 """
-"""A prelude with which `train` has short epochs, and fits its thresholds on few hearings."""
+"""Run before `edge-uatr train`, this code shortens each epoch, and fits the thresholds on fewer simulated replays."""
 
 
 def eventually(condition, what="the condition"):
@@ -30,6 +30,7 @@ def eventually(condition, what="the condition"):
     while not (value := condition()):
         waited_s = time.monotonic() - started
         assert waited_s < PATIENCE_S, f"gave up waiting for {what}"
+        # A long wait checks less often, which leaves the processor to the programs that it is waiting for.
         time.sleep(min(0.25, 0.05 + waited_s / 20))
     return value
 
@@ -59,6 +60,7 @@ def uatr(*arguments, fails=False, prelude="", timeout=500, **options):
 
 
 def train(*arguments, **options):
+    """Run `edge-uatr train`, made quicker by `SHORT_TRAINING`."""
     return uatr("train", *arguments, prelude=SHORT_TRAINING, **options)
 
 

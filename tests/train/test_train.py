@@ -127,6 +127,7 @@ def test_a_shipped_model_can_be_taught_new_labels_and_keeps_its_own(folders, tmp
 
 
 def refusal(data, out, **choices):
+    """Return the error message with which the trainer refuses this job, before any training starts."""
     with pytest.raises(UatrError) as raised:
         Trainer(Job([data], out, **choices), lambda *_: None)
     return str(raised.value)
